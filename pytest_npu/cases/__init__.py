@@ -1,0 +1,1 @@
+"""What users write: cases, thresholds.yaml and npu.yaml."""

@@ -1,0 +1,9 @@
+# The limits that hold until a project's thresholds.yaml or a case says otherwise.
+always:
+  convert: {min_sqnr_db: 80, max_mismatches: 0}
+  compile: {max_mismatches: 0}
+  device: {max_mismatches: 0}
+without_labels:
+  quantize: {min_sqnr_db: 20}
+with_labels:
+  quantize: {max_drop: {top1: 0.02, map: 0.02, miou: 0.02}}

@@ -1,0 +1,115 @@
+"""Thresholds as they are written, and how their layers resolve into the limits of a stage."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from pytest_npu.cases.fields import Fraction
+from pytest_npu.documents import Document, Section, at_key
+from pytest_npu.errors import Key, suggest
+from pytest_npu.results import ALWAYS_ERRORS, DEFAULT_SEVERITY, Evidence, Severity, Stage
+
+Whole = Annotated[int, Field(ge=0)]
+METRIC_LIMITS = ("min", "max_drop", "min_retained")
+
+
+class TensorLimits(Section):
+    min_sqnr_db: float | None = Field(default=None, description="Pooled over all samples.")
+    min_sample_sqnr_db: float | None = Field(default=None, description="Of the worst sample.")
+    min_cosine: Annotated[float, Field(ge=-1, le=1)] | None = None
+    max_abs_error: Annotated[float, Field(ge=0)] | None = None
+    max_mismatches: Whole | None = Field(default=None, description="Integer codes that may differ.")
+    max_lsb: Whole | None = Field(default=None, description="Lifts an inherited max_mismatches.")
+
+
+class StageLimits(TensorLimits):
+    max_cpu_nodes: Whole | None = None
+    min_evidence: Evidence | None = None
+    min: dict[str, Fraction | None] | None = Field(
+        default=None, description="Floor of a task metric."
+    )
+    max_drop: dict[str, Fraction | None] | None = Field(
+        default=None, description="Largest absolute drop of a task metric from the source model's."
+    )
+    min_retained: dict[str, Fraction | None] | None = Field(
+        default=None, description="Smallest ratio of a task metric to the source model's."
+    )
+    outputs: dict[str, TensorLimits] = Field(default={}, description="Limits for single outputs.")
+
+
+class Thresholds(Section):
+    convert: StageLimits = StageLimits()
+    quantize: StageLimits = StageLimits()
+    compile: StageLimits = StageLimits()
+    device: StageLimits = StageLimits()
+    findings: dict[str, Severity] = Field(
+        default={}, description="The severity of a finding's code."
+    )
+
+    @field_validator("findings")
+    @classmethod
+    def _known_codes(cls, findings: dict[str, Severity]) -> dict[str, Severity]:
+        for code, severity in findings.items():
+            if code not in DEFAULT_SEVERITY:
+                raise at_key(code, f"unknown finding '{code}'; {suggest(code, DEFAULT_SEVERITY)}")
+            if code in ALWAYS_ERRORS and severity != "error":
+                raise at_key(code, f"'{code}' is always an error; use `xfail` to expect it")
+        return findings
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Thresholds from one place. A case's own must all be measurable; inherited ones need not."""
+
+    thresholds: Thresholds
+    document: Document
+    key: Key
+    own: bool = False
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    subject: str | None  # the output or task metric; None for every output
+    bound: Any  # None where an output is exempt
+    origin: str
+    own: bool
+
+
+def resolve_limits(layers: Iterable[Layer], stage: Stage) -> list[Limit]:
+    """Later layers win, also over an earlier layer's limit for a single output."""
+    limits: dict[tuple[str, str | None], Limit] = {}
+
+    def put(layer: Layer, key: Key, name: str, subject: str | None, bound: Any) -> None:
+        if subject is None:
+            for earlier in [entry for entry in limits if entry[0] == name]:
+                del limits[earlier]
+        origin = layer.document.where((*layer.key, stage, *key))
+        limits[name, subject] = Limit(name, subject, bound, origin, layer.own)
+
+    def put_all(layer: Layer, key: Key, output: str | None, written: dict[str, Any]) -> None:
+        if written.get("max_lsb") is not None and "max_mismatches" not in written:
+            put(layer, (*key, "max_lsb"), "max_mismatches", output, None)
+        for name, bound in written.items():
+            if isinstance(bound, dict):
+                for metric, value in bound.items():
+                    put(layer, (name, metric), name, metric, value)
+            else:
+                put(layer, (*key, name), name, output, bound)
+
+    for layer in layers:
+        written = getattr(layer.thresholds, stage).model_dump(exclude_unset=True)
+        outputs = written.pop("outputs", {})
+        put_all(layer, (), None, written)
+        for output, refined in outputs.items():
+            put_all(layer, ("outputs", output), output, refined)
+    return list(limits.values())
+
+
+def resolve_severities(layers: Iterable[Layer]) -> dict[str, Severity]:
+    severities = dict(DEFAULT_SEVERITY)
+    for layer in layers:
+        severities |= layer.thresholds.findings
+    return severities

@@ -1,0 +1,70 @@
+"""thresholds.yaml, and the shipped defaults beneath it."""
+
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+
+from pytest_npu.cases.limits import METRIC_LIMITS, Layer, Thresholds
+from pytest_npu.cases.matching import Coordinates, Match
+from pytest_npu.documents import Section, read_document, validate
+from pytest_npu.errors import InputError, UsageError, suggest
+from pytest_npu.results import STAGES, TASK_METRICS
+from pytest_npu.targets import Catalogue
+
+
+class Override(Thresholds):
+    match: Match
+
+
+class ThresholdsFile(Section):
+    defaults: Thresholds = Thresholds()
+    overrides: list[Override] = []
+
+
+class ProjectThresholds:
+    def __init__(self, path: Path | None, catalogue: Catalogue) -> None:
+        self._layers: list[tuple[Match, Layer]] = []
+        if path is None:
+            return
+        document = read_document(path)
+        written = validate(ThresholdsFile, document.data, document.where)
+        self._layers.append((Match(), Layer(written.defaults, document, ("defaults",))))
+        for index, override in enumerate(written.overrides):
+            self._layers.append((override.match, Layer(override, document, ("overrides", index))))
+            place = document.where(("overrides", index, "match", "target"))
+            check_targets(override.match.target or [], catalogue, place)
+        for _, layer in self._layers:
+            check_metric_names(layer, TASK_METRICS)
+
+    def layers(self, cell: Coordinates) -> list[Layer]:
+        return [layer for match, layer in self._layers if match.holds(cell)]
+
+
+def check_targets(patterns: list[str], catalogue: Catalogue, place: str) -> None:
+    for pattern in patterns:
+        try:
+            catalogue.match(pattern)
+        except UsageError as error:
+            raise UsageError(f"{place}: {error}") from None
+
+
+def check_metric_names(layer: Layer, known: Collection[str]) -> None:
+    """A misspelt metric would be a limit that never applies."""
+    for stage in STAGES:
+        for limit in METRIC_LIMITS:
+            for metric in getattr(getattr(layer.thresholds, stage), limit) or {}:
+                if metric not in known:
+                    place = layer.document.where((*layer.key, stage, limit, metric))
+                    raise InputError(
+                        f"{place}: unknown metric '{metric}'; {suggest(metric, known)}"
+                    )
+
+
+@cache
+def shipped_layers(*, labelled: bool) -> tuple[Layer, ...]:
+    document = read_document(Path(__file__).with_name("defaults.yaml"))
+    sections = ("always", "with_labels" if labelled else "without_labels")
+    return tuple(
+        Layer(Thresholds.model_validate(document.data[name]), document, (name,))
+        for name in sections
+    )

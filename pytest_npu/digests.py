@@ -1,0 +1,25 @@
+"""Content digests, from which cache keys and fingerprints are made."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def digest_of(*values: object) -> str:
+    """Digest of JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def path_digest(path: Path) -> str:
+    """Digest of a file's bytes or a folder's names; also defined for a path that is missing."""
+    try:
+        if path.is_dir():
+            return digest_of(sorted(p.name for p in path.iterdir() if p.name != "__pycache__"))
+        return file_digest(path)
+    except OSError:
+        return "unreadable"

@@ -1,0 +1,172 @@
+"""Reads YAML into plain values, with the line of every key."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pytest_npu.errors import InputError, Key
+
+MAX_DEPTH = 32
+MAX_VALUES = 200_000
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS = {"": None, "~": None, "null": None} | {
+    word: word in ("true", "yes", "on") for word in ("true", "yes", "on", "false", "no", "off")
+}
+# PyYAML's own rules would read 1e-3 as text, 010 as eight and 1:30 as ninety.
+_INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
+_FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+def shown(path: Path) -> str:
+    """A path as short as it can be told from the working folder."""
+    normal = Path(os.path.normpath(path))
+    return str(normal.relative_to(Path.cwd()) if normal.is_relative_to(Path.cwd()) else normal)
+
+
+def read_text(path: Path) -> str:
+    """A text file as editors save it: UTF-8 or UTF-16, any byte-order mark, any line ends."""
+    try:
+        raw = path.read_bytes()
+        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if utf16 else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{shown(path)}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{shown(path)}:{line}: is not UTF-8 text; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: Any
+    lines: dict[Key, int]
+
+    def where(self, key: Key = ()) -> str:
+        """file:line of a key, or of its nearest parent that the file has."""
+        while key and key not in self.lines:
+            key = key[:-1]
+        return f"{shown(self.path)}:{self.lines.get(key, 1)}"
+
+
+def read_document(path: Path) -> Document:
+    """Read a YAML mapping. ${VAR} in a value is expanded."""
+    text = read_text(path)
+    try:
+        data, lines = _Reader(path, yaml.parse(text, _LOADER)).read()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        context = f" {error.context}" if error.context else ""
+        raise InputError(
+            f"{shown(path)}:{mark.line + 1 if mark else 1}: not valid YAML: "
+            f"{error.problem}{context}"
+        ) from None
+    except yaml.YAMLError as error:
+        problem = str(error).splitlines()[0]
+        raise InputError(f"{shown(path)}:1: not valid YAML: {problem}") from None
+    if not isinstance(data, dict | None):
+        raise InputError(f"{shown(path)}:1: expected 'key: value' lines at the top level")
+    return Document(path, data or {}, lines)
+
+
+_Lines = dict[Key, int]
+
+
+class _Reader:
+    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+        self.path = path
+        self.events = events
+        self.anchors: dict[str, tuple[Any, _Lines]] = {}
+
+    def read(self) -> tuple[Any, _Lines]:
+        found = None
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self.value(next(self.events), 0)
+                if found is not None and value[0] is not None:
+                    raise self.error(event, "a second YAML document; keep one in each file")
+                found = found or value
+        return found or (None, {})
+
+    def error(self, event: Any, message: str) -> InputError:
+        return InputError(f"{shown(self.path)}:{event.start_mark.line + 1}: {message}")
+
+    def value(self, event: Any, depth: int) -> tuple[Any, _Lines]:
+        if depth > MAX_DEPTH:
+            raise self.error(event, f"nested more than {MAX_DEPTH} levels deep")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise self.error(event, f"unknown alias *{event.anchor}; quote it if it is a glob")
+            return self.anchors[event.anchor]
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
+            raise self.error(event, f"YAML tags such as {event.tag} are not supported")
+        found: tuple[Any, _Lines]
+        if isinstance(event, yaml.ScalarEvent):
+            found = self.scalar(event), {}
+        elif isinstance(event, yaml.SequenceStartEvent):
+            found = self.sequence(depth)
+        else:
+            found = self.mapping(depth)
+        if event.anchor:
+            self.anchors[event.anchor] = found
+        return found
+
+    def scalar(self, event: Any) -> Any:
+        def variable(match: re.Match[str]) -> str:
+            if match[1] not in os.environ:
+                raise self.error(event, f"the environment variable {match[1]} is not set")
+            return os.environ[match[1]]
+
+        text = _VARIABLE.sub(variable, event.value)
+        if event.style or event.tag:
+            return text
+        if event.value.lower() in _WORDS:
+            return _WORDS[event.value.lower()]
+        if _INTEGER.fullmatch(text):
+            return int(text)
+        return float(text) if _FLOAT.fullmatch(text) else text
+
+    def note(self, lines: _Lines, key: str | int, event: Any, inner: _Lines) -> None:
+        lines[(key,)] = event.start_mark.line + 1
+        lines.update({(key, *rest): line for rest, line in inner.items()})
+        if len(lines) > MAX_VALUES:
+            raise self.error(event, f"more than {MAX_VALUES} values, aliases included")
+
+    def sequence(self, depth: int) -> tuple[list[Any], _Lines]:
+        items: list[Any] = []
+        lines: _Lines = {}
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            item, inner = self.value(event, depth + 1)
+            self.note(lines, len(items), event, inner)
+            items.append(item)
+        return items, lines
+
+    def mapping(self, depth: int) -> tuple[dict[str, Any], _Lines]:
+        items: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        lines: _Lines = {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self.error(event, "a key must be plain text; quote it")
+            key = event.value
+            if key in items:
+                raise self.error(event, f"duplicate key '{key}', first on line {lines[(key,)]}")
+            item, inner = self.value(next(self.events), depth + 1)
+            if key != "<<":
+                items[key] = item
+                self.note(lines, key, event, inner)
+            elif isinstance(item, dict):
+                merged = item | merged
+                lines = inner | lines
+            else:
+                raise self.error(event, "'<<' takes one mapping")
+        return merged | items, lines

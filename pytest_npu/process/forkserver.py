@@ -1,0 +1,85 @@
+"""Forks one child for each request on stdin, so that heavy imports are paid for once.
+
+Run as `python -m pytest_npu.process.forkserver MODULE`. The server calls MODULE's `warm_up()`,
+and each child its `main(argv)`. The server itself runs no model, so no child
+inherits another's state.
+"""
+
+import contextlib
+import faulthandler
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+POLL_SECONDS = 0.002
+SLOW_POLL_SECONDS = 0.05
+
+
+def _be_child(main: Callable[[list[str]], int], request: dict[str, Any]) -> NoReturn:
+    status = 1
+    try:
+        os.setsid()
+        log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.chdir(request["folder"])
+        faulthandler.enable(all_threads=False)
+        status = main(request["argv"])
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+
+def _supervise(child: int, timeout: float) -> dict[str, Any]:
+    """Wait for the child, and leave none of its process group behind."""
+    start = time.monotonic()
+    timed_out = False
+    while True:
+        finished, status = os.waitpid(child, os.WNOHANG)
+        if finished:
+            break
+        elapsed = time.monotonic() - start
+        timed_out = elapsed > timeout
+        pause = POLL_SECONDS if elapsed < 1 else SLOW_POLL_SECONDS
+        # Nothing is sent while a child runs, so a readable stdin means that pytest has gone.
+        if timed_out or select.select([sys.stdin], [], [], pause)[0]:
+            os.kill(child, signal.SIGKILL)
+            status = os.waitpid(child, 0)[1]
+            break
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child, signal.SIGKILL)
+    return {"status": os.waitstatus_to_exitcode(status), "timed_out": timed_out}
+
+
+def serve(module: str) -> None:
+    replies = os.dup(1)
+    os.dup2(2, 1)  # a library that prints on import must not be taken for a reply
+    jobs = importlib.import_module(module)
+    jobs.warm_up()
+    gc.freeze()  # a collection in a child would copy every page that it looks at
+    for line in sys.stdin:
+        request = json.loads(line)
+        child = os.fork()
+        if child == 0:
+            os.close(replies)
+            _be_child(jobs.main, request)
+        reply = _supervise(child, request["timeout"])
+        with contextlib.suppress(BrokenPipeError):
+            os.write(replies, json.dumps(reply).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])
+    os._exit(0)  # unloading the libraries would take longer than most jobs

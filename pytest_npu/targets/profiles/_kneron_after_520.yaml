@@ -1,0 +1,19 @@
+extends: _kneron
+documented:
+  operators:
+    ConvTranspose: [{square_stride: true}]
+    Exp: [{}]
+    Expand: [{}]
+    Flatten: [{axis: 1}]
+    MatMul: [{variable_inputs: 1}, {rank: 4}]
+    Mul: [{rank: {max: 4}}]
+    Pow: [{exponent: 2}]
+    ReduceMean: [{keepdims: true, moves_batch: false}]
+    Reshape: [{}]
+    Sigmoid: [{}]
+    Slice: [{step: 1, rank: {max: 4}}]
+    Tanh: [{}]
+    Transpose: [{moves_batch: false}]
+inferred:
+  # Not in the table, but the vendor's optimizer can write them as Reshape.
+  operators: {Squeeze: [{}], Unsqueeze: [{}], Identity: [{}]}

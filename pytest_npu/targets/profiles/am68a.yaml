@@ -1,0 +1,5 @@
+extends: _ti_asymmetric
+aliases: [tda4al, tda4vl, j721s2]
+description: TI AM68A
+documented:
+  on_chip_kib: 3872

@@ -1,0 +1,5 @@
+extends: _ti_asymmetric
+aliases: [tda4vh, tda4ah, tda4vp, tda4ap, j784s4]
+description: TI AM69A
+documented:
+  on_chip_kib: 3072

@@ -1,0 +1,57 @@
+"""What every layer means by a tensor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Tensors = dict[str, Array]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """real = (code - zero_point) * scale, for codes from `low` to `high`."""
+
+    scale: float
+    zero_point: int
+    low: int
+    high: int
+
+    @classmethod
+    def of_type(cls, dtype: np.dtype[Any], scale: float, zero_point: int) -> "Encoding":
+        limits = np.iinfo(dtype)
+        return cls(float(scale), int(zero_point), int(limits.min), int(limits.max))
+
+    @property
+    def bits(self) -> int:
+        return (self.high - self.low).bit_length()
+
+    @property
+    def real_range(self) -> tuple[float, float]:
+        return (self.low - self.zero_point) * self.scale, (self.high - self.zero_point) * self.scale
+
+    def encode(self, real: Array) -> Array:
+        steps = np.rint(np.asarray(real, np.float32) / np.float32(self.scale))
+        codes = np.clip(steps.astype(np.float64) + self.zero_point, self.low, self.high)
+        return np.asarray(codes, np.int64)
+
+    def decode(self, codes: Array) -> Array:
+        steps = np.asarray(codes, np.float32) - np.float32(self.zero_point)
+        return np.asarray(steps * np.float32(self.scale))
+
+
+@dataclass(frozen=True)
+class Port:
+    """A model's input. Samples for one that has an encoding travel as real values."""
+
+    name: str
+    shape: Shape
+    dtype: str
+    encoding: Encoding | None = None
+
+
+def shape_text(shape: tuple[object, ...]) -> str:
+    return "[" + ", ".join(str(size) for size in shape) + "]"
