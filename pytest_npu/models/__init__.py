@@ -1,0 +1,1 @@
+"""Source models, and the float graph that every toolchain starts from."""

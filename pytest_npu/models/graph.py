@@ -1,0 +1,211 @@
+"""An ONNX graph in a form that is easy to edit."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import NodeProto, helper, numpy_helper
+
+from pytest_npu.errors import InputError
+from pytest_npu.tensors import Array, Encoding, Shape
+
+_NOTES = "pytest_npu"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: str
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class TrainedConstant:
+    """A constant that the source holds as integers: real = steps * scales, element by element."""
+
+    steps: Array
+    scales: Array
+    encoding: Encoding | None  # where one serves the whole tensor
+
+
+@dataclass
+class Graph:
+    nodes: list[NodeProto]
+    constants: dict[str, Array]
+    inputs: list[str]
+    outputs: list[str]
+    opsets: dict[str, int]
+    types: dict[str, TensorType] = field(default_factory=dict)
+    """Holds no tensor whose shape depends on the data."""
+    folded: dict[str, list[str]] = field(default_factory=dict)
+    """For a node, the source's nodes that were folded into it."""
+    plumbing: set[str] = field(default_factory=set)
+    """Nodes that we added, such as changes of layout. No target refuses them."""
+    trained: dict[str, Encoding] = field(default_factory=dict)
+    trained_constants: dict[str, TrainedConstant] = field(default_factory=dict)
+
+    @classmethod
+    def from_model(cls, model: onnx.ModelProto) -> "Graph":
+        proto = model.graph
+        constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in proto.initializer}
+        notes = {entry.key: entry.value for entry in model.metadata_props}
+        folded, plumbing = json.loads(notes.get(_NOTES, "[{}, []]"))
+        values = (*proto.input, *proto.value_info, *proto.output)
+        return cls(
+            nodes=[_copy(node) for node in proto.node],
+            constants=constants,
+            inputs=[value.name for value in proto.input if value.name not in constants],
+            outputs=[value.name for value in proto.output],
+            opsets={
+                "" if entry.domain == "ai.onnx" else entry.domain: entry.version
+                for entry in model.opset_import
+            },
+            types={value.name: found for value in values if (found := _static_type(value))},
+            folded=folded,
+            plumbing=set(plumbing),
+        )
+
+    def to_model(self) -> onnx.ModelProto:
+        ends = {*self.inputs, *self.outputs}
+        inner = [n for node in self.nodes for n in node.output if n in self.types and n not in ends]
+        proto = helper.make_graph(
+            self.nodes,
+            "graph",
+            [self._value_info(name) for name in self.inputs],
+            [self._value_info(name) for name in self.outputs],
+            [numpy_helper.from_array(value, name) for name, value in self.constants.items()],
+            value_info=[self._value_info(name) for name in inner],
+        )
+        opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
+        ir_version = max(7, helper.find_min_ir_version_for(opsets, ignore_unknown=True))
+        model = helper.make_model(
+            proto, opset_imports=opsets, ir_version=ir_version, producer_name="pytest-npu"
+        )
+        helper.set_model_props(model, {_NOTES: json.dumps([self.folded, sorted(self.plumbing)])})
+        return model
+
+    def _value_info(self, name: str) -> onnx.ValueInfoProto:
+        if name not in self.types:
+            return helper.make_empty_tensor_value_info(name)
+        known = self.types[name]
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(known.dtype))
+        return helper.make_tensor_value_info(name, element, known.shape)
+
+    def part(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> "Graph":
+        """Some nodes as a graph of their own. Its inputs are what they read and do not make."""
+        made = {name for node in nodes for name in node.output}
+        read = dict.fromkeys([*(name for node in nodes for name in reads(node)), *outputs])
+        return Graph(
+            nodes=list(nodes),
+            constants={name: self.constants[name] for name in read if name in self.constants},
+            inputs=[name for name in read if name not in made and name not in self.constants],
+            outputs=list(outputs),
+            opsets=self.opsets,
+            types={name: self.types[name] for name in (*read, *made) if name in self.types},
+        )
+
+    def prune(self) -> None:
+        """Drop the nodes and constants that no output depends on."""
+        needed = set(self.outputs)
+        kept = []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                kept.append(node)
+                needed.update(reads(node))
+        self.nodes = kept[::-1]
+        self.constants = {name: value for name, value in self.constants.items() if name in needed}
+
+    def sort(self) -> None:
+        """Put producers before their consumers; a graph that is in order stays as it is."""
+        ready = {*self.inputs, *self.constants}
+        waiting, self.nodes = self.nodes, []
+        while waiting:
+            blocked = []
+            for node in waiting:
+                if ready.issuperset(reads(node)):
+                    self.nodes.append(node)
+                    ready.update(node.output)
+                else:
+                    blocked.append(node)
+            if len(blocked) == len(waiting):
+                absent = next(name for name in reads(blocked[0]) if name not in ready)
+                raise InputError(f"node '{blocked[0].name}' reads '{absent}', which nothing makes")
+            waiting = blocked
+
+    def consumers(self) -> dict[str, list[NodeProto]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            for name in dict.fromkeys(reads(node)):
+                found[name].append(node)
+        return found
+
+    def shape(self, name: str) -> Shape:
+        return self.constants[name].shape if name in self.constants else self.types[name].shape
+
+    def variables(self, node: NodeProto) -> list[str]:
+        return [name for name in reads(node) if name not in self.constants]
+
+    def constant(self, node: NodeProto, index: int) -> Array | None:
+        """A node's input, if it is given and constant."""
+        return self.constants.get(node.input[index]) if index < len(node.input) else None
+
+    def add_constant(self, name: str, value: ArrayLike) -> str:
+        name = unused_name(name, self.constants.keys() | self.types.keys())
+        self.constants[name] = np.asarray(value)
+        return name
+
+
+def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    for entry in node.attribute:
+        if entry.name == name:
+            value = helper.get_attribute_value(entry)
+            return value.decode() if isinstance(value, bytes) else value
+    return default
+
+
+def set_attribute(node: NodeProto, name: str, value: Any) -> None:
+    kept = [entry for entry in node.attribute if entry.name != name]
+    del node.attribute[:]
+    node.attribute.extend(kept if value is None else [*kept, helper.make_attribute(name, value)])
+
+
+def subgraphs(node: NodeProto) -> list[onnx.GraphProto]:
+    return [entry.g for entry in node.attribute if entry.type == onnx.AttributeProto.GRAPH]
+
+
+def reads(node: NodeProto) -> list[str]:
+    """A node's inputs, and the outer tensors that its subgraphs use."""
+    names = [name for name in node.input if name]
+    for body in subgraphs(node):
+        local = {value.name for value in body.input} | {value.name for value in body.initializer}
+        local.update(name for inner in body.node for name in inner.output)
+        names += [name for inner in body.node for name in reads(inner) if name not in local]
+    return names
+
+
+def unused_name(wanted: str, taken: Iterable[str]) -> str:
+    name, count = wanted, 1
+    while name in taken:
+        count += 1
+        name = f"{wanted}_{count}"
+    return name
+
+
+def _copy(node: NodeProto) -> NodeProto:
+    # A node that stayed part of its model would keep all the model's weights alive.
+    copy = NodeProto()
+    copy.CopyFrom(node)
+    return copy
+
+
+def _static_type(value: onnx.ValueInfoProto) -> TensorType | None:
+    tensor = value.type.tensor_type
+    sizes = tensor.shape.dim
+    if not (tensor.elem_type and tensor.HasField("shape")) or any(d.dim_value < 1 for d in sizes):
+        return None
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return TensorType(dtype.name, tuple(size.dim_value for size in sizes))

@@ -1,0 +1,159 @@
+"""ONNX files, run by onnxruntime."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper, helper, numpy_helper
+
+from pytest_npu.errors import InputError
+from pytest_npu.models.graph import Graph, TensorType, reads
+from pytest_npu.models.opsets import runnable, upgraded
+from pytest_npu.models.parameters import Parameters, encodings, read_parameters
+from pytest_npu.models.qdq import rewrite_as_qdq
+from pytest_npu.models.runtime import Session, refusal
+from pytest_npu.models.settling import name_nodes, settle
+from pytest_npu.models.source import Source, check_cut, fixed_shapes
+from pytest_npu.tensors import Port, Tensors
+
+
+class OnnxSource(Source):
+    def __init__(
+        self, path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] | None
+    ) -> None:
+        model = _load(path)
+        graph = Graph.from_model(model)
+        name_nodes(graph)
+        _hoist_constants(graph)
+        graph.sort()
+        self._encodings = encodings(graph)
+        if outputs:
+            check_cut(outputs, [name for node in graph.nodes for name in node.output])
+            graph.outputs = list(outputs)
+        graph.prune()
+        used = {name for node in graph.nodes for name in reads(node)}.union(graph.outputs)
+        declared = {v.name: v.type.tensor_type for v in model.graph.input if v.name in graph.inputs}
+        # Sizes may be given for an input that the cut leaves unused.
+        wanted = {n: _sizes(t) for n, t in declared.items() if n in used or n in input_shapes}
+        shapes = fixed_shapes(wanted, input_shapes)
+        graph.inputs = [name for name in graph.inputs if name in used]
+        if not graph.inputs:
+            raise InputError("has no input that its outputs depend on")
+        graph.types = {n: TensorType(_dtype(n, declared[n]), shapes[n]) for n in graph.inputs}
+
+        self._graph = runnable(graph)
+        self._session: Session | None = None
+        self.inputs = [
+            Port(name, known.shape, known.dtype, self._encodings.get(name))
+            for name, known in graph.types.items()
+        ]
+        self.outputs = graph.outputs
+        self.node_names = [node.name for node in graph.nodes]
+
+    def run(self, inputs: Tensors) -> Tensors:
+        feeds = dict(inputs)
+        for port in self.inputs:
+            if port.encoding:
+                feeds[port.name] = port.encoding.encode(inputs[port.name]).astype(port.dtype)
+        try:
+            self._session = self._session or self._open()
+            outputs = self._session.run(feeds)
+        except Exception as error:
+            raise InputError(f"onnxruntime cannot run it: {refusal(error)}") from None
+        for name, value in outputs.items():
+            if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
+                raise InputError(f"output '{name}' is not a tensor of numbers; cut before it")
+            if name in self._encodings:
+                outputs[name] = self._encodings[name].decode(value)
+        return outputs
+
+    def _open(self) -> Session:
+        model = self._graph.to_model()
+        if self._encodings:
+            # Without this, u8×s8 kernels saturate on CPUs that lack VNNI. It does not load for
+            # s8×s8 operators, which are exact as they are.
+            try:
+                return Session(model, settings={"session.x64quantprecision": "1"})
+            except Exception:
+                return Session(model, settings={"session.disable_quant_qdq": "1"})
+        return Session(model)
+
+    def parameters(self) -> dict[str, list[Parameters]]:
+        return read_parameters(self._graph)
+
+    def graph(self) -> Graph:
+        graph = Graph.from_model(self._graph.to_model())
+        try:
+            settle(graph)
+        except Exception as error:
+            raise InputError(f"onnxruntime cannot run it: {refusal(error)}") from None
+        graph = upgraded(graph)
+        rewrite_as_qdq(graph)
+        name_nodes(graph)
+        settle(graph)
+        return graph
+
+
+def external_files(path: Path) -> list[Path]:
+    """The files in which the model keeps weights."""
+    model = _parse(path)
+    tensors = filter(
+        external_data_helper.uses_external_data, external_data_helper._get_all_tensors(model)
+    )
+    locations = {e.value for t in tensors for e in t.external_data if e.key == "location"}
+    for location in locations:
+        if Path(location).is_absolute() or ".." in Path(location).parts:
+            raise InputError(f"its external data '{location}' lies outside the model's folder")
+        if not (path.parent / location).is_file():
+            raise InputError(f"its weights are in '{location}', which is not beside it")
+    return sorted(path.parent / location for location in locations)
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError:
+        raise InputError("is not an ONNX model: it is cut short, or of another format") from None
+    if not (model.graph.node and model.graph.output and model.opset_import):
+        raise InputError("is not an ONNX model: it has no nodes, no outputs or no opset")
+    return model
+
+
+def _load(path: Path) -> onnx.ModelProto:
+    model = _parse(path)
+    try:
+        external_data_helper.load_external_data_for_model(model, str(path.parent))
+        for tensor in model.graph.initializer:
+            numpy_helper.to_array(tensor)
+    except (onnx.checker.ValidationError, OSError, TypeError, ValueError) as error:
+        raise InputError(f"its weights cannot be read: {error}") from None
+    if not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):
+        model.opset_import.append(helper.make_opsetid("", 13))
+    return onnx.inliner.inline_local_functions(model) if model.functions else model
+
+
+def _hoist_constants(graph: Graph) -> None:
+    def is_tensor(node: onnx.NodeProto) -> bool:
+        simple = node.op_type == "Constant" and [a.name for a in node.attribute] == ["value"]
+        return simple and node.output[0] not in graph.outputs
+
+    for node in filter(is_tensor, graph.nodes):
+        graph.constants[node.output[0]] = numpy_helper.to_array(node.attribute[0].t)
+    graph.nodes = [node for node in graph.nodes if not is_tensor(node)]
+
+
+def _sizes(tensor: onnx.TypeProto.Tensor) -> list[int | str] | None:
+    if not tensor.HasField("shape"):
+        return None
+    return [d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor.shape.dim]
+
+
+def _dtype(name: str, tensor: onnx.TypeProto.Tensor) -> str:
+    if tensor.elem_type in helper.get_all_tensor_dtypes():
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        if dtype.kind in "fiub":
+            return str(dtype.name)
+    raise InputError(f"input '{name}' is not a tensor of numbers")

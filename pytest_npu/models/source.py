@@ -1,0 +1,67 @@
+"""A user's model, as it is, in its own runtime."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+
+from pytest_npu.errors import InputError, some, suggest
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.parameters import Parameters
+from pytest_npu.tensors import Port, Shape, Tensors, shape_text
+
+
+class Source(ABC):
+    inputs: list[Port]
+    outputs: list[str]
+    node_names: list[str]
+
+    @abstractmethod
+    def run(self, inputs: Tensors) -> Tensors:
+        """One sample. Quantized inputs and outputs are given and returned as real values."""
+
+    @abstractmethod
+    def parameters(self) -> dict[str, list[Parameters]]:
+        """Empty unless the model is already quantized."""
+
+    @abstractmethod
+    def graph(self) -> Graph:
+        """The model as a settled ONNX graph, opset 13 or later; QDQ if it is quantized."""
+
+
+def fixed_shapes(
+    declared: Mapping[str, Sequence[int | str] | None], given: Mapping[str, Sequence[int]]
+) -> dict[str, Shape]:
+    """Each input's shape. A dynamic size is declared by a name; a dynamic batch becomes 1."""
+    for name in given:
+        if name not in declared:
+            raise InputError(
+                f"has no input '{name}'; {suggest(name, declared)}",
+                key=("model", "input_shapes", name),
+            )
+    shapes = {}
+    for name, sizes in declared.items():
+        if name in given:
+            shapes[name] = tuple(given[name])
+            if sizes is not None and len(sizes) != len(given[name]):
+                raise InputError(
+                    f"input '{name}' is {shape_text(tuple(sizes))}, "
+                    f"which {shape_text(shapes[name])} does not fit",
+                    key=("model", "input_shapes", name),
+                )
+        elif sizes is None or any(isinstance(size, str) for size in sizes[1:]):
+            shape = "unknown" if sizes is None else shape_text(tuple(sizes))
+            raise InputError(
+                f"the shape of input '{name}' is {shape}; give its sizes with "
+                f"model: {{path: ..., input_shapes: {{{name}: [...]}}}}"
+            )
+        else:
+            shapes[name] = tuple(1 if isinstance(size, str) else size for size in sizes)
+    return shapes
+
+
+def check_cut(outputs: Sequence[str], tensors: Collection[str]) -> None:
+    for index, name in enumerate(outputs):
+        key = ("model", "outputs", index)
+        if name not in tensors:
+            raise InputError(f"computes no tensor '{name}'; {suggest(name, tensors)}", key=key)
+        if name in outputs[:index]:
+            raise InputError(f"outputs names '{name}' twice: {some(outputs)}", key=key)

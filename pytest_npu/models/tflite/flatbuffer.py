@@ -1,0 +1,137 @@
+"""Reads and cuts a .tflite file."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from pytest_npu.errors import InputError
+from pytest_npu.models.graph import unused_name
+from pytest_npu.models.source import check_cut
+from pytest_npu.tensors import Array, Encoding
+
+_OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+_MAX_ELEMENTS = 2**31
+
+
+class TfliteFile:
+    """The main subgraph, less what its outputs do not depend on. Tensors go by their index."""
+
+    def __init__(self, data: bytes, outputs: Sequence[str] | None) -> None:
+        if data[4:8] != b"TFL3":
+            raise InputError("is not a TFLite model: it lacks the TFL3 mark")
+        try:
+            self._read(data)
+            self._cut(outputs)
+        except (struct.error, LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"is a damaged or incomplete TFLite model ({error})") from None
+
+    def _read(self, data: bytes) -> None:
+        self._model = schema.ModelT.InitFromPackedBuf(data, 0)
+        self._subgraph = self._model.subgraphs[0]
+        self.tensors: list[Any] = self._subgraph.tensors
+        for buffer in self._model.buffers:
+            if buffer.offset > 1:  # newer converters put weights behind the flatbuffer
+                buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
+                buffer.offset = buffer.size = 0
+        self.names: list[str] = []
+        taken: set[str] = set()
+        for index, tensor in enumerate(self.tensors):
+            name = (tensor.name or b"").decode(errors="replace") or f"tensor_{index}"
+            self.names.append(unused_name(name, taken))
+            taken.add(self.names[-1])
+            if (
+                np.prod(self.shape(index), dtype=float) > _MAX_ELEMENTS
+                or min(self.shape(index), default=0) < 0
+            ):
+                raise ValueError(f"tensor '{name}' has the shape {self.shape(index)}")
+            self.constant(index)
+
+    def _cut(self, outputs: Sequence[str] | None) -> None:
+        subgraph = self._subgraph
+        if outputs:
+            check_cut(outputs, [self.names[i] for op in subgraph.operators for i in op.outputs])
+            subgraph.outputs = [self.names.index(name) for name in outputs]
+        self.outputs = [int(index) for index in subgraph.outputs]
+        needed, kept = set(self.outputs), []
+        for op in reversed(subgraph.operators):
+            # Operators that write a variable have no output by which they would be kept.
+            if op.outputs is None or not len(op.outputs) or needed.intersection(op.outputs):
+                kept.append(op)
+                needed.update(inputs_of(op))
+        self.operators: list[Any] = kept[::-1]
+        self.inputs = [int(index) for index in subgraph.inputs if index in needed]
+        self.used = sorted(needed - {-1})
+        if (
+            not (self.inputs and self.operators)
+            or self.used[0] < 0
+            or self.used[-1] >= len(self.names)
+        ):
+            raise ValueError("its outputs do not follow from its inputs")
+        for op in self.operators:
+            self.operator_name(op)
+        subgraph.operators, subgraph.inputs = self.operators, self.inputs
+        self._model.signatureDefs = None  # they name the old ends
+
+    def packed(self) -> bytes:
+        builder = flatbuffers.Builder()
+        builder.Finish(self._model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
+
+    def operator_name(self, op: Any) -> str:
+        code = self._model.operatorCodes[op.opcodeIndex]
+        # Older files have only the deprecated field, and leave the other at 0, which is ADD.
+        number = max(code.builtinCode, code.deprecatedBuiltinCode)
+        name = _OPERATORS.get(number, f"operator {number}")
+        return str(code.customCode.decode(errors="replace")) if name == "CUSTOM" else name
+
+    def shape(self, index: int) -> tuple[int, ...]:
+        shape = self.tensors[index].shape
+        return () if shape is None else tuple(map(int, shape))
+
+    def declared_shape(self, index: int) -> list[int | str]:
+        signature = self.tensors[index].shapeSignature
+        sizes = self.shape(index) if signature is None or not len(signature) else signature
+        return ["?" if size < 0 else int(size) for size in sizes]
+
+    def dtype(self, index: int) -> np.dtype[Any]:
+        name = _TYPES.get(self.tensors[index].type, "unknown")
+        if name not in np.sctypeDict or np.dtype(name).kind not in "fiub":
+            raise InputError(
+                f"tensor '{self.names[index]}' has the type {name}, which is not supported"
+            )
+        return np.dtype(name)
+
+    def constant(self, index: int) -> Array | None:
+        tensor = self.tensors[index]
+        data = self._model.buffers[tensor.buffer].data
+        if data is None or not len(data):
+            return None
+        if tensor.sparsity is not None:
+            raise InputError(f"tensor '{self.names[index]}' is sparse, which is not supported")
+        return np.frombuffer(bytes(data), self.dtype(index)).reshape(self.shape(index))
+
+    def quantization(self, index: int) -> tuple[Array, Array, int] | None:
+        """Scales, zero points and their axis."""
+        found = self.tensors[index].quantization
+        if found is None or found.scale is None or not len(found.scale):
+            return None
+        if self.dtype(index).kind not in "iu":
+            return None
+        scale = np.asarray(found.scale, np.float32)
+        zero_point = np.zeros(1) if found.zeroPoint is None else np.asarray(found.zeroPoint)
+        # Biases have been seen with the axis of their weights.
+        axis = found.quantizedDimension if len(self.shape(index)) > 1 else 0
+        return scale, np.resize(zero_point, scale.shape).astype(np.int64), axis
+
+    def encoding(self, index: int) -> Encoding | None:
+        found = self.quantization(index)
+        return found and Encoding.of_type(self.dtype(index), found[0][0], found[1][0])
+
+
+def inputs_of(op: Any) -> list[int]:
+    return [] if op.inputs is None else [int(index) for index in op.inputs]

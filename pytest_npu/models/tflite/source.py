@@ -1,0 +1,91 @@
+"""A .tflite file in LiteRT."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from pytest_npu.errors import InputError
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.parameters import Parameters
+from pytest_npu.models.source import Source, fixed_shapes
+from pytest_npu.models.tflite.flatbuffer import TfliteFile
+from pytest_npu.models.tflite.operators import check_supported, import_graph
+from pytest_npu.tensors import Port, Tensors
+
+
+@contextmanager
+def _litert() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"LiteRT cannot run it: {' '.join(str(error).split()):.400}") from None
+
+
+class TfliteSource(Source):
+    def __init__(
+        self, path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] | None
+    ) -> None:
+        self._file = file = TfliteFile(path.read_bytes(), outputs)
+        check_supported(file)
+        declared = {file.names[index]: file.declared_shape(index) for index in file.inputs}
+        shapes = fixed_shapes(declared, input_shapes)
+        self.inputs = [
+            Port(name, shapes[name], file.dtype(index).name, file.encoding(index))
+            for name, index in zip(declared, file.inputs, strict=True)
+        ]
+        self.outputs = [file.names[index] for index in file.outputs]
+        self.node_names = [file.names[op.outputs[0]] for op in file.operators]
+
+    def _open(self, kernels: Any, *, preserve: bool = False) -> Any:
+        interpreter = Interpreter(
+            model_content=self._file.packed(),
+            num_threads=1,
+            experimental_op_resolver_type=kernels,
+            experimental_preserve_all_tensors=preserve,
+        )
+        for port, index in zip(self.inputs, self._file.inputs, strict=True):
+            if port.shape != self._file.shape(index):
+                interpreter.resize_tensor_input(index, port.shape)
+        interpreter.allocate_tensors()
+        return interpreter
+
+    @cached_property
+    def _interpreter(self) -> Any:
+        # Only the reference kernels round alike on every CPU.
+        return self._open(OpResolverType.BUILTIN_REF if self.parameters() else OpResolverType.AUTO)
+
+    def run(self, inputs: Tensors) -> Tensors:
+        file, outputs = self._file, {}
+        with _litert():
+            for port, index in zip(self.inputs, file.inputs, strict=True):
+                value = (
+                    port.encoding.encode(inputs[port.name]) if port.encoding else inputs[port.name]
+                )
+                self._interpreter.set_tensor(index, np.asarray(value, port.dtype, order="C"))
+            self._interpreter.invoke()
+            for name, index in zip(self.outputs, file.outputs, strict=True):
+                value, encoding = self._interpreter.get_tensor(index), file.encoding(index)
+                outputs[name] = encoding.decode(value) if encoding else np.asarray(value)
+        return outputs
+
+    def parameters(self) -> dict[str, list[Parameters]]:
+        file = self._file
+        return {
+            file.names[index]: [Parameters(found[0], found[1], file.constant(index))]
+            for index in file.used
+            if (found := file.quantization(index))
+        }
+
+    def graph(self) -> Graph:
+        """One run in LiteRT gives the true shapes, and the values that follow from shapes alone."""
+        with _litert():
+            probe = self._open(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, preserve=True)
+            for port, index in zip(self.inputs, self._file.inputs, strict=True):
+                probe.set_tensor(index, np.zeros(port.shape, port.dtype))
+            probe.invoke()
+            return import_graph(self._file, lambda index: np.asarray(probe.get_tensor(index)))
