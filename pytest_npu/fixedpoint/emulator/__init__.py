@@ -1,0 +1,70 @@
+"""The emulator: an integer program, lowered onto onnxruntime's vectorized kernels.
+
+Integers travel as float32, float64 or int64: the first in which a bound proves every value exact.
+"""
+
+from collections.abc import Collection, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from pytest_npu.fixedpoint.cpu import CpuNodes
+from pytest_npu.fixedpoint.emulator.lowering import lower
+from pytest_npu.fixedpoint.emulator.net import FLOAT32, Net, Value
+from pytest_npu.fixedpoint.program import Op, Program
+from pytest_npu.models.runtime import Session
+from pytest_npu.tensors import Tensors
+
+# These move a factor or a term into a sum whose bound was proved without it.
+_INEXACT_REWRITES = (
+    "ConvAddFusion", "ConvMulFusion", "ConvAddActivationFusion", "MatMulScaleFusion",
+    "DivMulFusion",
+)  # fmt: skip
+
+
+class Emulator:
+    def __init__(self, program: Program, *, trace: bool = False) -> None:
+        self.program = program
+        layers = program.layers().values() if trace else ()
+        self._wanted = list(dict.fromkeys([*program.outputs.values(), *layers]))
+        self._parts: list[CpuNodes | Session] = []
+        done = 0
+        for on_cpu, group in groupby(program.ops, lambda op: op.kind == "float"):
+            ops = list(group)
+            done += len(ops)
+            if on_cpu:
+                self._parts += map(CpuNodes, ops)
+            else:
+                read_later = {name for op in program.ops[done:] for name in op.inputs}
+                self._parts.append(_session(program, ops, read_later.union(self._wanted)))
+
+    def run(self, inputs: Tensors) -> Tensors:
+        """The program's output tensors for one sample, and every layer's if it traces."""
+        tensors = dict(inputs)
+        for part in self._parts:
+            tensors |= part.run(tensors)
+        results = {name: tensors[name] for name in self._wanted}
+        for name in filter(self.program.holds_codes, self._wanted):
+            results[name] = results[name].astype(np.int32)
+            results[name] += self.program.encoding(name).zero_point
+        return results
+
+
+def _session(program: Program, ops: Sequence[Op], needed: Collection[str]) -> Session:
+    net = Net()
+    values: dict[str, Value] = {}
+
+    def value_of(name: str) -> Value:
+        tensor = program.tensors[name]
+        if name not in values:
+            if name in program.constants:
+                steps = program.constants[name] - program.encoding(name).zero_point
+                values[name] = net.constant(steps, FLOAT32)
+            else:
+                values[name] = net.input(name, tensor.shape)
+        return values[name]
+
+    for op in ops:
+        values[op.outputs[0]] = lower(net, program, op, [value_of(name) for name in op.inputs])
+    outputs = {op.outputs[0]: values[op.outputs[0]] for op in ops if op.outputs[0] in needed}
+    return Session(net.model(outputs), without=_INEXACT_REWRITES)

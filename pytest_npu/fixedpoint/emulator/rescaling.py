@@ -1,0 +1,86 @@
+"""Requantization, as one floor division: floor((x * multiplier + nudge) / 2**shift)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytest_npu.fixedpoint.emulator.net import FLOAT32, FLOAT64, INT64, Net, Value, exact_type
+from pytest_npu.fixedpoint.program import Rescale
+from pytest_npu.tensors import Array
+
+Span = tuple[int, int]  # the lowest and the highest step
+
+
+def reach(span: Span) -> int:
+    return max(abs(span[0]), abs(span[1]))
+
+
+@dataclass(frozen=True)
+class Division:
+    multiplier: Array
+    shift: Array
+    nudge: Array
+    less_if_negative: Array
+    to_even: bool
+
+
+def division(by: Rescale, headroom: int = 0) -> Division:
+    """The rule's constants, for an input that is first shifted left by `headroom`."""
+    multiplier, shift = np.broadcast_arrays(by.multiplier << headroom, by.shift)
+    half, none = (1 << shift) >> 1, np.zeros_like(shift)
+    match by.rounding:
+        case "floor":
+            nudge, less = none, none
+        case "half_up":
+            nudge, less = half, none
+        case "half_even":
+            # A shift of 0 has no halves to speak of; one bit more gives it some.
+            multiplier, shift = multiplier << (shift == 0), np.maximum(shift, 1)
+            return Division(multiplier, shift, 1 << (shift - 1), none, to_even=True)
+        case "half_away":
+            nudge, less = half, np.minimum(shift, 1)
+        case "double":
+            nudge, less = half + (shift > 31) * 2**30, (shift > 31) * 2**31
+    # Cancelling a common power of two often lets a narrower type do.
+    bits = multiplier | nudge | less | (1 << shift)
+    common = np.frexp(bits & -bits)[1] - 1
+    return Division(multiplier >> common, shift - common, nudge >> common, less >> common, False)
+
+
+def rescale(net: Net, x: Value, bound: int, by: Rescale, span: Span) -> Value:
+    """Rescale a value of at most `bound`, saturate it to `span`, and return it as float32."""
+    low, high = span[0] - by.offset, span[1] - by.offset
+    result = divide(net, x, bound, division(by), (low, high))
+    return net.plus(net.op("Clip", net.cast(result, FLOAT32), low, high), by.offset)
+
+
+def divide(net: Net, x: Value, bound: int, by: Division, span: Span | None = None) -> Value:
+    """Exact within `span`. Beyond it the result may be rounded, but stays beyond it."""
+    product = bound * int(abs(by.multiplier).max())
+    nudge, shift = int(by.nudge.max()), int(by.shift.max())
+    needed = product if span is None else min(product, (reach(span) + 2) << shift)
+    dtype = exact_type(max(needed + nudge, bound))
+    if dtype == INT64:
+        exact_type(product + nudge)  # unlike floats, int64 wraps around beyond the span
+    x = net.cast(x, dtype)
+
+    # Where all negative results saturate, how they are rounded does not matter.
+    negative = None
+    if by.less_if_negative.any() and (span is None or span[0] < 0):
+        signed = net.cast(x, FLOAT64) if dtype == INT64 else x
+        negative = net.op("Clip", net.times(signed, np.sign(by.multiplier)), -1, 0)
+        negative = net.cast(negative, dtype)
+
+    unit = 1 if dtype == INT64 else 0.5**by.shift
+    x = net.times(x, by.multiplier * unit)
+    if by.to_even and dtype != INT64:
+        return net.op("Round", x)
+    if by.to_even:
+        odd = net.op("Mod", net.floor_divide(x, 1 << by.shift), 2)
+        x = net.op("Add", x, net.plus(odd, -1))
+    if negative:
+        x = net.op("Add", x, net.times(negative, by.less_if_negative * unit))
+    x = net.plus(x, by.nudge * unit)
+    if not shift:
+        return x
+    return net.floor_divide(x, 1 << by.shift) if dtype == INT64 else net.op("Floor", x)

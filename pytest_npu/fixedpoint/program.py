@@ -1,0 +1,58 @@
+"""An integer program. docs/arithmetic.md says what each kind of operation computes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_npu.targets import Rounding
+from pytest_npu.tensors import Array, Encoding, Shape
+
+
+@dataclass(frozen=True)
+class Rescale:
+    """round(value * multiplier / 2**shift) + offset. The arrays broadcast against the value."""
+
+    multiplier: Array
+    shift: Array
+    rounding: Rounding
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Integer codes if it has an encoding; they saturate at its `low` and `high`."""
+
+    shape: Shape
+    encoding: Encoding | None = None
+
+
+@dataclass
+class Op:
+    kind: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    attrs: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+    rescales: list[Rescale] = field(default_factory=list)
+
+
+@dataclass
+class Program:
+    target: str
+    inputs: list[str]
+    outputs: dict[str, str]  # the model's name for each, and its tensor
+    ops: list[Op] = field(default_factory=list)
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+    constants: dict[str, Array] = field(default_factory=dict)
+
+    def encoding(self, name: str) -> Encoding:
+        encoding = self.tensors[name].encoding
+        assert encoding is not None, f"{name} does not hold integer codes"
+        return encoding
+
+    def holds_codes(self, name: str) -> bool:
+        return name in self.tensors and self.tensors[name].encoding is not None
+
+    def layers(self) -> dict[str, str]:
+        """The integer tensor of each operation that has one, in execution order."""
+        return {op.name: op.outputs[0] for op in self.ops if self.holds_codes(op.outputs[0])}

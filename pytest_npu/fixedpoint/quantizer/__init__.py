@@ -1,0 +1,182 @@
+"""Turns a float graph into an integer program for one target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from onnx import NodeProto
+
+from pytest_npu.errors import InputError
+from pytest_npu.fixedpoint.placement import why_refused
+from pytest_npu.fixedpoint.program import Op, Program
+from pytest_npu.fixedpoint.quantizer import elementwise, movement, pooling, softmax, weighted
+from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.calibration import Samples, Statistics, calibrate
+from pytest_npu.fixedpoint.quantizer.keeping import why_not_kept
+from pytest_npu.fixedpoint.quantizer.layers import (
+    KEEPS_ENCODING,
+    WEIGHTED,
+    Layer,
+    group_layers,
+    is_plain_float,
+)
+from pytest_npu.fixedpoint.scheme import Scheme
+from pytest_npu.models.graph import Graph, reads
+from pytest_npu.models.trained import strip_quantizers
+from pytest_npu.results import Finding
+
+TRANSLATORS: dict[str, Callable[[Builder, Layer], None]] = {
+    "conv": weighted.conv,
+    "dense": weighted.dense,
+    "add": elementwise.add,
+    "mul": elementwise.product,
+    "matmul": elementwise.product,
+    "affine": elementwise.affine,
+    "prelu": elementwise.prelu,
+    "clamp": elementwise.clamp,
+    "table": elementwise.table,
+    "softmax": softmax.softmax,
+    "max_pool": pooling.max_pool,
+    "average_pool": pooling.average_pool,
+    "reduce_sum": pooling.reduce_sum,
+    "extreme": pooling.extreme,
+    "reshape": movement.reshape,
+    "transpose": movement.transpose,
+    "take": movement.take,
+    "interpolate": movement.interpolate,
+    "pad": movement.pad,
+    "concat": movement.concat,
+}
+
+
+@dataclass(frozen=True)
+class Quantized:
+    program: Program
+    npu_nodes: list[str]
+    cpu_nodes: dict[str, str]  # each with the reason
+    findings: list[Finding]
+    kept: bool  # the source's trained scales
+
+
+def quantize(graph: Graph, scheme: Scheme, samples: Samples | None) -> Quantized:
+    strip_quantizers(graph)
+    keep, findings = _decide_keeping(graph, scheme)
+    if samples is None and (not graph.trained or scheme.asked.prequantized == "requantize"):
+        raise InputError(
+            "quantizing this model needs data; add `calibration: {data: ...}`", key=("calibration",)
+        )
+    refused = {n.name: reason for n in graph.nodes if (reason := _why_float(graph, n, scheme))}
+    # With no samples, trained ranges are all there is, so their tensors must not be fused away.
+    layers = group_layers(graph, refused, graph.trained if keep or not samples else ())
+    statistics = _statistics(graph, layers, scheme, samples, keep) if samples else Statistics()
+    build = Builder(graph, layers, scheme, statistics, keep)
+    _leave_unranged_in_float(build, layers)
+
+    for in_float, group in groupby(layers, lambda layer: layer.kind == "float"):
+        if in_float:
+            _add_float_nodes(build, [node for layer in group for node in layer.nodes])
+        else:
+            for layer in group:
+                TRANSLATORS[layer.kind](build, layer)
+    program = build.program
+    program.outputs = {name: build.result(name) for name in graph.outputs}
+    quantized = {op.inputs[0] for op in program.ops if op.kind == "quantize"}
+    for op in program.ops:
+        if op.kind == "float":
+            op.attrs["quantized_later"] = [name for name in op.outputs if name in quantized]
+
+    placed = [
+        (n.name, layer) for layer in layers for n in layer.nodes if n.name not in graph.plumbing
+    ]
+    return Quantized(
+        program,
+        npu_nodes=[name for name, layer in placed if layer.kind != "float"],
+        cpu_nodes={name: layer.why_float for name, layer in placed if layer.kind == "float"},
+        findings=findings + build.findings,
+        kept=keep,
+    )
+
+
+def _decide_keeping(graph: Graph, scheme: Scheme) -> tuple[bool, list[Finding]]:
+    if not (graph.trained or graph.trained_constants):
+        if scheme.asked.prequantized == "keep":
+            raise InputError(
+                "`prequantized: keep`, but the model has no trained scales",
+                key=("quantization", "prequantized"),
+            )
+        return False, []
+    if scheme.asked.prequantized == "requantize":
+        obstacle, hint = "the case asks for it", None
+    elif obstacle := why_not_kept(graph, scheme) or "":
+        hint = "what training made up for is lost, so watch the task metric"
+    else:
+        return True, []
+    message = f"the model was quantized afresh: {obstacle}"
+    return False, [Finding(code="requantized", message=message, hint=hint)]
+
+
+def _why_float(graph: Graph, node: NodeProto, scheme: Scheme) -> str | None:
+    if is_plain_float(graph, node):
+        return why_refused(graph, node, scheme.target)
+    if any(name not in graph.types for name in node.output if name):
+        return f"the shape of this {node.op_type}'s result depends on the data"
+    if not scheme.target.facts.operators.get(node.op_type):
+        return f"{scheme.target.name} has no {node.op_type}"
+    return f"this {node.op_type} does not work on float32 tensors alone"
+
+
+def _statistics(
+    graph: Graph, layers: list[Layer], scheme: Scheme, samples: Samples, keep: bool
+) -> Statistics:
+    integer = [layer for layer in layers if layer.kind != "float"]
+    made = {name for layer in integer for name in layer.nodes[-1].output}
+    ranges = {name for layer in integer for name in layer.inputs(graph) if name not in made}
+    ranges.update(layer.output for layer in integer if layer.kind not in KEEPS_ENCODING - {"clamp"})
+    if keep:
+        clamped = {layer.node.input[0] for layer in integer if layer.kind == "clamp"}
+        ranges.difference_update(graph.trained, clamped.difference(made))
+    # Clipping probabilities would make ties of the very scores that matter.
+    whole = {layer.output for layer in integer if layer.kind == "softmax"}
+    corrected = [layer for layer in integer if layer.kind in WEIGHTED and scheme.bias_correction]
+    return calibrate(
+        graph,
+        samples,
+        ranges=sorted(ranges),
+        histograms=sorted(ranges - whole) if scheme.range_method != "minmax" else [],
+        means=set() if keep else {layer.node.input[0] for layer in corrected},
+    )
+
+
+def _leave_unranged_in_float(build: Builder, layers: list[Layer]) -> None:
+    """What a pre-quantized model computes in float has no range unless it is calibrated."""
+    integer: set[str] = set()
+    for layer in layers:
+        if layer.kind == "float":
+            continue
+        inputs = layer.inputs(build.graph)
+        if layer.kind == "clamp":
+            ready = inputs[0] in integer or build.has_range(layer.output)
+        else:
+            ready = all(name in integer or build.has_range(name) for name in inputs) and (
+                layer.kind in KEEPS_ENCODING or build.has_range(layer.output)
+            )
+        if ready:
+            integer.update(layer.nodes[-1].output)
+        else:
+            layer.kind = "float"
+            layer.why_float = "the source model leaves it in float, and there is no `calibration`"
+
+
+def _add_float_nodes(build: Builder, nodes: list[NodeProto]) -> None:
+    graph = build.graph
+    inside = {node.name for node in nodes}
+    needed = {n for node in graph.nodes if node.name not in inside for n in reads(node)}
+    needed.update(graph.outputs)
+    part = graph.part(nodes, [name for node in nodes for name in node.output if name in needed])
+    inputs = [build.real(name) for name in part.inputs]
+    onnx_bytes = np.frombuffer(part.to_model().SerializeToString(), np.uint8)
+    attrs = {"input_names": part.inputs}
+    build.add_op(Op("float", nodes[0].name, inputs, part.outputs, attrs, {"onnx": onnx_bytes}))
+    for name in part.outputs:
+        build.add_real(name)

@@ -1,0 +1,185 @@
+"""The program under construction, and the choice of each tensor's encoding."""
+
+from typing import Any
+
+import numpy as np
+
+from pytest_npu.fixedpoint.program import Op, Program, Rescale, Tensor
+from pytest_npu.fixedpoint.quantizer.calibration import Statistics
+from pytest_npu.fixedpoint.quantizer.layers import Layer
+from pytest_npu.fixedpoint.quantizer.numbers import clamped, encoding_for, rescale_for, same_grid
+from pytest_npu.fixedpoint.scheme import Scheme
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.parameters import DERIVED
+from pytest_npu.results import Finding
+from pytest_npu.targets.profile import OperatorClass
+from pytest_npu.tensors import Array, Encoding, Shape
+
+
+class Builder:
+    def __init__(
+        self, graph: Graph, layers: list[Layer], scheme: Scheme, statistics: Statistics, keep: bool
+    ) -> None:
+        self.graph, self.scheme, self.statistics, self.keep = graph, scheme, statistics, keep
+        self.program = Program(scheme.target.name, list(graph.inputs), {})
+        self.findings: list[Finding] = []
+        self._users: dict[str, list[Layer]] = {}
+        for layer in layers:
+            for name in layer.inputs(graph):
+                self._users.setdefault(name, []).append(layer)
+        # A tensor of the graph may exist in the program as codes, as reals, or as both.
+        self._codes: dict[str, str] = {}
+        self._reals: dict[str, str] = {}
+        self._op_names: set[str] = set()
+        for name in graph.inputs:
+            self.add_real(name)
+
+    def override(self, layer: Layer) -> int | None:
+        return self.scheme.override(layer.source_names(self.graph))
+
+    def bits(self, layer: Layer) -> int:
+        if self.keep and layer.output in self.graph.trained:
+            return self.graph.trained[layer.output].bits
+        return self.override(layer) or self.scheme.activation_bits
+
+    def entry_bits(self, name: str) -> int:
+        """A tensor that comes in from float is as wide as the widest layer that it reaches."""
+        widths = [
+            self.entry_bits(user.output) if user.kind in _PASSES_ON else self.bits(user)
+            for user in self._users.get(name, [])
+        ]
+        return max(widths, default=self.scheme.activation_bits)
+
+    def has_range(self, name: str) -> bool:
+        return name in self.statistics.extremes or name in self.graph.trained
+
+    def is_integer(self, name: str) -> bool:
+        return name in self._codes
+
+    def own_encoding(self, name: str, bits: int) -> Encoding:
+        if self.keep and name in self.graph.trained:
+            return self.graph.trained[name]
+        if name in self.statistics.extremes:
+            return encoding_for(self.statistics.range(name, bits, self.scheme), bits, self.scheme)
+        return encoding_for(self.graph.trained[name].real_range, bits, self.scheme)
+
+    def output_encoding(self, layer: Layer) -> Encoding:
+        """A result that only feeds a Concat takes its scale, and so is rounded once, not twice."""
+        name, bits = layer.output, self.bits(layer)
+        tensor = name
+        while not self.keep and tensor not in self.graph.outputs:
+            users = self._users.get(tensor, [])
+            if len(users) != 1 or users[0].kind not in ("concat", "reshape", "transpose"):
+                break
+            tensor = users[0].output
+            if users[0].kind == "concat":
+                if self.bits(users[0]) != bits or not self.has_range(tensor):
+                    break
+                name = tensor
+        return clamped(self.own_encoding(name, bits), layer.clamp)
+
+    def codes(self, name: str) -> str:
+        """The program's integer tensor for a tensor of the graph."""
+        if name not in self._codes:
+            result = f"{name}{DERIVED}int"
+            if name in self.graph.constants:
+                self._add_constant(name, result)
+            else:
+                encoding = self.own_encoding(name, self.entry_bits(name))
+                self.emit("quantize", result, [name], result, encoding, self.graph.shape(name))
+            self._codes[name] = result
+        return self._codes[name]
+
+    def _add_constant(self, name: str, result: str) -> None:
+        values, trained = self.graph.constants[name], self.graph.trained_constants.get(name)
+        if self.keep and trained and trained.encoding:
+            encoding = trained.encoding
+        else:
+            span = float(values.min()), float(values.max())
+            encoding = encoding_for(span, self.scheme.activation_bits, self.scheme)
+        self.program.constants[result] = encoding.encode(values)
+        self.program.tensors[result] = Tensor(values.shape, encoding)
+
+    def encoding(self, name: str) -> Encoding:
+        return self.program.encoding(self.codes(name))
+
+    def real(self, name: str) -> str:
+        """The program's float tensor for a tensor of the graph."""
+        if name not in self._reals:
+            result = self._reals[name] = f"{name}{DERIVED}float"
+            self.emit(
+                "dequantize", result, [self._codes[name]], result, None, self.graph.shape(name)
+            )
+        return self._reals[name]
+
+    def add_real(self, name: str) -> None:
+        self._reals[name] = name
+        if name in self.graph.types:
+            self.program.tensors[name] = Tensor(self.graph.shape(name))
+
+    def result(self, name: str) -> str:
+        """A model's output, in the form in which it is computed."""
+        return name if self._reals.get(name) == name else self._codes[name]
+
+    def alias(self, name: str, codes: str) -> None:
+        self._codes[name] = codes
+
+    def rescale(self, ratio: Any, kind: OperatorClass, layer: Layer) -> Rescale:
+        width = self.scheme.multiplier_bits(kind, self.bits(layer))
+        return rescale_for(ratio, width, self.scheme.rounding(kind))
+
+    def add_op(self, op: Op) -> None:
+        while op.name in self._op_names:
+            op.name += "+"
+        self._op_names.add(op.name)
+        self.program.ops.append(op)
+
+    def emit(
+        self,
+        kind: str,
+        name: str,
+        inputs: list[str],
+        output: str,
+        encoding: Encoding | None,
+        shape: Shape,
+        **fields: Any,
+    ) -> str:
+        self.add_op(Op(kind, name, inputs, [output], **fields))
+        self.program.tensors[output] = Tensor(shape, encoding)
+        return output
+
+    def finish(
+        self,
+        layer: Layer,
+        kind: str,
+        inputs: list[str],
+        encoding: Encoding,
+        *,
+        output: str | None = None,
+        arrays: dict[str, Array] | None = None,
+        rescales: list[Rescale] | None = None,
+        **attrs: Any,
+    ) -> None:
+        """Emit the operation that gives a layer's result, from tensors of the program."""
+        output = output or layer.output
+        integers = {key: np.asarray(array, np.int64) for key, array in (arrays or {}).items()}
+        shape = self.graph.shape(output)
+        fields = {"attrs": attrs, "arrays": integers, "rescales": rescales or []}
+        self._codes[output] = self.emit(
+            kind, layer.node.name, inputs, output, encoding, shape, **fields
+        )
+
+    def on_grid(self, layer: Layer, name: str, wanted: Encoding) -> str:
+        """A tensor's codes, requantized if they are not already codes of the wanted encoding."""
+        codes, found = self.codes(name), self.encoding(name)
+        if same_grid(found, wanted) and wanted.low <= found.low and found.high <= wanted.high:
+            return codes
+        result = f"{name}{DERIVED}{layer.node.name}"
+        if result not in self.program.tensors:
+            rescales = [self.rescale(found.scale / wanted.scale, "default", layer)]
+            shape = self.graph.shape(name)
+            self.emit("requantize", result, [codes], result, wanted, shape, rescales=rescales)
+        return result
+
+
+_PASSES_ON = ("reshape", "transpose", "take", "clamp")

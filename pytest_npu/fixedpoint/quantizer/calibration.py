@@ -1,0 +1,134 @@
+"""Finds each tensor's range by streaming samples through the float graph."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pytest_npu.errors import InputError
+from pytest_npu.fixedpoint.quantizer.numbers import Range
+from pytest_npu.fixedpoint.scheme import Scheme
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.runtime import Session
+from pytest_npu.tensors import Array, Tensors
+
+BINS = 4096
+Samples = Callable[[], Iterable[Tensors]]
+"""Gives the calibration samples anew for each pass."""
+
+
+@dataclass
+class Statistics:
+    extremes: dict[str, Range] = field(default_factory=dict)
+    means: dict[str, Array] = field(default_factory=dict)
+    histograms: dict[str, Array] = field(default_factory=dict)  # of magnitudes that are not zero
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    def range(self, name: str, bits: int, scheme: Scheme) -> Range:
+        low, high = self.extremes[name]
+        if name not in self.histograms or not self.histograms[name].any():
+            return low, high
+        counts, peak = self.histograms[name], max(-low, high)
+        two_sided = low < 0 < high or (
+            scheme.symmetric and not scheme.target.facts.unsigned_when_positive
+        )
+        levels = 2 ** (scheme.significant(bits) - two_sided)
+        if scheme.range_method == "percentile":
+            kept = _percentile_bins(counts, self.sizes[name], scheme.percentile)
+        else:
+            kept = (_mse_bins if scheme.range_method == "mse" else _entropy_bins)(counts, levels)
+        limit = peak * kept / BINS
+        return max(low, -limit), min(high, limit)
+
+
+def calibrate(
+    graph: Graph,
+    samples: Samples,
+    *,
+    ranges: Collection[str],
+    histograms: Collection[str],
+    means: Collection[str],
+) -> Statistics:
+    """Histograms take a second pass, so that their bins do not depend on the samples' order."""
+    statistics = Statistics()
+    count = 0
+    for tensors in _observe(graph, samples, {*ranges, *means}):
+        count += 1
+        for name in ranges:
+            low, high = float(tensors[name].min()), float(tensors[name].max())
+            if not np.isfinite([low, high]).all():
+                raise InputError(
+                    f"calibration sample {count - 1} makes tensor '{name}' NaN or infinite",
+                    key=("calibration", "data"),
+                )
+            before = statistics.extremes.get(name, (low, high))
+            statistics.extremes[name] = min(before[0], low), max(before[1], high)
+        for name in means:
+            if name in statistics.means:
+                statistics.means[name] += tensors[name]
+            else:
+                statistics.means[name] = tensors[name].copy()
+    statistics.means = {name: total / count for name, total in statistics.means.items()}
+    statistics.extremes = {n: (_coarse(a), _coarse(b)) for n, (a, b) in statistics.extremes.items()}
+
+    for tensors in _observe(graph, samples, histograms):
+        for name in histograms:
+            values = tensors[name].ravel()
+            peak = max(*map(abs, statistics.extremes[name]), 1e-30)
+            bins = np.ceil(np.abs(values) * np.float32(BINS / peak)).astype(np.intp)
+            counts = np.bincount(bins, minlength=BINS + 1)
+            counts[BINS] = counts[BINS:].sum()
+            statistics.histograms[name] = statistics.histograms.get(name, 0) + counts[1 : BINS + 1]
+            statistics.sizes[name] = statistics.sizes.get(name, 0) + values.size
+    return statistics
+
+
+def _observe(graph: Graph, samples: Samples, names: Collection[str]) -> Iterator[Tensors]:
+    if not names:
+        return
+    probe = replace(graph, outputs=sorted(set(names).difference(graph.inputs)))
+    probe.prune()
+    session = Session(probe.to_model()) if probe.outputs else None
+    for inputs in samples():
+        yield inputs | session.run(inputs) if session else inputs
+
+
+def _coarse(value: float) -> float:
+    """Twelve bits are plenty for a range, and hide the last bits, in which CPUs differ."""
+    fraction, exponent = np.frexp(value)
+    return float(np.ldexp(np.rint(fraction * 4096) / 4096, exponent))
+
+
+def _percentile_bins(counts: Array, size: int, percentile: float) -> int:
+    beyond = counts.sum() - np.cumsum(counts)
+    return int(np.argmax(beyond <= size * (1 - percentile / 100))) + 1
+
+
+def _mse_bins(counts: Array, levels: int) -> int:
+    """Rounding noise within the limit, against the squared loss of what lies beyond it."""
+    centres, limits = np.arange(BINS) + 0.5, np.arange(1.0, BINS + 1)
+    beyond = [(counts * centres**p).sum() - np.cumsum(counts * centres**p) for p in range(3)]
+    clipping = beyond[2] - 2 * limits * beyond[1] + limits**2 * beyond[0]
+    rounding = np.cumsum(counts) * (limits / (levels - 1)) ** 2 / 12
+    return int(np.argmin(clipping + rounding)) + 1
+
+
+def _entropy_bins(counts: Array, levels: int) -> int:
+    """The limit at which the quantized distribution diverges least from the real one."""
+    counts = counts.astype(np.float64)
+    # A value that recurs, such as a channel's response to a blank background, is a spike that
+    # no grid can follow. Left in, it would be taken for detail worth clipping everything for.
+    padded = np.pad(counts, 2, mode="edge")
+    typical = np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)
+    counts = np.minimum(counts, 2 * typical + 8)
+    best, least = BINS, np.inf
+    for kept in range(BINS, max(levels, BINS // 16) - 1, -32):
+        real = counts[:kept].copy()
+        real[-1] += counts[kept:].sum()
+        level = np.arange(kept) * levels // kept
+        used = real > 0
+        shares = np.bincount(level, counts[:kept]) / np.maximum(np.bincount(level, used), 1)
+        p, q = real[used] / counts.sum(), np.maximum(shares[level][used], 1e-3) / counts.sum()
+        if (divergence := (p * np.log(p / q)).sum()) < least:
+            best, least = kept, divergence
+    return best

@@ -1,0 +1,127 @@
+"""Layers that combine or bend values element by element."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pytest_npu.fixedpoint.program import Rescale
+from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.layers import Layer
+from pytest_npu.fixedpoint.quantizer.numbers import clamped, ratio_of, round_away, same_grid
+from pytest_npu.models.folding import affine_form
+from pytest_npu.models.graph import TensorType, attribute
+from pytest_npu.models.runtime import Session
+
+_TFLITE_HEADROOM = 20
+_ZERO = np.zeros((), np.int64)
+
+
+def add(build: Builder, layer: Layer) -> None:
+    names = list(layer.node.input)
+    inputs = [build.codes(name) for name in names]
+    encoding = build.output_encoding(layer)
+    scales = np.array([build.encoding(name).scale for name in names])
+    rounding = build.scheme.rounding("add")
+    if build.scheme.target.facts.tflite_arithmetic:
+        headroom, common = _TFLITE_HEADROOM, 2 * scales.max()
+        aligners = [build.rescale(scale / common, "add", layer) for scale in scales]
+        final = build.rescale(common / (2**headroom * encoding.scale), "add", layer)
+    else:
+        # Each input has a multiplier of its own, and all are brought to one shift.
+        each = build.rescale(scales / encoding.scale, "add", layer)
+        headroom, shift = 0, min(int(each.shift.max()), int(each.shift.min()) + 16)
+        multipliers = round_away(ratio_of(each) * 2.0**shift)
+        aligners = [Rescale(np.asarray(m), _ZERO, rounding) for m in multipliers]
+        final = Rescale(_ZERO + 1, _ZERO + shift, rounding)
+    signs = [1, -1] if layer.node.op_type == "Sub" else [1] * len(names)
+    build.finish(
+        layer, "add", inputs, encoding, rescales=[final, *aligners], signs=signs, headroom=headroom
+    )
+
+
+def product(build: Builder, layer: Layer) -> None:
+    """Mul or MatMul of two tensors."""
+    a, b = layer.node.input
+    inputs = [build.codes(a), build.codes(b)]
+    encoding = build.output_encoding(layer)
+    ratio = build.encoding(a).scale * build.encoding(b).scale / encoding.scale
+    kind = layer.node.op_type.lower()
+    build.finish(layer, kind, inputs, encoding, rescales=[build.rescale(ratio, "mul", layer)])
+
+
+def affine(build: Builder, layer: Layer) -> None:
+    """Arithmetic with constants, and a BatchNormalization that had nothing to fold into."""
+    graph, node = build.graph, layer.node
+    trained = [graph.trained_constants.get(name) for name in node.input]
+    if (
+        build.keep
+        and node.op_type in ("Add", "Sub", "Mul")
+        and any(t and t.encoding for t in trained)
+    ):
+        (product if node.op_type == "Mul" else add)(build, layer)
+        return
+    form = affine_form(graph, node)
+    assert form is not None
+    (x,) = layer.inputs(graph)
+    encoding = build.output_encoding(layer)
+    gain = form[0] * build.encoding(x).scale / encoding.scale
+    # Whatever lies this far out, as the -inf of a mask does, saturates all the same.
+    gain, bias = (np.clip(part, -(2.0**30), 2.0**30) for part in (gain, form[1] / encoding.scale))
+    gain_bits = 6 + max(build.bits(layer), build.encoding(x).bits)
+    shift = int(np.clip(gain_bits - np.frexp(abs(gain).max())[1], 0, 30))
+    build.finish(
+        layer,
+        "affine",
+        [build.codes(x)],
+        encoding,
+        arrays={"gain": round_away(gain * 2.0**shift), "bias": round_away(bias * 2.0**shift)},
+        rescales=[Rescale(_ZERO + 1, _ZERO + shift, build.scheme.rounding("default"))],
+    )
+
+
+def prelu(build: Builder, layer: Layer) -> None:
+    node = layer.node
+    x = build.codes(node.input[0])
+    given = build.graph.constant(node, 1)
+    slope = np.float32(attribute(node, "alpha", 0.01)) if given is None else given
+    encoding = build.output_encoding(layer)
+    # In float32, as TFLite Micro computes them.
+    source, result = np.float32(build.program.encoding(x).scale), np.float32(encoding.scale)
+    ratios = (source / result, source * slope / result)
+    rescales = [build.rescale(ratio, "default", layer) for ratio in ratios]
+    build.finish(layer, "prelu", [x], encoding, rescales=rescales)
+
+
+def clamp(build: Builder, layer: Layer) -> None:
+    """A Relu or Clip with no layer to fuse into, or a trained change of scale."""
+    name = layer.node.input[0]
+    if not build.is_integer(name):
+        bits = build.override(layer) or build.entry_bits(layer.output)
+        encoding = clamped(build.own_encoding(layer.output, bits), layer.clamp)
+        build.finish(layer, "quantize", [build.real(name)], encoding)
+        return
+    source = build.encoding(name)
+    trained = build.graph.trained.get(layer.output) if build.keep else None
+    encoding = clamped(trained or source, layer.clamp)
+    if same_grid(source, encoding) and encoding.low <= source.low <= source.high <= encoding.high:
+        build.alias(layer.output, build.codes(name))
+        return
+    rescale = build.rescale(source.scale / encoding.scale, "default", layer)
+    build.finish(layer, "requantize", [build.codes(name)], encoding, rescales=[rescale])
+
+
+def table(build: Builder, layer: Layer) -> None:
+    """Any function of one value: the nodes themselves are run on every code."""
+    (name,) = layer.inputs(build.graph)
+    source, encoding = build.encoding(name), build.output_encoding(layer)
+    reals = source.decode(np.arange(source.low, source.high + 1))
+    curve = build.graph.part(layer.nodes, [layer.output])
+    curve = replace(curve, types={name: TensorType("float32", reals.shape)})
+    values = Session(curve.to_model(), optimize=False).run({name: reals})[layer.output].ravel()
+    # Codes outside the function's domain are those that the float model never gave it.
+    with np.errstate(over="ignore"):
+        steps = encoding.encode(np.where(np.isnan(values), 0, values)) - encoding.zero_point
+    first = source.low - source.zero_point
+    build.finish(
+        layer, "table", [build.codes(name)], encoding, arrays={"table": steps}, first=first
+    )

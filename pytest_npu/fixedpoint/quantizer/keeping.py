@@ -1,0 +1,57 @@
+"""Whether a target can hold the scales that a model was trained with."""
+
+import numpy as np
+
+from pytest_npu.fixedpoint.quantizer.layers import WEIGHTED, Layer, integer_kind, is_plain_float
+from pytest_npu.fixedpoint.quantizer.weighted import by_output
+from pytest_npu.fixedpoint.scheme import Scheme
+from pytest_npu.models.graph import Graph, attribute
+
+
+def why_not_kept(graph: Graph, scheme: Scheme) -> str | None:
+    if not graph.trained:
+        return "only its weights are quantized"
+    return _activation_obstacle(graph, scheme) or _weight_obstacle(graph, scheme)
+
+
+def _activation_obstacle(graph: Graph, scheme: Scheme) -> str | None:
+    name, facts, asked = scheme.target.name, scheme.target.facts, scheme.asked
+    for tensor, encoding in graph.trained.items():
+        centred = encoding.zero_point == (encoding.low + encoding.high + 1) // 2
+        unsigned = facts.unsigned_when_positive and encoding.zero_point == encoding.low
+        if not (centred or unsigned):
+            if False not in facts.symmetric:
+                return f"{name} has no zero points, and '{tensor}' needs one"
+            if asked.symmetric:
+                return f"the case asks for symmetric scales, and '{tensor}' has a zero point"
+        if encoding.bits not in map(scheme.significant, facts.activation_bits):
+            return f"{name} has no {encoding.bits}-bit activations"
+        if asked.activation_bits not in (None, encoding.bits):
+            return f"the case asks for {asked.activation_bits}-bit activations"
+    if not scheme.multiplier_bits("conv", 8):
+        return f"{name} requantizes by a shift, which trained scales do not allow for"
+    return "the case sets widths in `layers`" if asked.layers else None
+
+
+def _weight_obstacle(graph: Graph, scheme: Scheme) -> str | None:
+    name, facts, asked = scheme.target.name, scheme.target.facts, scheme.asked
+    for node in graph.nodes:
+        if not is_plain_float(graph, node) or integer_kind(graph, node) not in WEIGHTED:
+            continue
+        if (trained := graph.trained_constants.get(node.input[1])) is None:
+            continue
+        bits = max(int(trained.steps.max()), -int(trained.steps.min()) - 1, 0).bit_length() + 1
+        if trained.encoding and bits > trained.encoding.bits:
+            return f"{name} has no zero points for weights, and '{node.name}' needs one"
+        if bits > scheme.significant(asked.weight_bits or max(facts.weight_bits)):
+            return f"the weights of '{node.name}' need {bits} bits"
+        if (asked.weight_bits or 8) > max(bits, 8):
+            return f"the case asks for {asked.weight_bits}-bit weights"
+        scales = by_output(graph, Layer("", [node]))(trained.scales)
+        scales = scales.reshape(len(scales), -1)
+        if (scales != scales[:, :1]).any() or attribute(node, "alpha", 1.0) <= 0:
+            return f"the weights of '{node.name}' have several scales in one output channel"
+        per_channel = len(np.unique(scales[:, 0])) > 1
+        if per_channel and (True not in facts.per_channel or asked.per_channel is False):
+            return f"the weights of '{node.name}' have a scale for each channel"
+    return None

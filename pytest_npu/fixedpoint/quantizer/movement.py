@@ -1,0 +1,141 @@
+"""Layers that move codes about, and Resize."""
+
+from dataclasses import replace
+
+import numpy as np
+from onnx import NodeProto
+
+from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.layers import Layer
+from pytest_npu.fixedpoint.quantizer.numbers import clamped, round_away, same_grid
+from pytest_npu.models.geometry import pad_amounts
+from pytest_npu.models.graph import Graph, attribute
+from pytest_npu.models.runtime import Session
+from pytest_npu.tensors import Array, Shape
+
+
+def reshape(build: Builder, layer: Layer) -> None:
+    x = layer.node.input[0]
+    build.finish(layer, "reshape", [build.codes(x)], build.encoding(x))
+
+
+def transpose(build: Builder, layer: Layer) -> None:
+    node, x = layer.node, layer.node.input[0]
+    view = build.graph.shape(x)
+    order = attribute(node, "perm") or list(reversed(range(len(view))))
+    if node.op_type != "Transpose":
+        (n, c, h, w), block = view, attribute(node, "blocksize")
+        if node.op_type == "SpaceToDepth":
+            view, order = (n, c, h // block, block, w // block, block), [0, 3, 5, 1, 2, 4]
+        elif attribute(node, "mode", "DCR") == "DCR":
+            view, order = (n, block, block, c // block**2, h, w), [0, 3, 4, 1, 5, 2]
+        else:
+            view, order = (n, c // block**2, block, block, h, w), [0, 1, 4, 2, 5, 3]
+    build.finish(layer, "transpose", [build.codes(x)], build.encoding(x), view=view, order=order)
+
+
+def _source_positions(graph: Graph, node: NodeProto) -> dict[str, dict[int, Array]]:
+    """For each output and axis, where along that axis of the input each position is read.
+
+    The node itself is run on a ramp, so every mode means here what it means in the source model.
+    """
+    x, outputs = node.input[0], list(filter(None, node.output))
+    shape = graph.shape(x)
+    session = Session(graph.part([node], outputs).to_model(), optimize=False)
+    found: dict[str, dict[int, Array]] = {name: {} for name in outputs}
+    for axis, size in enumerate(shape):
+        ramp = np.arange(size, dtype=np.float32).reshape(-1, *[1] * (len(shape) - 1 - axis))
+        for name, result in session.run({x: np.broadcast_to(ramp, shape)}).items():
+            line = np.moveaxis(result, axis, -1)[(0,) * (len(shape) - 1)]
+            if len(line) != size or not np.allclose(line, ramp.ravel(), rtol=1e-6, atol=1e-5):
+                found[name][axis] = line.astype(np.float64)
+    return found
+
+
+def take(build: Builder, layer: Layer) -> None:
+    """Any node that picks positions along each axis independently."""
+    graph, node = build.graph, layer.node
+    x = node.input[0]
+    codes, shape = build.codes(x), graph.shape(x)
+    if node.op_type == "Gather":
+        axis = attribute(node, "axis", 0) % len(shape)
+        picks = {layer.output: {axis: graph.constants[node.input[1]].ravel() % shape[axis]}}
+    elif node.op_type == "Expand":
+        picks = {layer.output: _broadcast_positions(shape, graph.shape(layer.output))}
+        if (missing := len(graph.shape(layer.output)) - len(shape)) > 0:
+            name, full = f"{node.name}::full_rank", (1,) * missing + shape
+            codes = build.emit("reshape", name, [codes], name, build.encoding(x), full)
+    else:
+        picks = _source_positions(graph, node)
+    for output, positions in picks.items():
+        arrays = {str(axis): indices for axis, indices in positions.items()}
+        build.finish(layer, "take", [codes], build.encoding(x), output=output, arrays=arrays)
+
+
+def _broadcast_positions(shape: Shape, result: Shape) -> dict[int, Array]:
+    full = (1,) * (len(result) - len(shape)) + shape
+    return {axis: np.zeros(size) for axis, size in enumerate(result) if size != full[axis]}
+
+
+def interpolate(build: Builder, layer: Layer) -> None:
+    graph, node = build.graph, layer.node
+    x, source = build.codes(node.input[0]), build.encoding(node.input[0])
+    # Its results lie between its inputs, so their scale serves, unless it is to be finer.
+    pinned = build.keep and layer.output in graph.trained
+    own = pinned or build.bits(layer) - source.bits > 1
+    encoding = build.output_encoding(layer) if own else clamped(source, layer.clamp)
+    unit = 2 ** (10 if max(source.bits, encoding.bits) <= 8 else 14)
+    arrays = {}
+    for axis, positions in _source_positions(graph, node)[node.output[0]].items():
+        left, share = np.divmod(round_away(positions * unit), unit)
+        right = np.minimum(left + 1, graph.shape(node.input[0])[axis] - 1)
+        arrays[str(axis)] = np.stack([left, right, share])
+    ratio = source.scale / encoding.scale / unit ** len(arrays)
+    rescales = [build.rescale(ratio, "default", layer)]
+    axes = [int(axis) for axis in arrays]
+    build.finish(
+        layer, "interpolate", [x], encoding, arrays=arrays, rescales=rescales, axes=axes, unit=unit
+    )
+
+
+def pad(build: Builder, layer: Layer) -> None:
+    graph, node = build.graph, layer.node
+    x, amounts = node.input[0], np.array(pad_amounts(graph, node))
+    given = graph.constant(node, 2)
+    constant = attribute(node, "mode", "constant") == "constant"
+    value = given.item() if constant and given is not None else 0.0
+
+    # The input's scale serves if it can hold the fill.
+    source = build.encoding(x)
+    encoding = clamped(source, layer.clamp)
+    pinned = build.keep and layer.output in graph.trained
+    if pinned or not source.real_range[0] <= value <= source.real_range[1]:
+        encoding = build.output_encoding(layer)
+    codes = build.on_grid(layer, x, encoding)
+
+    if not constant:
+        positions = _source_positions(graph, node)[node.output[0]]
+        arrays = {str(axis): indices for axis, indices in positions.items()}
+        build.finish(layer, "take", [codes], encoding, arrays=arrays)
+        return
+    if (amounts < 0).any():
+        cuts = zip(graph.shape(x), np.maximum(-amounts, 0), strict=True)
+        kept = {str(axis): np.arange(a, size - b) for axis, (size, (a, b)) in enumerate(cuts)}
+        name, shape = f"{node.name}::cropped", tuple(map(len, kept.values()))
+        codes = build.emit("take", name, [codes], name, encoding, shape, arrays=kept)
+    fill = int(encoding.encode(np.asarray(value))) - encoding.zero_point
+    build.finish(
+        layer, "pad", [codes], encoding, amounts=np.maximum(amounts, 0).tolist(), fill=fill
+    )
+
+
+def concat(build: Builder, layer: Layer) -> None:
+    names = [name for name in layer.node.input if all(build.graph.shape(name))]
+    found = [build.encoding(name) for name in names]
+    encoding = build.output_encoding(layer)
+    pinned = build.keep and layer.output in build.graph.trained
+    if not pinned and all(same_grid(each, found[0]) for each in found):
+        low, high = min(each.low for each in found), max(each.high for each in found)
+        encoding = clamped(replace(found[0], low=low, high=high), layer.clamp)
+    parts = [build.on_grid(layer, name, encoding) for name in names]
+    build.finish(layer, "concat", parts, encoding, axis=attribute(layer.node, "axis"))

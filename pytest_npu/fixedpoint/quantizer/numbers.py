@@ -1,0 +1,70 @@
+"""From real ranges and ratios to integer encodings and multipliers."""
+
+from dataclasses import replace
+from math import isfinite
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pytest_npu.fixedpoint.program import Rescale
+from pytest_npu.fixedpoint.scheme import Scheme
+from pytest_npu.targets import Rounding
+from pytest_npu.tensors import Array, Encoding
+
+Range = tuple[float, float]
+MAX_SHIFT = 62
+
+
+def round_away(values: ArrayLike) -> Array:
+    return np.asarray(np.copysign(np.floor(np.abs(values) + 0.5), values), np.int64)
+
+
+def encoding_for(span: Range, bits: int, scheme: Scheme) -> Encoding:
+    low, high = min(span[0], 0.0), max(span[1], 0.0)
+    if high - low < 1e-20:
+        high = 1.0  # a tensor that was zero throughout
+    top = 2 ** (scheme.significant(bits) - 1)
+    if not scheme.symmetric:
+        scale = float(np.float32((high - low) / (2 * top - 1)))
+        return Encoding(scale, -top - round(low / scale), -top, top - 1)
+    if low == 0 and scheme.target.facts.unsigned_when_positive:
+        return Encoding(float(np.float32(high / (2 * top - 1))), 0, 0, 2 * top - 1)
+    return Encoding(float(np.float32(max(-low, high) / (top - 1))), 0, -top, top - 1)
+
+
+def clamped(encoding: Encoding, bounds: Range) -> Encoding:
+    """The encoding, saturating at real bounds too. This is how Relu and Clip are fused."""
+
+    def code(bound: float) -> int:
+        steps = float(np.clip(bound / encoding.scale, -(2.0**40), 2.0**40))
+        nearest = int(round_away(np.float32(steps) if isfinite(bound) else steps))
+        return min(max(nearest + encoding.zero_point, encoding.low), encoding.high)
+
+    return replace(encoding, low=code(bounds[0]), high=code(bounds[1]))
+
+
+def same_grid(a: Encoding, b: Encoding) -> bool:
+    return (a.scale, a.zero_point) == (b.scale, b.zero_point)
+
+
+def rescale_for(ratio: ArrayLike, bits: int, rounding: Rounding, *, up: bool = False) -> Rescale:
+    """The nearest multiplier of so many bits, or the next one up. 0 bits leave a pure shift."""
+    bits = max(bits, 1)
+    fraction, exponent = np.frexp(np.asarray(ratio, np.float64))
+    scaled = fraction * 2.0**bits
+    multiplier = np.asarray(np.ceil(scaled), np.int64) if up else round_away(scaled)
+    shift = bits - np.asarray(exponent, np.int64)
+    overflowed = abs(multiplier) == 2**bits
+    multiplier, shift = multiplier >> overflowed, shift - overflowed
+    vanishes = (shift > MAX_SHIFT) | (multiplier == 0)
+    # Beyond 2**20 every step but zero saturates, whatever the exact ratio.
+    lift = np.clip(-shift, 0, max(21 - bits, 0))
+    return Rescale(
+        np.where(vanishes, 0, multiplier << lift),
+        np.where(vanishes, 0, np.maximum(shift, 0)),
+        rounding,
+    )
+
+
+def ratio_of(rescale: Rescale) -> Array:
+    return np.asarray(rescale.multiplier * 0.5**rescale.shift)

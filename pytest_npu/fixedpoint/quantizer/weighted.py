@@ -1,0 +1,181 @@
+"""Layers with weights: convolutions and dense layers."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from math import prod
+
+import numpy as np
+
+from pytest_npu.fixedpoint.program import Rescale
+from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.layers import Layer
+from pytest_npu.fixedpoint.quantizer.numbers import ratio_of, rescale_for, round_away
+from pytest_npu.models.geometry import window
+from pytest_npu.models.graph import Graph, attribute
+from pytest_npu.results import Finding
+from pytest_npu.tensors import Array, Encoding
+
+# A weight step that is worth less than this share of an output step (at 8 bits) adds nothing but
+# size to the accumulator, as in a channel whose weights have all but died.
+_FINEST_RATIO = 2.0**-15
+_MAX_BIAS_BITS = 48  # beyond this no executor's accumulator is exact
+
+
+def by_output(graph: Graph, layer: Layer) -> Callable[[Array], Array]:
+    """Rearranges the node's weights as [outputs, inputs of a group, *kernel]."""
+    node = layer.node
+    groups = attribute(node, "group", 1)
+
+    def from_transposed(weights: Array) -> Array:
+        swapped = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
+        return swapped.reshape(-1, *swapped.shape[2:])
+
+    if node.op_type == "ConvTranspose":
+        return from_transposed
+    return np.asarray if node.op_type == "Conv" or attribute(node, "transB", 0) else np.transpose
+
+
+def conv(build: Builder, layer: Layer) -> None:
+    graph, node = build.graph, layer.node
+    found = window(graph, node)
+    transposed = node.op_type == "ConvTranspose"
+    encoding = build.output_encoding(layer)
+    mean = build.statistics.means.get(node.input[0])
+    if mean is not None:
+        mean = mean.mean((0, *range(2, mean.ndim))) / (prod(found.strides) if transposed else 1)
+    weights, bias, rescale = _quantize(build, layer, encoding, mean)
+    per_channel = (-1, *[1] * len(found.kernel))
+    multiplier, shift = rescale.multiplier.reshape(per_channel), rescale.shift.reshape(per_channel)
+    build.finish(
+        layer,
+        "conv_transpose" if transposed else "conv",
+        [build.codes(node.input[0])],
+        encoding,
+        arrays={"weights": weights, "bias": bias.reshape(per_channel)},
+        rescales=[replace(rescale, multiplier=multiplier, shift=shift)],
+        groups=attribute(node, "group", 1),
+        **asdict(found),
+    )
+
+
+def dense(build: Builder, layer: Layer) -> None:
+    node = layer.node
+    x = build.codes(node.input[0])
+    mean = build.statistics.means.get(node.input[0])
+    if attribute(node, "transA", 0):
+        shape, name = build.graph.shape(node.input[0]), f"{node.name}::transposed"
+        attrs = {"view": shape, "order": (1, 0)}
+        x = build.emit(
+            "transpose", name, [x], name, build.program.encoding(x), shape[::-1], attrs=attrs
+        )
+        mean = None if mean is None else mean.T
+    if mean is not None:
+        mean = mean.reshape(-1, mean.shape[-1]).mean(0)
+    encoding = build.output_encoding(layer)
+    weights, bias, rescale = _quantize(build, layer, encoding, mean)
+    arrays = {"weights": weights, "bias": bias}
+    build.finish(layer, "dense", [x], encoding, arrays=arrays, rescales=[rescale])
+
+
+def _quantize(
+    build: Builder, layer: Layer, result: Encoding, input_mean: Array | None
+) -> tuple[Array, Array, Rescale]:
+    """Integer weights, bias and requantization, the last two by output channel."""
+    graph, node, scheme = build.graph, layer.node, build.scheme
+    arrange = by_output(graph, layer)
+    alpha = attribute(node, "alpha", 1.0)
+    weights = arrange(graph.constants[node.input[1]])
+    rows = weights.reshape(len(weights), -1).astype(np.float64) * alpha
+    given = graph.constant(node, 2)
+    bias = np.zeros(len(rows))
+    if given is not None:
+        bias += given.ravel().astype(np.float64) * attribute(node, "beta", 1.0)
+    source = build.encoding(node.input[0])
+
+    trained = graph.trained_constants.get(node.input[1]) if build.keep else None
+    if trained:
+        scales = arrange(trained.scales).reshape(rows.shape)[:, 0] * alpha
+        unit = _trained_unit(build, layer, source.scale, scales)
+        rescale = build.rescale(unit / result.scale, "conv", layer)
+        return arrange(trained.steps), _trained_bias(build, layer, bias, unit), rescale
+
+    steps, rescale, bias_limit = _fresh_weights(build, layer, rows, bias, source, result)
+    unit = ratio_of(rescale) * result.scale
+    if scheme.bias_correction and input_mean is not None:
+        # Rounding the weights shifts each channel's mean by a constant, which the bias can undo.
+        error = (steps * (unit / source.scale)[:, None] - rows).reshape(*weights.shape[:2], -1)
+        groups = attribute(node, "group", 1)
+        seen = np.repeat(input_mean.reshape(groups, -1), len(rows) // groups, axis=0)
+        bias -= (error.sum(2) * seen).sum(1)
+    bias_steps = round_away(np.clip(bias / unit, -bias_limit, bias_limit))
+    return steps.reshape(weights.shape), bias_steps, rescale
+
+
+def _trained_unit(build: Builder, layer: Layer, input_scale: float, scales: Array) -> Array:
+    """The real value of one step of the accumulator."""
+    unit = input_scale * scales
+    trained = build.graph.trained_constants[layer.node.input[1]]
+    if build.scheme.target.facts.tflite_arithmetic and layer.kind == "dense" and trained.encoding:
+        return unit.astype(np.float32).astype(np.float64)  # as TFLite Micro's FULLY_CONNECTED does
+    return unit
+
+
+def _trained_bias(build: Builder, layer: Layer, bias: Array, unit: Array) -> Array:
+    names = layer.node.input[2:]
+    trained = build.graph.trained_constants.get(names[0]) if names else None
+    if trained and np.allclose(trained.steps.ravel() * unit, bias, rtol=1e-4, atol=0):
+        return np.broadcast_to(trained.steps.ravel(), bias.shape)  # float32 holds only 24 bits
+    limit = 2.0 ** (_MAX_BIAS_BITS - 1)
+    return round_away(np.clip(bias / unit, -limit, limit))
+
+
+def _fresh_weights(
+    build: Builder, layer: Layer, rows: Array, bias: Array, source: Encoding, result: Encoding
+) -> tuple[Array, Rescale, int]:
+    """The weights' scale is ours to choose, so it is chosen to make the multiplier exact."""
+    scheme, facts = build.scheme, build.scheme.target.facts
+    override = build.override(layer)
+    bits = override if override in facts.weight_bits else scheme.weight_bits
+    assert bits is not None
+    top = 2 ** (scheme.significant(bits) - 1) - 1
+    wide = max(bits, source.bits) > 8
+    bias_bits = facts.bias_bits.get("wide" if wide else "narrow", _MAX_BIAS_BITS)
+    bias_limit = 2 ** (min(bias_bits, _MAX_BIAS_BITS) - 1) - 1
+
+    def pooled(values: Array) -> Array:
+        return values if scheme.per_channel else np.full_like(values, values.max())
+
+    to_ratio = source.scale / result.scale
+    finest = _FINEST_RATIO / 2.0 ** (max(bits - 8, 0) + 8 * (source.bits > 8))
+    wanted = np.maximum(pooled(abs(rows).max(1)) / top * to_ratio, finest)
+    for_bias = pooled(abs(bias)) / bias_limit / result.scale
+    width, rounding = scheme.multiplier_bits("conv", bits), scheme.rounding("conv")
+    rescale = rescale_for(np.maximum(wanted, for_bias), width, rounding, up=True)
+
+    def steps_at(ratio: Array) -> Array:
+        exact = np.clip(rows * (to_ratio / ratio)[:, None], -top, top)
+        return round_away(exact) if facts.weight_rounding == "half_away" else np.rint(exact)
+
+    def error_at(ratio: Array) -> Array:
+        error = ((steps_at(ratio) * (ratio / to_ratio)[:, None] - rows) ** 2).sum(1)
+        return np.asarray(error if scheme.per_channel else np.full_like(error, error.sum()))
+
+    ratio = ratio_of(rescale)
+    if not width:
+        # A shift can leave almost half the codes unused. Clipping a few weights may cost less.
+        finer = (error_at(ratio / 2) < error_at(ratio)) & (
+            ratio / 2 >= np.maximum(for_bias, finest)
+        )
+        ratio = np.where(finer, ratio / 2, ratio)
+        rescale = rescale_for(ratio, width, rounding)
+    if (lost := np.log2((for_bias / wanted).max() + 1e-9)) >= 1:
+        build.findings.append(
+            Finding(
+                code="bias-overflow",
+                node=layer.node.name,
+                message=f"its bias fits {bias_bits} bits only with weights that are "
+                f"{lost:.1f} bits coarser",
+                hint="give the node 16 bits in `quantization.layers`",
+            )
+        )
+    return steps_at(ratio).astype(np.int64), rescale, bias_limit

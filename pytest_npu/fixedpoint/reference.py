@@ -1,0 +1,215 @@
+"""The reference executor: small NumPy kernels behind one table, written to be read.
+
+A kernel takes its inputs in steps (codes less the zero point, so 0 is real zero) as int64, and
+returns steps of its output. Saturation is applied once, for all of them.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from pytest_npu.fixedpoint.cpu import CpuNodes
+from pytest_npu.fixedpoint.program import Op, Program
+from pytest_npu.fixedpoint.rounding import half_away, q31_product, rescaled
+from pytest_npu.tensors import Array, Shape, Tensors
+
+_INT32_MAX = 2**31 - 1
+
+
+class Reference:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._cpu = {op.name: CpuNodes(op) for op in program.ops if op.kind == "float"}
+
+    def run(self, inputs: Tensors) -> Tensors:
+        """Every tensor of the program, for one sample."""
+        tensors = self.program.constants | inputs
+        for op in self.program.ops:
+            if op.kind == "float":
+                tensors |= self._cpu[op.name].run(tensors)
+            else:
+                tensors[op.outputs[0]] = self._compute(op, [tensors[name] for name in op.inputs])
+        return tensors
+
+    def _compute(self, op: Op, inputs: list[Array]) -> Array:
+        program = self.program
+        if op.kind == "dequantize":
+            return program.encoding(op.inputs[0]).decode(inputs[0])
+        encoding = program.encoding(op.outputs[0])
+        if op.kind == "quantize":
+            codes = encoding.encode(inputs[0])
+        else:
+            steps = [
+                np.subtract(codes, program.encoding(name).zero_point, dtype=np.int64)
+                for name, codes in zip(op.inputs, inputs, strict=True)
+            ]
+            result = KERNELS[op.kind](op, program.tensors[op.outputs[0]].shape, *steps)
+            codes = np.clip(result + encoding.zero_point, encoding.low, encoding.high)
+        return np.asarray(codes, np.int32)
+
+
+def _exact_matmul(a: Array, b: Array) -> Array:
+    # Products of 16-bit values stay below 2**32, so float64 adds 2**21 of them without error.
+    return np.asarray(a.astype(np.float64) @ b.astype(np.float64), np.int64)
+
+
+def _taps(op: Op, positions: Shape) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
+    """For each cell of the window: its index, and the cells of the map that it passes over."""
+    for tap in product(*map(range, op.attrs["kernel"])):
+        axes = zip(tap, op.attrs["dilations"], op.attrs["strides"], positions, strict=True)
+        cells = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in axes)
+        yield (..., *tap), (..., *cells)
+
+
+def _padded(op: Op, x: Array, fill: int) -> Array:
+    sides = zip(op.attrs["before"], op.attrs["after"], strict=True)
+    return np.pad(x, [(0, 0), (0, 0), *sides], constant_values=fill)
+
+
+def _mix_channels(weights: Array, x: Array, groups: int) -> Array:
+    """A 1×1 convolution; the weights are [outputs, inputs of a group]."""
+    by_group = weights.reshape(groups, -1, weights.shape[1])
+    columns = x.reshape(len(x), groups, weights.shape[1], -1)
+    mixed = by_group * columns if weights.shape[1] == 1 else _exact_matmul(by_group, columns)
+    return np.asarray(mixed).reshape(len(x), -1, *x.shape[2:])
+
+
+def conv(op: Op, shape: Shape, x: Array) -> Array:
+    x = _padded(op, x, 0)
+    total = np.zeros(shape, np.int64)
+    for tap, cells in _taps(op, shape[2:]):
+        total += _mix_channels(op.arrays["weights"][tap], x[cells], op.attrs["groups"])
+    return rescaled(total + op.arrays["bias"], op.rescales[0])
+
+
+def conv_transpose(op: Op, shape: Shape, x: Array) -> Array:
+    sides = list(zip(op.attrs["before"], shape[2:], op.attrs["after"], strict=True))
+    full = np.zeros([*shape[:2], *(a + size + max(b, 0) for a, size, b in sides)], np.int64)
+    for tap, cells in _taps(op, x.shape[2:]):
+        full[cells] += _mix_channels(op.arrays["weights"][tap], x, op.attrs["groups"])
+    crop: Any = (..., *(slice(before, before + size) for before, size, _ in sides))
+    return rescaled(full[crop] + op.arrays["bias"], op.rescales[0])
+
+
+def dense(op: Op, shape: Shape, x: Array) -> Array:
+    return rescaled(_exact_matmul(x, op.arrays["weights"].T) + op.arrays["bias"], op.rescales[0])
+
+
+def matmul(op: Op, shape: Shape, a: Array, b: Array) -> Array:
+    return rescaled(_exact_matmul(a, b), op.rescales[0])
+
+
+def affine(op: Op, shape: Shape, x: Array) -> Array:
+    return rescaled(x * op.arrays["gain"] + op.arrays["bias"], op.rescales[0])
+
+
+def add(op: Op, shape: Shape, *terms: Array) -> Array:
+    final, *aligners = op.rescales
+    total = np.zeros(shape, np.int64)
+    for term, sign, aligner in zip(terms, op.attrs["signs"], aligners, strict=True):
+        total += sign * rescaled(term << op.attrs["headroom"], aligner)
+    return rescaled(total, final)
+
+
+def mul(op: Op, shape: Shape, a: Array, b: Array) -> Array:
+    return rescaled(a * b, op.rescales[0])
+
+
+def requantize(op: Op, shape: Shape, x: Array) -> Array:
+    return rescaled(x, op.rescales[0])
+
+
+def prelu(op: Op, shape: Shape, x: Array) -> Array:
+    return np.where(x >= 0, rescaled(x, op.rescales[0]), rescaled(x, op.rescales[1]))
+
+
+def table(op: Op, shape: Shape, x: Array) -> Array:
+    return np.asarray(op.arrays["table"][x - op.attrs["first"]])
+
+
+def _exponentials(op: Op, x: Array) -> Array:
+    return np.asarray(op.arrays["table"][x.max(op.attrs["axis"], keepdims=True) - x])
+
+
+def softmax(op: Op, shape: Shape, x: Array) -> Array:
+    powers = _exponentials(op, x)
+    total = powers.sum(op.attrs["axis"], keepdims=True) << op.attrs["shift"]
+    return np.asarray((powers * op.attrs["multiplier"] + total // 2) // total)
+
+
+def softmax_newton(op: Op, shape: Shape, x: Array) -> Array:
+    """TFLite's softmax, which finds 1 / total by three steps of Newton's method."""
+    powers = _exponentials(op, x)
+    total = half_away(powers, 12).sum(op.attrs["axis"], keepdims=True)
+    length = np.frexp(total)[1].astype(np.int64)
+    mantissa = (total << 31) >> length
+    inverse = round(2**29 * 48 / 17) + q31_product(mantissa, round(-(2**29) * 32 / 17))
+    for _ in range(3):
+        inverse = inverse + 4 * q31_product(inverse, 2**29 - q31_product(mantissa, inverse))
+    return half_away(q31_product(np.minimum(2 * inverse, _INT32_MAX), powers), length + 3)
+
+
+def max_pool(op: Op, shape: Shape, x: Array) -> Array:
+    x = _padded(op, x, -_INT32_MAX)
+    return np.asarray(np.max([x[cells] for _, cells in _taps(op, shape[2:])], axis=0))
+
+
+def average_pool(op: Op, shape: Shape, x: Array) -> Array:
+    x = _padded(op, x, 0)
+    total = sum((x[cells] for _, cells in _taps(op, shape[2:])), op.arrays["bias"])
+    return rescaled(total, op.rescales[0])
+
+
+def reduce_sum(op: Op, shape: Shape, x: Array) -> Array:
+    total = x.sum(tuple(op.attrs["axes"])).reshape(shape)
+    return rescaled(total + op.arrays["bias"], op.rescales[0])
+
+
+def reduce_max(op: Op, shape: Shape, x: Array) -> Array:
+    return np.asarray(x.max(tuple(op.attrs["axes"]))).reshape(shape)
+
+
+def reduce_min(op: Op, shape: Shape, x: Array) -> Array:
+    return np.asarray(x.min(tuple(op.attrs["axes"]))).reshape(shape)
+
+
+def interpolate(op: Op, shape: Shape, x: Array) -> Array:
+    for axis in op.attrs["axes"]:
+        left, right, share = op.arrays[str(axis)]
+        share = share.reshape(-1, *[1] * (x.ndim - 1 - axis))
+        x = x.take(left, axis) * (op.attrs["unit"] - share) + x.take(right, axis) * share
+    return rescaled(x, op.rescales[0])
+
+
+def reshape(op: Op, shape: Shape, x: Array) -> Array:
+    return x.reshape(shape)
+
+
+def transpose(op: Op, shape: Shape, x: Array) -> Array:
+    return x.reshape(op.attrs["view"]).transpose(op.attrs["order"]).reshape(shape)
+
+
+def take(op: Op, shape: Shape, x: Array) -> Array:
+    for axis, indices in op.arrays.items():
+        x = x.take(indices, int(axis))
+    return x.reshape(shape)
+
+
+def pad(op: Op, shape: Shape, x: Array) -> Array:
+    return np.pad(x, op.attrs["amounts"], constant_values=op.attrs["fill"])
+
+
+def concat(op: Op, shape: Shape, *parts: Array) -> Array:
+    return np.concatenate(parts, op.attrs["axis"])
+
+
+KERNELS: dict[str, Callable[..., Array]] = {
+    kernel.__name__: kernel
+    for kernel in (
+        conv, conv_transpose, dense, matmul, affine, add, mul, requantize, prelu, table, softmax,
+        softmax_newton, max_pool, average_pool, reduce_sum, reduce_max, reduce_min, interpolate,
+        reshape, transpose, take, pad, concat,
+    )
+}  # fmt: skip

@@ -1,0 +1,96 @@
+"""How a cell is quantized: the case's options, completed by the target's defaults."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from pytest_npu.cases.schema import Quantization
+from pytest_npu.errors import InputError, Key
+from pytest_npu.targets import Profile, Rounding
+from pytest_npu.targets.profile import OperatorClass
+
+DEFAULT_PERCENTILE = 99.99
+_T = TypeVar("_T")
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A node's name may itself hold a glob's brackets."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    target: Profile
+    asked: Quantization
+    activation_bits: int
+    weight_bits: int
+    per_channel: bool
+    symmetric: bool
+    range_method: str
+    percentile: float
+    bias_correction: bool
+
+    @classmethod
+    def of(cls, target: Profile, asked: Quantization) -> "Scheme":
+        facts = target.facts
+
+        def choice(key: Key, given: _T | None, allowed: list[_T]) -> _T:
+            if given is not None and given not in allowed:
+                choices = " or ".join(str(value).lower() for value in allowed)
+                raise InputError(
+                    f"{target.name} cannot do {'.'.join(map(str, key))}: {str(given).lower()}; "
+                    f"it takes {choices}",
+                    key=("quantization", *key),
+                )
+            return allowed[0] if given is None else given
+
+        for pattern, bits in asked.layers.items():
+            choice(("layers", pattern), bits, facts.activation_bits)
+        activation_bits = choice(("activation_bits",), asked.activation_bits, facts.activation_bits)
+        widened = activation_bits if facts.weights_widen_with_activations else None
+        method = asked.range_method or ("percentile" if asked.percentile else "minmax")
+        correction = asked.bias_correction
+        return cls(
+            target,
+            asked,
+            activation_bits,
+            weight_bits=choice(("weight_bits",), asked.weight_bits or widened, facts.weight_bits),
+            per_channel=choice(("per_channel",), asked.per_channel, facts.per_channel),
+            symmetric=choice(("symmetric",), asked.symmetric, facts.symmetric),
+            range_method=method,
+            percentile=asked.percentile or DEFAULT_PERCENTILE,
+            bias_correction=facts.bias_correction if correction is None else correction,
+        )
+
+    def effective_options(self) -> dict[str, Any]:
+        return {
+            "activation_bits": self.activation_bits,
+            "weight_bits": self.weight_bits,
+            "per_channel": self.per_channel,
+            "symmetric": self.symmetric,
+            "range_method": self.range_method,
+            "percentile": self.percentile if self.range_method == "percentile" else None,
+            "bias_correction": self.bias_correction,
+            "layers": dict(self.asked.layers),
+            "prequantized": self.asked.prequantized or "keep",
+        }
+
+    def override(self, names: list[str]) -> int | None:
+        """The width that `layers` gives these fused nodes. The last pattern that matches wins."""
+        for pattern, bits in reversed(self.asked.layers.items()):
+            if any(matches(name, pattern) for name in names):
+                return bits
+        return None
+
+    def significant(self, bits: int) -> int:
+        return self.target.facts.significant_bits_of_16 if bits == 16 else bits
+
+    def rounding(self, kind: OperatorClass) -> Rounding:
+        rules = self.target.facts.rounding
+        return rules.get(kind, rules["default"])
+
+    def multiplier_bits(self, kind: OperatorClass, bits: int) -> int:
+        """A 16-bit result would gain nothing from the narrow multiplier of an 8-bit one."""
+        widths = self.target.facts.multiplier_bits
+        width = widths.get(kind, widths["default"])
+        return min(width + 8, 31) if bits > 8 and kind != "conv" else width
