@@ -1,0 +1,1 @@
+"""Samples and labels, read lazily from the files that users have."""

@@ -1,0 +1,91 @@
+"""`.npy` and `.npz` files, read one row at a time and never unpickled."""
+
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+
+from pytest_npu.errors import InputError, some, suggest
+from pytest_npu.tensors import Array, Tensors
+
+_DAMAGE = (OSError, ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        if "pickle" in str(error):
+            raise _pickled(path) from None
+        raise InputError(f"{path} cannot be read as a NumPy file: {error}") from None
+
+
+def _pickled(path: Path) -> InputError:
+    return InputError(f"{path} is not an array of numbers, and pickles are never loaded")
+
+
+def load_whole(path: Path) -> Array | Tensors:
+    with _reading(path):
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            return dict(loaded)
+
+
+class ArrayFile:
+    """An array whose first axis counts samples."""
+
+    def __init__(self, path: Path, key: str | None) -> None:
+        self.path, self._key = path, key
+        with self._open() as file:
+            self._read_header(file)
+        if self.dtype.hasobject:
+            raise _pickled(path)
+        if not self.shape:
+            raise InputError(f"{path} holds one number, but its first axis should count samples")
+
+    def _read_header(self, file: IO[bytes]) -> None:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        self.shape, self._fortran, self.dtype = read(file)
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        with _reading(self.path):
+            if self.path.suffix.lower() == ".npy":
+                if self._key:
+                    raise InputError(f"{self.path} is one array, so '#{self._key}' names nothing")
+                with self.path.open("rb") as plain:
+                    yield plain
+                return
+            with zipfile.ZipFile(self.path) as archive:
+                keys = [name.removesuffix(".npy") for name in archive.namelist()]
+                if not self._key and len(keys) != 1:
+                    raise InputError(f"{self.path} holds {some(keys, 8)}; add #KEY to choose one")
+                if (key := self._key or keys[0]) not in keys:
+                    raise InputError(f"{self.path} has no array '{key}'; {suggest(key, keys)}")
+                with archive.open(archive.namelist()[keys.index(key)]) as member:
+                    yield member
+
+    def rows(self, indices: Iterable[int]) -> Iterator[Array]:
+        with self._open() as file:
+            if self._fortran:  # its rows are not contiguous
+                whole = np.lib.format.read_array(file, allow_pickle=False)
+                yield from (np.array(whole[index], order="C") for index in indices)
+                return
+            self._read_header(file)
+            start, size = file.tell(), prod(self.shape[1:]) * self.dtype.itemsize
+            for index in indices:
+                file.seek(start + index * size)
+                if len(data := file.read(size)) < size:
+                    raise InputError(f"{self.path} is cut short, at sample {index}")
+                row = np.frombuffer(data, self.dtype).reshape(self.shape[1:])
+                yield row.astype(self.dtype.newbyteorder("="))

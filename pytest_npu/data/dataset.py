@@ -1,0 +1,184 @@
+"""The samples that a `calibration` or `evaluation` section selects."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pytest_npu.cases.schema import DataSpec, Evaluation, Preprocess
+from pytest_npu.data.feeding import as_input
+from pytest_npu.data.hooks import Hook
+from pytest_npu.data.labels import Labels, open_labels
+from pytest_npu.data.preprocessing import Geometry, Preprocessor, canvases
+from pytest_npu.data.sources import Item, Items, open_items
+from pytest_npu.digests import digest_of
+from pytest_npu.errors import InputError, Key, blame, some, suggest
+from pytest_npu.tensors import Array, Port, Tensors
+
+_Prepare = Callable[[Array], tuple[Array, Geometry | None]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    inputs: Tensors
+    geometry: Geometry | None  # of the first image among the inputs
+
+
+class Dataset:
+    def __init__(self, spec: DataSpec, section: str, folder: Path, store: Path) -> None:
+        """`store` keeps what hooks give, for the other processes of the run."""
+        self._section, self._folder = section, folder
+        named = spec.data if isinstance(spec.data, dict) else {"": spec.data}
+        labelled = isinstance(spec, Evaluation) and spec.labels is not None
+        head = spec.samples and spec.seed is None and not labelled
+        limit = spec.skip + (spec.samples or 0) if head else None
+        self._items: dict[str, Items] = {}
+        for index, (name, text) in enumerate(named.items()):
+            with blame(*self._key(name)):
+                place = store / str(index)
+                self._items[name] = open_items(text, folder, place, self._key(name), limit)
+        first = next(iter(self._items.values()))
+        if any(len(items) != len(first) for items in self._items.values()):
+            counts = some(f"{len(items)} for '{name}'" for name, items in self._items.items())
+            raise InputError(
+                f"the inputs have unequal numbers of samples: {counts}", key=self._key()
+            )
+
+        self.labels: Labels | None = None
+        candidates = _in_order(len(first), spec.seed)[spec.skip :]
+        if isinstance(spec, Evaluation):
+            with blame(section, "labels"):
+                self.labels = open_labels(spec, first, folder, store / "labels")
+                candidates = self._labelled(candidates, first, spec)
+        self.indices = self._chosen(candidates, spec, len(first))
+
+    def _key(self, name: str = "") -> Key:
+        return (self._section, "data", name) if name else (self._section, "data")
+
+    def _labelled(self, candidates: list[int], items: Items, spec: Evaluation) -> list[int]:
+        if self.labels is None:
+            return candidates
+        missing = [index for index in candidates if not self.labels.has(index)]
+        if missing and (spec.unlabelled == "error" or missing == candidates):
+            raise InputError(
+                f"{len(missing)} of {len(candidates)} samples have no label, the first being "
+                f"{items.describe(missing[0])}; `unlabelled: skip` leaves such samples out"
+            )
+        return list(filter(self.labels.has, candidates))
+
+    def _chosen(self, candidates: list[int], spec: DataSpec, total: int) -> list[int]:
+        if not candidates:
+            raise InputError(f"skips {spec.skip} of {total} samples", key=(self._section, "skip"))
+        if spec.samples and spec.samples > len(candidates):
+            raise InputError(
+                f"asks for {spec.samples} samples, but there are only {len(candidates)}",
+                key=(self._section, "samples"),
+            )
+        return sorted(candidates[: spec.samples])
+
+    def sample_digests(self) -> list[str]:
+        by_input = {}
+        for name, items in self._items.items():
+            with blame(*self._key(name)):
+                by_input[name] = items.digests(self.indices)
+        rows = zip(*by_input.values(), strict=True)
+        return [digest_of(dict(zip(by_input, row, strict=True))) for row in rows]
+
+    def samples(
+        self, ports: Sequence[Port], preprocess: Preprocess | None, count: int | None = None
+    ) -> Iterator[Sample]:
+        indices = self.indices[:count]
+        self._check_names(ports)
+        readers = {name: items.read(indices) for name, items in self._items.items()}
+        preparers: dict[tuple[str, bool], _Prepare] = {}
+        for index in indices:
+            raw: dict[str, Item] = {}
+            for name, reader in readers.items():
+                with blame(*self._key(name)):
+                    raw[name] = next(reader)
+            inputs, geometries = {}, []
+            for port in ports:
+                name = port.name if port.name in raw else ""
+                items = self._items[name]
+                kind = port.name, items.is_image_file(index)
+                if kind not in preparers:
+                    preparers[kind] = self._preparer(port, preprocess, kind[1], len(ports) == 1)
+                try:
+                    array, geometry = preparers[kind](
+                        _part(raw[name], port, bool(name) or len(ports) == 1)
+                    )
+                    inputs[port.name] = as_input(array, port)
+                except InputError as error:
+                    message = f"{items.describe(index)}{':' * bool(error.key)} {error}"
+                    raise InputError(message, key=error.key or self._key(name)) from None
+                geometries.append(geometry)
+            described = next(iter(self._items.values())).describe(index)
+            yield Sample(described, inputs, next(filter(None, geometries), None))
+
+    def _check_names(self, ports: Sequence[Port]) -> None:
+        names = [port.name for port in ports]
+        if "" in self._items:
+            return
+        for name in self._items:
+            if name not in names:
+                advice = suggest(name, names)
+                raise InputError(f"the model has no input '{name}'; {advice}", key=self._key(name))
+        if missing := [name for name in names if name not in self._items]:
+            raise InputError(f"no data is given for input {some(missing)}", key=self._key())
+
+    def _preparer(
+        self, port: Port, preprocess: Preprocess | None, from_file: bool, alone: bool
+    ) -> _Prepare:
+        """Among several inputs, `preprocess` is for those that are images."""
+        if from_file or (preprocess and (alone or (len(port.shape) == 4 and canvases(port)))):
+            if preprocess and preprocess.hook:
+                return _hooked(Hook(preprocess.hook, self._folder, ("preprocess", "hook")), port)
+            return Preprocessor(preprocess or Preprocess(), port)
+        canvas = next(iter(canvases(port).values()), None)
+        geometry = (
+            Geometry((canvas.width, canvas.height), (1, 1), (0, 0), canvas) if canvas else None
+        )
+        return lambda array: (array, geometry)
+
+
+def _in_order(count: int, seed: int | None) -> list[int]:
+    if seed is None:
+        return list(range(count))
+    generator = random.Random(seed)  # of its methods, only random() never changes
+    return sorted(range(count), key=lambda _: generator.random())
+
+
+def _part(item: Item, port: Port, is_its_own: bool) -> Array:
+    if not isinstance(item, dict):
+        if is_its_own:
+            return item
+        raise InputError(
+            "is one array, but the model has several inputs; map each name to its data"
+        )
+    if port.name not in item:
+        raise InputError(f"has no array for input '{port.name}', only {some(item)}")
+    return item[port.name]
+
+
+def _hooked(hook: Hook, port: Port) -> _Prepare:
+    canvas = next(iter(canvases(port).values()), None)
+
+    def prepare(image: Array) -> tuple[Array, Geometry | None]:
+        result: Any = hook(image.copy(), shape=port.shape)
+        array, placement = (
+            result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+        )
+        if placement is not None and np.shape(placement) != (4,):
+            raise hook.error("its second result should be (scale x, scale y, offset x, offset y)")
+        if canvas is None or image.ndim < 2:
+            return np.asarray(array), None
+        height, width = image.shape[:2]
+        stretched = canvas.width / width, canvas.height / height, 0, 0
+        x, y, left, top = stretched if placement is None else placement
+        return np.asarray(array), Geometry((width, height), (x, y), (left, top), canvas)
+
+    return prepare

@@ -1,0 +1,46 @@
+"""Checks an array against a model's input. Nothing is reshaped or cast at a loss."""
+
+import numpy as np
+
+from pytest_npu.errors import InputError
+from pytest_npu.tensors import Array, Port, shape_text
+
+
+def as_input(array: Array, port: Port) -> Array:
+    """The array as the input takes it; as real values if the input is quantized."""
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"holds {array.dtype} values, not numbers")
+    batchless = port.shape[1:] if port.shape[:1] == (1,) else port.shape
+    if array.shape not in (port.shape, batchless):
+        image_like = array.ndim in (2, 3) and len(port.shape) == 4
+        advice = "; if it is an image, add `preprocess`" if image_like else ""
+        raise InputError(
+            f"has shape {shape_text(array.shape)}, but input '{port.name}' takes "
+            f"{shape_text(port.shape)}{advice}"
+        )
+    array = array.reshape(port.shape)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise InputError("holds NaN" if np.isnan(array).any() else "holds an infinite value")
+    if port.encoding is None:
+        return _cast(array, port)
+    if array.dtype == port.dtype:
+        return port.encoding.decode(array)
+    low, high = port.encoding.real_range
+    if array.dtype.kind != "f" and not low <= array.min() <= array.max() <= high:
+        raise InputError(
+            f"holds {array.dtype} values from {array.min()} to {array.max()}, which are neither "
+            f"the {port.dtype} codes of input '{port.name}' nor within its real range of "
+            f"{low:.4g} to {high:.4g}; give floats or {port.dtype}"
+        )
+    return port.encoding.decode(port.encoding.encode(array))
+
+
+def _cast(array: Array, port: Port) -> Array:
+    with np.errstate(all="ignore"):
+        cast = array.astype(port.dtype, order="C")
+    both_float = array.dtype.kind == cast.dtype.kind == "f"
+    if not (np.isfinite(cast) if both_float else cast == array).all():
+        raise InputError(
+            f"holds {array.dtype} values that the {port.dtype} input '{port.name}' cannot hold"
+        )
+    return cast

@@ -1,0 +1,67 @@
+"""Finds sample files, in an order that is the same on every machine."""
+
+import glob
+import os
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_npu.data import images
+from pytest_npu.errors import InputError
+
+SAMPLE_SUFFIXES = (*images.SUFFIXES, ".npy", ".npz")
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir")
+# Labels and notes, which often lie among the samples.
+_COMPANIONS = (
+    ".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".yaml", ".yml", ".cache", "readme", "license",
+)  # fmt: skip
+
+
+def normal(name: str) -> str:
+    """One spelling for names that Windows, macOS and Linux write differently."""
+    return unicodedata.normalize("NFC", name.replace("\\", "/"))
+
+
+def locate(folder: Path, written: str) -> Path:
+    """The path that a user wrote, in whichever Unicode form the disk has it."""
+    spellings = (written, normal(written), unicodedata.normalize("NFD", normal(written)))
+    paths = [folder / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111
+    return next((path for path in paths if os.path.lexists(path)), paths[1])
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+def files_under(root: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be listed: {error.strerror}")
+
+    found = []
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        if any(here.samefile(root / above) for above in here.relative_to(root).parents):
+            raise InputError(f"{here} links back to a folder that holds it")
+        subfolders[:] = [name for name in subfolders if not is_clutter(name)]
+        found += [here / name for name in names if not is_clutter(name)]
+    return sorted(found, key=lambda path: normal(str(path)))
+
+
+def glob_files(folder: Path, pattern: str) -> list[Path]:
+    names = sorted(glob.glob(normal(pattern), root_dir=folder, recursive=True), key=normal)  # noqa: PTH207
+    kept = [name for name in names if not any(p.lower() in _CLUTTER for p in Path(name).parts)]
+    return [folder / name for name in kept if not (folder / name).is_dir()]
+
+
+def only_samples(files: Iterable[Path]) -> list[Path]:
+    """Leaves out labels and notes. Any other file might be a sample that would go missing."""
+    samples = []
+    for path in files:
+        if path.suffix.lower() in SAMPLE_SUFFIXES:
+            samples.append(path)
+        elif (path.suffix or path.name).lower() not in _COMPANIONS:
+            raise InputError(
+                f"{path} is neither an image that can be read nor a .npy file; "
+                "remove it, or pick the samples with a glob"
+            )
+    return samples

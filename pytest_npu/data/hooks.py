@@ -1,0 +1,120 @@
+"""Users' `file.py:function` hooks, and a record of every local file that they read."""
+
+import contextlib
+import importlib.util
+import inspect
+import os
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pytest_npu.cases.schema import HOOK
+from pytest_npu.digests import path_digest
+from pytest_npu.errors import InputError, Key, suggest
+
+_NOT_LOCAL = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[1]),
+    *("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/"),
+)
+
+
+class _Reads:
+    """An audit hook cannot be removed, so a process has one, and it is switched on and off."""
+
+    def __init__(self) -> None:
+        self.digests: dict[str, str] = {}
+        self.listening = False
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self.listening or event not in ("open", "os.listdir", "os.scandir"):
+            return
+        writes = event == "open" and arguments[2] & os.O_WRONLY
+        importing = "importlib._bootstrap" in sys._getframe(1).f_code.co_filename
+        if not (writes or importing or isinstance(arguments[0], int)):
+            self.note(os.fsdecode(arguments[0] or "."))
+
+    def note(self, name: str) -> None:
+        path = os.path.abspath(name)  # noqa: PTH100 (links stay as the hook named them)
+        if path in self.digests or path.startswith(_NOT_LOCAL) or "-packages/" in path:
+            return
+        was_listening, self.listening = self.listening, False
+        self.digests[path] = path_digest(Path(path))
+        self.listening = was_listening
+
+
+@cache
+def _reads() -> _Reads:
+    return _Reads()
+
+
+def files_read_by_hooks() -> dict[str, str]:
+    """Digests by absolute path: the hooks' files, their local imports, and what they opened."""
+    return dict(_reads().digests)
+
+
+class Hook:
+    def __init__(self, text: str, folder: Path, key: Key) -> None:
+        match = HOOK.fullmatch(text)
+        assert match is not None
+        self.text, self._folder, self._key = text, folder, key
+        self._path = folder / match["file"].replace("\\", "/")
+        if not self._path.is_file():
+            raise InputError(f"hook {text}: there is no file {self._path}", key=key)
+        with self.running():
+            module = _import(self._path)
+        function = getattr(module, match["function"], None)
+        if not callable(function):
+            names = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+            advice = suggest(match["function"], names)
+            raise InputError(f"hook {text}: the file has no such function; {advice}", key=key)
+        self._function = function
+        self._parameters = inspect.signature(function).parameters
+
+    def __call__(self, *arguments: Any, **offered: Any) -> Any:
+        """Keyword arguments are passed only to a function that names them."""
+        wanted = {name: value for name, value in offered.items() if name in self._parameters}
+        with self.running():
+            return self._function(*arguments, **wanted)
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"hook {self.text}: {message}", key=self._key)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        reads, known = _reads(), len(sys.modules)
+        try:
+            with contextlib.chdir(self._folder):
+                reads.listening = True
+                yield
+        except (Exception, SystemExit) as error:
+            reads.listening = False
+            traceback.print_exc()
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [frame for frame in frames if frame.filename == str(self._path)]
+            place = f" at {self._path.name}:{own[-1].lineno}" if own else ""
+            raise self.error(f"raised {type(error).__name__}{place}: {error}") from None
+        finally:
+            reads.listening = False
+        for module in list(sys.modules.values())[known:] if len(sys.modules) > known else ():
+            if isinstance(file := getattr(module, "__file__", None), str):
+                reads.note(file)
+
+
+@cache
+def _import(path: Path) -> ModuleType:
+    _reads().note(str(path))
+    sys.dont_write_bytecode = True  # the user's folder is not ours to write in
+    sys.path.insert(0, str(path.parent))
+    spec = importlib.util.spec_from_file_location(f"npu_hook_{len(sys.modules)}", path)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Compiled afresh: cached bytecode misses an edit made within the same second.
+    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return module

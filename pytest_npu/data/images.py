@@ -1,0 +1,58 @@
+"""Image files, as a viewer would show them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from pytest_npu.errors import InputError
+from pytest_npu.tensors import Array
+
+SUFFIXES = (
+    ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm",
+    ".pgm", ".pbm", ".pnm",
+)  # fmt: skip
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+
+
+@contextmanager
+def _upright(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            ImageOps.exif_transpose(image, in_place=True)
+            yield image
+    except UnidentifiedImageError:
+        raise InputError(f"{path} is not an image, or is damaged") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be read as an image: {error}") from None
+
+
+def read_image(path: Path) -> Array:
+    """Eight bits a channel: HW if it is grey, else HWC in RGB order. Alpha is left out."""
+    with _upright(path) as image:
+        if image.mode.startswith("I"):
+            wide = np.asarray(image)
+            if wide.min() < 0 or wide.max() > 65535:
+                raise InputError(f"{path} has 32-bit pixels of no known range; save it as .npy")
+            return np.asarray(np.rint(wide / 257), np.uint8)
+        if image.mode == "F":
+            raise InputError(f"{path} has float pixels of no known range; save it as .npy")
+        if image.mode == "P":
+            image = image.convert("RGBA")
+        return np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
+
+
+def read_mask(path: Path) -> Array:
+    """Class indices. A palette's colours are only for show."""
+    with _upright(path) as image:
+        if image.format == "JPEG":
+            raise InputError(f"{path} is a JPEG, whose compression alters class indices; use PNG")
+        indices = np.asarray(image)
+    if indices.ndim == 3:
+        colours = indices[..., : 3 if indices.shape[2] > 2 else 1]
+        if (colours != colours[..., :1]).any():
+            raise InputError(f"{path} is a colour image; a mask holds class indices")
+        indices = colours[..., 0]
+    return indices.astype(np.int64)

@@ -1,0 +1,107 @@
+"""Boxes from COCO JSON and from YOLO text files.
+
+A label has `boxes` (x1, y1, x2, y2) and `classes`. It may have `crowd`, the `size` of the image
+that its pixels refer to, or `relative` if its boxes are fractions of the image.
+"""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pytest_npu.data.folders import files_under, normal
+from pytest_npu.data.labels.base import InMemory, Labels, pair_by_name, pair_files
+from pytest_npu.data.sources import FileItems, Item
+from pytest_npu.documents import read_text
+from pytest_npu.errors import InputError, suggest
+from pytest_npu.tensors import Tensors
+
+
+def coco_labels(path: Path, samples: FileItems, names: list[str] | None) -> Labels:
+    try:
+        return _coco_labels(path, json.loads(read_text(path)), samples, names)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except KeyError as error:
+        raise InputError(f"{path} is not in COCO's format: {error} is missing") from None
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is not in COCO's format: {error}") from None
+
+
+def _coco_labels(path: Path, coco: Any, samples: FileItems, names: list[str] | None) -> Labels:
+    categories = {int(entry["id"]): normal(str(entry["name"])) for entry in coco["categories"]}
+    order = sorted(categories)
+    by_image = defaultdict(list)
+    for annotation in coco["annotations"]:
+        by_image[str(annotation["image_id"])].append(annotation)
+    if strays := by_image.keys() - {str(image["id"]) for image in coco["images"]}:
+        raise InputError(
+            f"{path}: annotations refer to image {min(strays)}, which it does not list"
+        )
+
+    def class_of(category: int) -> int:
+        if category not in categories:
+            raise InputError(f"{path}: annotations use category {category}, which it does not list")
+        if names is None:
+            return order.index(category)
+        if (name := categories[category]) not in names:
+            raise InputError(f"{path}: '{name}' is not in `classes`; {suggest(name, names)}")
+        return names.index(name)
+
+    entries = [(image["file_name"], f"image {image['id']} of {path}") for image in coco["images"]]
+    labels: dict[int, Item] = {}
+    for index, number in pair_by_name(entries, samples).items():
+        image = coco["images"][number]
+        found = by_image[str(image["id"])]
+        boxes = np.array([entry["bbox"] for entry in found], np.float64).reshape(len(found), 4)
+        if not np.isfinite(boxes).all() or (boxes[:, 2:] < 0).any():
+            raise InputError(f"{entries[number][1]} has a bbox that is not [x, y, width, height]")
+        boxes[:, 2:] += boxes[:, :2]
+        labels[index] = label = {
+            "boxes": boxes,
+            "classes": np.array([class_of(int(entry["category_id"])) for entry in found], int),
+            "crowd": np.array([int(entry.get("iscrowd") or 0) for entry in found], bool),
+        }
+        if image.get("width") and image.get("height"):
+            label["size"] = np.array([image["width"], image["height"]], np.float64)
+    return InMemory(labels, names or [categories[key] for key in order], guessed=names is None)
+
+
+def yolo_labels(root: Path, samples: FileItems, names: list[str] | None) -> Labels:
+    """By YOLO's custom, an image that has no file shows no object."""
+    files = [file for file in files_under(root) if file.suffix.lower() == ".txt"]
+    paired = pair_files(files, root, samples)
+    if not paired:
+        raise InputError(f"{root} has no .txt file that is named after a sample")
+    labels: dict[int, Item] = {i: _yolo_boxes(paired.get(i)) for i in range(len(samples))}
+    return InMemory(labels, names, guessed=False)
+
+
+def _yolo_boxes(path: Path | None) -> Tensors:
+    rows = []
+    for number, line in enumerate(read_text(path).split("\n") if path else [], 1):
+        try:
+            row = [float(word) for word in line.split()]
+        except ValueError:
+            row = [-1]
+        if (
+            len(row) == 5
+            and row[0].is_integer()
+            and row[0] >= 0
+            and all(-0.01 <= v <= 1.01 for v in row[1:])
+        ):
+            rows.append(row)
+        elif row:
+            raise InputError(
+                f"{path}:{number}: expected 'class x y width height', the last four as fractions "
+                f"of the image, not '{line.strip():.60}'"
+            )
+    table = np.array(rows).reshape(-1, 5)
+    centres, sizes = table[:, 1:3], table[:, 3:]
+    return {
+        "boxes": np.hstack([centres - sizes / 2, centres + sizes / 2]),
+        "classes": table[:, 0].astype(int),
+        "relative": np.asarray(True),
+    }

@@ -1,0 +1,145 @@
+"""From an image to a model's input."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from pytest_npu.cases.schema import Preprocess
+from pytest_npu.errors import InputError
+from pytest_npu.tensors import Array, Port, shape_text
+
+_FILTERS = {
+    "nearest": Image.Resampling.NEAREST,
+    "bilinear": Image.Resampling.BILINEAR,
+    "bicubic": Image.Resampling.BICUBIC,
+    "area": Image.Resampling.BOX,
+    "lanczos": Image.Resampling.LANCZOS,
+}
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A model's input, seen as an image."""
+
+    width: int
+    height: int
+    channels: int
+    channels_first: bool
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Where an image went: a point p of it lies at p * scale + offset on the input, as (x, y)."""
+
+    size: tuple[int, int]
+    scale: tuple[float, float]
+    offset: tuple[float, float]
+    canvas: Canvas
+
+
+def canvases(port: Port) -> dict[str, Canvas]:
+    """Each layout in which the input could be an image."""
+    shape = port.shape[1:] if len(port.shape) > 2 and port.shape[0] == 1 else port.shape
+    if len(shape) == 2:
+        return {"nchw": Canvas(shape[1], shape[0], 1, channels_first=True)}
+    found = {}
+    if len(shape) == 3 and shape[0] in (1, 3):
+        found["nchw"] = Canvas(shape[2], shape[1], shape[0], channels_first=True)
+    if len(shape) == 3 and shape[2] in (1, 3):
+        found["nhwc"] = Canvas(shape[1], shape[0], shape[2], channels_first=False)
+    return found
+
+
+def canvas_of(port: Port, layout: str | None) -> Canvas:
+    found = canvases(port)
+    described = f"input '{port.name}' is {shape_text(port.shape)}"
+    if layout in found:
+        return found[layout]
+    if not found or (layout and len(port.shape) > 3):
+        kind = f"an {layout.upper()} image" if layout else "one image of 1 or 3 channels"
+        raise InputError(f"{described}, which is not {kind}", key=("preprocess", "layout"))
+    if len(found) > 1:
+        raise InputError(
+            f"{described}; set `preprocess.layout` to nchw or nhwc", key=("preprocess",)
+        )
+    return next(iter(found.values()))
+
+
+class Preprocessor:
+    def __init__(self, spec: Preprocess, port: Port) -> None:
+        self._spec, self._port = spec, port
+        self._canvas = canvas = canvas_of(port, spec.layout)
+        if spec.color and (spec.color == "gray") != (canvas.channels == 1):
+            raise InputError(
+                f"color is {spec.color}, but input '{port.name}' has {canvas.channels} channel(s)",
+                key=("preprocess", "color"),
+            )
+        for name, values in (("mean", spec.mean), ("std", spec.std)):
+            if values and len(values) != canvas.channels and len(set(values)) > 1:
+                raise InputError(
+                    f"{name} has {len(values)} values for {canvas.channels} channel(s)",
+                    key=("preprocess", name),
+                )
+
+    def __call__(self, image: Array) -> tuple[Array, Geometry]:
+        spec, canvas = self._spec, self._canvas
+        pixels, geometry = self._fit(self._in_colour(image))
+        if spec.scale is not None or spec.mean or spec.std:
+            mean = np.array((spec.mean or [0])[: canvas.channels], np.float32)
+            std = np.array((spec.std or [1])[: canvas.channels], np.float32)
+            scale = np.float32(1 if spec.scale is None else spec.scale)
+            pixels = (pixels.astype(np.float32) * scale - mean) / std
+        elif self._port.encoding and self._port.dtype != "uint8":
+            pixels = pixels.astype(np.float32)  # real values, which the input's scale quantizes
+        if canvas.channels_first:
+            pixels = pixels.transpose(2, 0, 1)
+        return pixels.reshape(self._port.shape), geometry
+
+    def _in_colour(self, image: Array) -> Array:
+        if image.ndim == 2:
+            image = image[..., None]
+        if image.ndim != 3 or image.shape[2] not in (1, 3, 4) or not image.size:
+            raise InputError(
+                f"has shape {shape_text(image.shape)}; with `preprocess`, a sample is an HW or "
+                "HWC image"
+            )
+        image = image[..., :3]
+        fits_a_byte = image.dtype.kind in "iu" and image.min() >= 0 and image.max() <= 255
+        image = image.astype(np.uint8 if fits_a_byte else np.float32, copy=False)
+        if image.shape[2] < self._canvas.channels:
+            return image.repeat(3, axis=2)
+        if image.shape[2] > self._canvas.channels:
+            grey = np.asarray(Image.fromarray(image).convert("L")) if fits_a_byte else image @ _LUMA
+            return grey[..., None]
+        return image[..., ::-1] if self._spec.color == "bgr" else image
+
+    def _fit(self, image: Array) -> tuple[Array, Geometry]:
+        spec, canvas = self._spec, self._canvas
+        height, width = image.shape[:2]
+        ratios = canvas.width / width, canvas.height / height
+        if spec.resize != "stretch":
+            ratio = min(ratios) if spec.resize == "letterbox" else max(ratios) / spec.crop_ratio
+            ratios = ratio, ratio
+        new_width, new_height = max(round(width * ratios[0]), 1), max(round(height * ratios[1]), 1)
+        image = self._resized(image, new_width, new_height)
+        left, top = int((canvas.width - new_width) / 2), int((canvas.height - new_height) / 2)
+        if spec.resize == "letterbox":
+            left, top = (0, 0) if spec.align == "top-left" else (left, top)
+            padded = np.full((canvas.height, canvas.width, canvas.channels), spec.fill, image.dtype)
+            padded[top : top + new_height, left : left + new_width] = image
+            image = padded
+        else:
+            image = image[-top : canvas.height - top, -left : canvas.width - left]
+        scale = new_width / width, new_height / height
+        return image, Geometry((width, height), scale, (left, top), canvas)
+
+    def _resized(self, image: Array, width: int, height: int) -> Array:
+        if image.shape[:2] == (height, width):
+            return image
+        method = _FILTERS[self._spec.interpolation]
+        if image.dtype == np.uint8 and image.shape[2] == 3:
+            return np.asarray(Image.fromarray(image).resize((width, height), method))
+        planes = (Image.fromarray(image[..., c]) for c in range(image.shape[2]))
+        return np.stack([np.asarray(plane.resize((width, height), method)) for plane in planes], 2)

@@ -1,0 +1,186 @@
+"""Everything that a `data:` value can name, behind one interface."""
+
+import hashlib
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from pytest_npu.cases.schema import HOOK
+from pytest_npu.data import images, tables
+from pytest_npu.data.arrays import ArrayFile, load_whole
+from pytest_npu.data.folders import (
+    SAMPLE_SUFFIXES,
+    files_under,
+    glob_files,
+    locate,
+    normal,
+    only_samples,
+)
+from pytest_npu.data.hooks import Hook
+from pytest_npu.digests import digest_of, file_digest
+from pytest_npu.errors import InputError, Key
+from pytest_npu.tensors import Array, Tensors
+
+Item = Array | Tensors
+
+
+class Items(ABC):
+    """Samples as they are stored, before any preprocessing."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def describe(self, index: int) -> str: ...
+
+    @abstractmethod
+    def read(self, indices: Sequence[int]) -> Iterator[Item]: ...
+
+    def is_image_file(self, index: int) -> bool:
+        return False
+
+    def digests(self, indices: Sequence[int]) -> list[str]:
+        return [item_digest(item) for item in self.read(indices)]
+
+
+class ArrayItems(Items):
+    def __init__(self, path: Path, key: str | None) -> None:
+        self._array = ArrayFile(path, key)
+        self._name = f"{path}#{key}" if key else str(path)
+
+    def __len__(self) -> int:
+        return self._array.shape[0]
+
+    def describe(self, index: int) -> str:
+        return f"sample {index} of {self._name}"
+
+    def read(self, indices: Sequence[int]) -> Iterator[Item]:
+        return self._array.rows(indices)
+
+
+class FileItems(Items):
+    def __init__(self, files: list[Path], rows: list[tables.Row] | None = None) -> None:
+        self.files = files
+        self.rows = rows  # of the list that named them
+        self.root = Path(os.path.commonpath([file.parent for file in files] or [Path()]))
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def describe(self, index: int) -> str:
+        return str(self.files[index])
+
+    def is_image_file(self, index: int) -> bool:
+        return self.files[index].suffix.lower() in images.SUFFIXES
+
+    def read(self, indices: Sequence[int]) -> Iterator[Item]:
+        for index in indices:
+            read = images.read_image if self.is_image_file(index) else load_whole
+            yield read(self.files[index])
+
+    def digests(self, indices: Sequence[int]) -> list[str]:
+        try:
+            return [file_digest(self.files[index]) for index in indices]
+        except OSError as error:
+            raise InputError(f"{error.filename} cannot be read: {error.strerror}") from None
+
+
+class HookItems(Items):
+    """What a hook gave. It is called once in a run, so every stage sees the same samples."""
+
+    def __init__(self, text: str, folder: Path, store: Path, key: Key, limit: int | None) -> None:
+        self._text, self._store = text, store
+        if not store.exists():
+            store.mkdir(parents=True)
+            self._fill(Hook(text, folder, key), limit)
+        self._files = sorted(store.iterdir())
+
+    def _fill(self, hook: Hook, limit: int | None) -> None:
+        given = hook()
+        if not isinstance(given, Iterable) or isinstance(given, str | Mapping):
+            raise hook.error(f"should return or yield samples, not {type(given).__name__}")
+        remaining, end = islice(given, limit), object()
+        for index in range(10**9):
+            with hook.running():  # a generator's body runs here
+                if (item := next(remaining, end)) is end:
+                    return
+                parts = item if isinstance(item, Mapping) else {"": item}
+                arrays = {name: np.asarray(part) for name, part in parts.items()}
+            if any(array.dtype.hasobject for array in arrays.values()):
+                raise hook.error(f"item {index} is not an array of numbers")
+            if "" in arrays:
+                np.save(self._store / f"{index:09}.npy", arrays[""])
+            else:
+                np.savez(self._store / f"{index:09}.npz", **arrays)  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def describe(self, index: int) -> str:
+        return f"sample {index} of {self._text}"
+
+    def read(self, indices: Sequence[int]) -> Iterator[Item]:
+        return (load_whole(self._files[index]) for index in indices)
+
+
+def item_digest(item: Item) -> str:
+    if isinstance(item, dict):
+        return digest_of({name: item_digest(part) for name, part in item.items()})
+    return hashlib.sha256(f"{item.dtype}{item.shape}".encode() + item.tobytes()).hexdigest()
+
+
+def split_fragment(text: str, folder: Path) -> tuple[Path, str | None]:
+    """`file#part` as its path and its part. A '#' may also belong to the path."""
+    name, _, part = text.rpartition("#")
+    if name and not locate(folder, text).exists() and Path(name).suffix:
+        return locate(folder, name), part
+    return locate(folder, text), None
+
+
+def open_items(text: str, folder: Path, store: Path, key: Key, limit: int | None = None) -> Items:
+    """`store` keeps what a hook gives, of which no more than `limit` items are asked for."""
+    items = _open(text, folder, store, key, limit)
+    if not len(items):
+        raise InputError(f"'{text}' holds no samples")
+    return items
+
+
+def _open(text: str, folder: Path, store: Path, key: Key, limit: int | None) -> Items:
+    if HOOK.fullmatch(text):
+        return HookItems(text, folder, store, key, limit)
+    path, part = split_fragment(text, folder)
+    suffix = path.suffix.lower()
+    if not path.exists():
+        if re.search(r"[*?[]", text):
+            return FileItems(only_samples(glob_files(folder, text)))
+        raise InputError(f"{path} does not exist")
+    if path.is_dir():
+        return FileItems(only_samples(files_under(path)))
+    if suffix in (".npy", ".npz"):
+        return ArrayItems(path, part)
+    if suffix in tables.SUFFIXES:
+        rows = tables.read_table(path, part)
+        return FileItems([_listed_file(row, path.parent, folder) for row in rows], rows)
+    if suffix in images.SUFFIXES:
+        return FileItems([path])
+    raise InputError(
+        f"{path} is no kind of data that can be read: give a folder, a glob, a list (.txt, .csv), "
+        "a .npy, a .npz#key or file.py:function"
+    )
+
+
+def _listed_file(row: tables.Row, beside_list: Path, beside_case: Path) -> Path:
+    if row.file is None or Path(row.file).suffix.lower() not in SAMPLE_SUFFIXES:
+        raise InputError(f"{row.place}: '{row.file or row.label}' names no image or .npy file")
+    paths = (locate(beside_list, row.file), locate(beside_case, row.file))
+    found = [path for path in paths if path.is_file()]
+    if not found:
+        raise InputError(f"{row.place}: {normal(str(paths[0]))} does not exist")
+    if not found[0].samefile(found[-1]):
+        raise InputError(f"{row.place}: '{row.file}' could be {found[0]} or {found[-1]}")
+    return Path(os.path.normpath(found[0]))

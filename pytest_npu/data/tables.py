@@ -1,0 +1,123 @@
+"""List files and CSV files: rows that name a file, a label, or both."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_npu.data.folders import SAMPLE_SUFFIXES
+from pytest_npu.documents import read_text
+from pytest_npu.errors import InputError, some, suggest
+
+SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
+
+_SUFFIX = "(?:" + "|".join(map(re.escape, SAMPLE_SUFFIXES)) + ")"
+_FILE = re.compile(f".+{_SUFFIX}", re.IGNORECASE)
+_LIST_LINE = re.compile(
+    rf"""["']?(?P<file>.+{_SUFFIX})["']?(?:[\s,;]+(?P<label>.*))?""", re.IGNORECASE
+)
+_LABEL_HEADINGS = ("label", "labels", "class", "class_id", "class_name", "category", "target", "y")
+_FILE_HEADINGS = ("file", "filename", "file_name", "path", "image", "image_id", "id", "name")
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # file:line
+    file: str | None
+    label: str | None
+
+
+def read_table(path: Path, column: str | None = None) -> list[Row]:
+    """`column` is the heading of a CSV's labels, where that is not plain to see."""
+    text = read_text(path)
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file")
+    if path.suffix.lower() in (".csv", ".tsv"):
+        rows = _csv_rows(path, text, column)
+    elif column:
+        raise InputError(f"{path} has no columns, so '#{column}' names nothing")
+    else:
+        rows = _list_rows(path, text)
+    if not rows:
+        raise InputError(f"{path} lists nothing")
+    return rows
+
+
+def _list_rows(path: Path, text: str) -> list[Row]:
+    rows = []
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if match := not line.startswith("# ") and _LIST_LINE.fullmatch(line):
+            label = (match["label"] or "").strip("\"' ") or None
+            rows.append(Row(f"{path}:{number}", match["file"], label))
+        elif line and not line.startswith("#"):
+            rows.append(Row(f"{path}:{number}", None, line))
+    return rows
+
+
+def _cells(path: Path, text: str) -> list[tuple[int, list[str]]]:
+    """The rows that hold anything, each with its line, under the delimiter that fits best."""
+
+    def split(delimiter: str) -> list[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise InputError(f"{path}:{reader.line_num}: not valid CSV: {error}") from None
+        return [
+            (line, row) for line, row in rows if any(row) and not row[0].startswith(("# ", "sep="))
+        ]
+
+    def fit(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
+        divided = [row for _, row in rows if len(row) > 1]
+        return sum(any(map(_FILE.fullmatch, row)) for row in divided), len(divided)
+
+    return max(map(split, ",;\t|"), key=fit)
+
+
+def _csv_rows(path: Path, text: str, column: str | None) -> list[Row]:
+    table = _cells(path, text)
+    if not table:
+        return []
+    width = max(len(row) for _, row in table)
+    table = [(line, row + [""] * (width - len(row))) for line, row in table]
+
+    def headings_of(row: list[str]) -> list[str]:
+        return [re.sub(r"[\s-]+", "_", cell.lower()) for cell in row]
+
+    def is_header(row: list[str]) -> bool:
+        return column in row or bool({*headings_of(row)} & {*_LABEL_HEADINGS, *_FILE_HEADINGS})
+
+    # Whatever stands above the first file's name is a title or the header.
+    start = next((i for i, (_, row) in enumerate(table) if any(map(_FILE.fullmatch, row))), None)
+    names_files = start is not None
+    if start is None:
+        start = next((i + 1 for i, (_, row) in enumerate(table[:4]) if is_header(row)), 0)
+    header, body = table[start - 1][1] if start else [""] * width, table[start:]
+    headings = headings_of(header)
+    used = [i for i in range(width) if any(row[i] for _, row in body)]
+    if names_files:
+        file_column = next((i for i in used if _FILE.fullmatch(body[0][1][i])), None)
+    else:
+        file_column = next((i for i in used if headings[i] in _FILE_HEADINGS), None)
+
+    others = [i for i in used if i != file_column]
+    named = [i for i in others if headings[i] in _LABEL_HEADINGS]
+    if column:
+        if column not in header:
+            raise InputError(
+                f"{path} has no column '{column}'; {suggest(column, filter(None, header))}"
+            )
+        named = [header.index(column)]
+    candidates = named or others
+    if len(candidates) > 1:
+        choices = some(header[i] or f"column {i + 1}" for i in candidates)
+        raise InputError(f"{path}: the labels could be {choices}; choose with {path.name}#HEADING")
+    return [
+        Row(
+            f"{path}:{line}",
+            None if file_column is None else row[file_column] or None,
+            (row[candidates[0]] or None) if candidates else None,
+        )
+        for line, row in body
+    ]

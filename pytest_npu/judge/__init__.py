@@ -1,0 +1,1 @@
+"""From outputs to figures, and from figures and limits to a verdict."""

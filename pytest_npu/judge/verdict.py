@@ -1,0 +1,173 @@
+"""Holds a stage's figures against its limits."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from pytest_npu.cases.limits import METRIC_LIMITS, Layer, Limit, resolve_limits
+from pytest_npu.cases.thresholds import shipped_layers
+from pytest_npu.errors import some, suggest
+from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Figures, Finding, Measurement, Stage
+
+LAYERS = "(layers)"
+_FIGURE_OF = {
+    "min_sqnr_db": "sqnr_db",
+    "min_sample_sqnr_db": "sample_sqnr_db",
+    "min_cosine": "cosine",
+    "max_abs_error": "max_abs_error",
+    "max_mismatches": "mismatches",
+    "max_lsb": "max_lsb",
+}
+_EXACTNESS = ("max_mismatches", "max_lsb")
+
+
+def judge(
+    stage: Stage, measured: Measurement, layers: Sequence[Layer], case_place: str
+) -> tuple[list[Check], list[Finding]]:
+    limits = resolve_limits([*shipped_layers(labelled=measured.labelled), *layers], stage)
+    if stage == "convert" and measured.source_is_quantized:
+        # Such a source has no exact float twin; what must survive is its parameters.
+        limits = [limit for limit in limits if limit.own or limit.name in _EXACTNESS]
+    checks: list[Check] = []
+    findings: list[Finding] = []
+    for limit in limits:
+        if limit.bound is None:
+            continue
+        made = list(_checks(limit, limits, measured))
+        checks += made
+        if limit.own and not made and not _is_overridden(limit, limits, measured):
+            problem = f"{limit.origin}: {_why_unmeasurable(limit, stage, measured)}"
+            findings.append(Finding(code="bad-input", message=problem))
+    findings += _missed(stage, checks, measured)
+
+    comparing = [check for check in checks if check.limit in (*_FIGURE_OF, *METRIC_LIMITS)]
+    if not comparing and measured.evidence != "build-only" and not findings:
+        findings.append(
+            Finding(
+                code="bad-input",
+                message=f"{case_place}: no limit is left to judge {stage} by, so it could not fail",
+                hint=f"set one under `thresholds.{stage}`",
+            )
+        )
+    return checks, findings
+
+
+def _check(limit: Limit, subject: str | None, value: float) -> Check:
+    # 0.881 - 0.861 is a drop of exactly 0.02, whatever binary fractions make of it.
+    on_the_line = limit.name in METRIC_LIMITS and math.isclose(value, limit.bound, abs_tol=1e-12)
+    within = value <= limit.bound if limit.name.startswith("max") else value >= limit.bound
+    return Check(
+        limit=limit.name,
+        subject=subject,
+        value=value,
+        bound=limit.bound,
+        origin=limit.origin,
+        passed=within or on_the_line,
+    )
+
+
+def _subjects(measured: Measurement) -> Mapping[str, Figures]:
+    return measured.outputs | ({LAYERS: measured.layers} if measured.layers else {})
+
+
+def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Iterator[Check]:
+    metrics = measured.metrics
+    if limit.name in _FIGURE_OF:
+        refined = {other.subject for other in limits if other.name == limit.name}
+        for name, figures in _subjects(measured).items():
+            applies = name == limit.subject or (limit.subject is None and name not in refined)
+            if applies and _FIGURE_OF[limit.name] in figures:
+                yield _check(limit, name, figures[_FIGURE_OF[limit.name]])
+    elif limit.name in METRIC_LIMITS and limit.subject in metrics:
+        # The source agrees with itself wholly.
+        value, reference = metrics[limit.subject], metrics.get(f"{limit.subject}_reference", 1.0)
+        if limit.name == "min_retained":
+            value = value / reference if reference else 0.0
+        yield _check(limit, limit.subject, reference - value if limit.name == "max_drop" else value)
+    elif limit.name == "max_cpu_nodes" and "cpu_nodes" in metrics:
+        yield _check(limit, None, metrics["cpu_nodes"])
+    elif limit.name == "min_evidence":
+        rank = EVIDENCE_WEAKEST_FIRST.index
+        yield Check(
+            limit=limit.name,
+            value=measured.evidence,
+            bound=limit.bound,
+            origin=limit.origin,
+            passed=rank(measured.evidence) >= rank(limit.bound),
+        )
+
+
+def _is_overridden(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> bool:
+    """Has every output a limit of its own in place of this general one?"""
+    refined = {other.subject for other in limits if other.name == limit.name}
+    return limit.subject is None and bool(measured.outputs) and refined >= measured.outputs.keys()
+
+
+def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
+    if limit.name in METRIC_LIMITS:
+        have = [name for name in measured.metrics if f"{name}_reference" in measured.metrics]
+        if stage not in ("convert", "quantize"):
+            cause = "task metrics are measured at convert and quantize"
+        elif limit.subject == "agreement":
+            cause = "it needs `evaluation.task`, and a detector must find some confident box"
+        elif have:
+            cause = f"this case gives {some(have)}"
+        else:
+            cause = "it needs `evaluation.labels` and the matching `task`"
+        return f"{limit.name} is set for {limit.subject}, which {stage} cannot measure: {cause}"
+    if limit.subject is not None and limit.subject not in measured.outputs:
+        return (
+            f"the model has no output '{limit.subject}'; {suggest(limit.subject, measured.outputs)}"
+        )
+    return f"{limit.name} is set, but {stage} does not produce that figure"
+
+
+def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Iterator[Finding]:
+    """One finding for each limit, about the output that misses it by most."""
+    by_limit: dict[tuple[str, str], list[Check]] = {}
+    for check in checks:
+        if not check.passed:
+            subject = check.subject or "" if check.limit in METRIC_LIMITS else check.origin
+            by_limit.setdefault((check.limit, subject), []).append(check)
+    for (name, _), missed in by_limit.items():
+        missed.sort(key=lambda check: check.value, reverse=name.startswith("max"))
+        worst, *others = missed
+        also = f"; so do {some(str(check.subject) for check in others)}" if others else ""
+        inexact = name in _EXACTNESS and stage != "convert"
+        yield Finding(
+            code="bit-mismatch" if inexact else "limit-missed",
+            node=measured.first_bad_layer if name in _EXACTNESS else None,
+            message=f"{_measured(stage, worst, measured.metrics)}, which misses "
+            f"{name} {number(worst.bound)} ({worst.origin}){also}",
+            hint=_hint(stage, worst),
+        )
+
+
+def _measured(stage: Stage, check: Check, metrics: Figures) -> str:
+    value, subject = number(check.value, check.bound), check.subject
+    if check.limit in METRIC_LIMITS:
+        assert subject is not None
+        now, before = number(metrics[subject]), number(metrics.get(f"{subject}_reference", 1))
+        change = {"max_drop": f", a drop of {value}", "min_retained": f", a ratio of {value}"}
+        return f"{subject} is {now} against the source's {before}{change.get(check.limit, '')}"
+    if subject is None:
+        return f"{check.limit.partition('_')[2]} is {value}"
+    if subject == LAYERS and stage == "convert":
+        return f"{value} tensors lost their trained weights, scale or zero point"
+    where = "the inner layers" if subject == LAYERS else f"output '{subject}'"
+    return f"{_FIGURE_OF[check.limit]} is {value} for {where}"
+
+
+def _hint(stage: Stage, check: Check) -> str | None:
+    if stage != "quantize" or check.limit in ("max_cpu_nodes", "min_evidence"):
+        return None
+    return (
+        "in `quantization`, try another range_method, bias_correction, or 16 bits for some layers"
+    )
+
+
+def number(value: float | str, unlike: float | str | None = None) -> str:
+    """Four significant digits, or as many as tell the value from its limit."""
+    if not isinstance(value, float):
+        return str(value)
+    texts = (f"{value:.{digits}g}" for digits in range(4, 18))
+    return next((text for text in texts if float(text) != unlike or value == unlike), repr(value))

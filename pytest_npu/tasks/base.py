@@ -1,0 +1,75 @@
+"""What every task does."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from pytest_npu.cases.schema import Evaluation
+from pytest_npu.data.dataset import Sample
+from pytest_npu.data.labels import Labels
+from pytest_npu.data.sources import Item
+from pytest_npu.errors import InputError, some, suggest
+from pytest_npu.results import Figures
+from pytest_npu.tensors import Array, Tensors
+
+
+class Scorer(ABC):
+    @abstractmethod
+    def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
+        """Score one sample for both models."""
+
+    @abstractmethod
+    def metrics(self) -> Figures:
+        """NAME for the model under test, and NAME_reference for the source."""
+
+    def at_chance(self) -> str | None:
+        """The evidence, if the source model itself scores nothing."""
+        return None
+
+
+def scored_output(spec: Evaluation, outputs: Tensors) -> Array:
+    key = ("evaluation", "output")
+    if spec.output is None and len(outputs) > 1:
+        raise InputError(
+            f"the model has several outputs; name the one to score with `output`: {some(outputs)}",
+            key=key,
+        )
+    name = spec.output or next(iter(outputs))
+    if name not in outputs:
+        raise InputError(f"the model has no output '{name}'; {suggest(name, outputs)}", key=key)
+    return outputs[name]
+
+
+def label_error(sample: Sample, problem: str) -> InputError:
+    return InputError(f"the label of {sample.name} {problem}", key=("evaluation", "labels"))
+
+
+def class_indices(sample: Sample, label: Item, classes: int | None, offset: int = 0) -> Array:
+    """A label's values as indices into the model's classes."""
+    if (
+        isinstance(label, dict)
+        or label.dtype.kind not in "fiub"
+        or (label != np.round(label)).any()
+    ):
+        raise label_error(sample, "is not made of class indices")
+    indices = label.astype(np.int64) + offset
+    outside = (indices < 0) | (indices >= (classes or 2**15))
+    if outside.any():
+        known = f"the model's classes are 0 to {classes - 1}" if classes else "that is no class"
+        raise label_error(sample, f"has class {indices[outside].flat[0]}, but {known}")
+    return indices
+
+
+def check_class_count(labels: Labels | None, classes: int, offset: int) -> None:
+    """Classes numbered by their order are the model's only if there are as many of them."""
+    if (
+        labels
+        and labels.names
+        and labels.names_are_guessed
+        and len(labels.names) + offset != classes
+    ):
+        raise InputError(
+            f"the labels name {len(labels.names)} classes and the model has {classes}, so their "
+            "indices are unknown; list the model's classes in a file, and give it as `classes`",
+            key=("evaluation", "labels"),
+        )

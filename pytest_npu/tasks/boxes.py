@@ -1,0 +1,95 @@
+"""Sets of boxes: overlap, suppression, and COCO's average precision."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pytest_npu.errors import missing_extra
+from pytest_npu.tensors import Array
+
+
+@dataclass(frozen=True)
+class Boxes:
+    corners: Array
+    classes: Array
+    scores: Array  # for labels: 1 for a crowd region, else 0
+
+    def __getitem__(self, chosen: Array) -> "Boxes":
+        return Boxes(self.corners[chosen], self.classes[chosen], self.scores[chosen])
+
+
+def same_class_iou(a: Boxes, b: Boxes) -> Array:
+    def area(corners: Array) -> Array:
+        return np.asarray(np.maximum(corners[..., 2:] - corners[..., :2], 0).prod(-1))
+
+    first, second = a.corners[:, None], b.corners[None]
+    inner = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
+    shared = area(np.concatenate(inner, -1))
+    iou = shared / np.maximum(area(first) + area(second) - shared, 1e-12)
+    return np.asarray(iou * (a.classes[:, None] == b.classes))
+
+
+def suppress(boxes: Boxes, iou: float, limit: int) -> Boxes:
+    """Non-maximum suppression within each class. Tied scores rank by lowest index."""
+    remaining, kept = np.argsort(-boxes.scores, kind="stable"), list[int]()
+    while len(remaining) and len(kept) < limit:
+        best, remaining = remaining[:1], remaining[1:]
+        kept.append(best[0])
+        rivals = np.flatnonzero(boxes.classes[remaining] == boxes.classes[best[0]])
+        beaten = same_class_iou(boxes[best], boxes[remaining[rivals]])[0] > iou
+        remaining = np.delete(remaining, rivals[beaten])
+    return boxes[np.array(kept, int)]
+
+
+def average_precision(
+    labels: Sequence[Boxes], found: Sequence[Boxes]
+) -> tuple[float, float] | None:
+    """COCO's AP and AP50; None if the labels hold no object."""
+    try:
+        from pycocotools.cocoeval import COCOeval
+    except ModuleNotFoundError:
+        raise missing_extra("mAP", "detection") from None
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(_as_coco(labels, "iscrowd"), _as_coco(found, "score"), "bbox")
+        evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, np.inf]], ["all"]
+        evaluation.params.maxDets = [max(len(boxes.scores) for boxes in found) + 1]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    precision = evaluation.eval["precision"]
+    if not (precision >= 0).any():
+        return None
+    return float(precision[precision >= 0].mean()), float(precision[0][precision[0] >= 0].mean())
+
+
+def _as_coco(images: Sequence[Boxes], score_key: str) -> Any:
+    from pycocotools.coco import COCO
+
+    annotations: list[dict[str, Any]] = []
+    for image, boxes in enumerate(images):
+        rows = zip(
+            boxes.corners.tolist(), boxes.classes.tolist(), boxes.scores.tolist(), strict=True
+        )
+        for (x1, y1, x2, y2), category, score in rows:
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": image,
+                    "category_id": category,
+                    "bbox": [x1, y1, x2 - x1, y2 - y1],
+                    "area": max((x2 - x1) * (y2 - y1), 0),
+                    "iscrowd": 0,
+                    score_key: score,
+                }
+            )
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": image} for image in range(len(images))],
+        "categories": [{"id": c} for c in sorted({a["category_id"] for a in annotations})],
+        "annotations": annotations,
+    }
+    coco.createIndex()
+    return coco

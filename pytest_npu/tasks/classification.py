@@ -1,0 +1,96 @@
+"""Top-1 and top-5 accuracy."""
+
+from collections import Counter
+from math import sqrt
+
+import numpy as np
+
+from pytest_npu.cases.schema import Evaluation
+from pytest_npu.data.dataset import Sample
+from pytest_npu.data.labels import Labels
+from pytest_npu.data.sources import Item
+from pytest_npu.errors import InputError
+from pytest_npu.results import Figures
+from pytest_npu.tasks.base import (
+    Scorer,
+    check_class_count,
+    class_indices,
+    label_error,
+    scored_output,
+)
+from pytest_npu.tensors import Array, Tensors, shape_text
+
+
+class Classification(Scorer):
+    def __init__(self, spec: Evaluation, labels: Labels | None) -> None:
+        self._spec, self._labels = spec, labels
+        self._classes: int | None = None
+        self._hits: Counter[str] = Counter()
+        self._predicted: Counter[int] = Counter()
+        self._true: Counter[int] = Counter()
+
+    def _ranking(self, outputs: Tensors) -> list[int]:
+        """The best five classes, or the one that the model names. Ties go to the lowest index."""
+        output, threshold = scored_output(self._spec, outputs), self._spec.score_threshold
+        if output.size == 1 and output.dtype.kind != "f":
+            return [int(output.item())]
+        if output.size == 1 and threshold is not None:
+            self._classes = 2
+            return [int(output.item() > threshold)]
+        if output.squeeze().ndim != 1:
+            advice = "; for one score, set `score_threshold`" if output.size == 1 else ""
+            raise InputError(
+                f"an output of shape {shape_text(output.shape)} is not class scores{advice}",
+                key=("evaluation", "task"),
+            )
+        self._classes = output.size
+        ranking: list[int] = np.argsort(-output.ravel().astype(float), kind="stable")[:5].tolist()
+        return ranking
+
+    def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
+        rankings = {"_reference": self._ranking(reference), "": self._ranking(tested)}
+        self._predicted[rankings["_reference"][0]] += 1
+        self._hits["agreement"] += rankings[""][0] == rankings["_reference"][0]
+        if label is None:
+            return
+        true = self._class_of(sample, label)
+        self._true[true] += 1
+        for suffix, ranking in rankings.items():
+            self._hits[f"top1{suffix}"] += true == ranking[0]
+            if (self._classes or 0) > 5:  # with fewer it could not fail
+                self._hits[f"top5{suffix}"] += true in ranking
+
+    def _class_of(self, sample: Sample, label: Item) -> int:
+        offset, names = self._spec.label_offset, self._labels and self._labels.names
+        if self._classes:
+            check_class_count(self._labels, self._classes, offset)
+        if not isinstance(label, dict):
+            if label.dtype.kind == "U" and label.size == 1:
+                if label.item() not in (names or []):
+                    raise label_error(sample, f"is '{label.item()}', which `classes` does not name")
+                label = np.asarray((names or []).index(label.item()))
+            elif label.size > 1:
+                label = _from_one_hot(sample, label)
+        return int(class_indices(sample, label, self._classes, offset).item())
+
+    def metrics(self) -> Figures:
+        return {name: hits / self._predicted.total() for name, hits in sorted(self._hits.items())}
+
+    def at_chance(self) -> str | None:
+        count = self._true.total()
+        if not count:
+            return None
+        # A model that always names the commonest class scores well and knows nothing.
+        by_frequency = sum(n * self._predicted[c] for c, n in self._true.items()) / count**2
+        chance = max(1 / (self._classes or count), by_frequency if len(self._true) > 1 else 0)
+        margin = min(3 * sqrt(chance * (1 - chance) / count), (1 - chance) / 3)
+        top1 = self._hits["top1_reference"] / count
+        if top1 > chance + margin:
+            return None
+        return f"top1 is {top1:.3f} on {count} samples, where guessing gives {chance:.3f}"
+
+
+def _from_one_hot(sample: Sample, label: Array) -> Array:
+    if label.dtype.kind not in "fiub" or np.count_nonzero(label) != 1 or label.max() != 1:
+        raise label_error(sample, f"has shape {shape_text(label.shape)}, and is not one-hot")
+    return np.asarray(label.argmax())

@@ -1,0 +1,122 @@
+"""Mean average precision, and how many boxes two models agree on."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pytest_npu.cases.schema import Evaluation
+from pytest_npu.data.dataset import Sample
+from pytest_npu.data.hooks import Hook
+from pytest_npu.data.labels import Labels
+from pytest_npu.data.preprocessing import Canvas, Geometry
+from pytest_npu.data.sources import Item
+from pytest_npu.errors import InputError
+from pytest_npu.results import Figures
+from pytest_npu.tasks.base import Scorer, check_class_count, class_indices, label_error
+from pytest_npu.tasks.boxes import Boxes, average_precision, same_class_iou, suppress
+from pytest_npu.tasks.custom import copies
+from pytest_npu.tasks.decoders import DECODERS
+from pytest_npu.tensors import Tensors
+
+SCORE_THRESHOLD = 0.01
+HOOK_NMS_IOU = 0.45
+CONFIDENT = 0.25
+_LEAST_MAP50 = 0.01
+
+
+class Detection(Scorer):
+    def __init__(self, spec: Evaluation, labels: Labels | None, folder: Path) -> None:
+        assert spec.decode is not None
+        self._spec, self._labels = spec, labels
+        self._decoder = DECODERS.get(spec.decode) or Hook(
+            spec.decode, folder, ("evaluation", "decode")
+        )
+        self._classes: int | None = None
+        self._true: list[Boxes] = []
+        self._found: dict[str, list[Boxes]] = {"_reference": [], "": []}
+        self._matched = self._confident = 0
+
+    def _candidates(self, outputs: Tensors, canvas: Canvas) -> Boxes:
+        if not isinstance(self._decoder, Hook):
+            corners, scores = self._decoder.decode(outputs, canvas, self._spec)
+            self._classes = scores.shape[1]
+            check_class_count(self._labels, scores.shape[1], self._spec.label_offset)
+            return Boxes(corners, scores.argmax(1), scores.max(1))
+        result = self._decoder(copies(outputs), size=(canvas.width, canvas.height))
+        try:
+            corners, scores, classes = map(np.asarray, result)
+            count = len(scores)
+            return Boxes(
+                corners.astype(float).reshape(count, 4),
+                classes.astype(int).reshape(count),
+                scores.astype(float).reshape(count),
+            )
+        except (TypeError, ValueError):
+            raise self._decoder.error(
+                "should return boxes [N, 4], scores [N], classes [N]"
+            ) from None
+
+    def _detections(self, outputs: Tensors, geometry: Geometry) -> Boxes:
+        spec = self._spec
+        boxes = self._candidates(outputs, geometry.canvas)
+        least = SCORE_THRESHOLD if spec.score_threshold is None else spec.score_threshold
+        boxes = boxes[(boxes.scores > least) & np.isfinite(boxes.corners).all(1)]
+        corners = (boxes.corners - geometry.offset * 2) / (geometry.scale * 2)
+        boxes = Boxes(corners.clip(0, geometry.size * 2), boxes.classes, boxes.scores)
+        usual = HOOK_NMS_IOU if isinstance(self._decoder, Hook) else self._decoder.nms_iou
+        return suppress(boxes, usual if spec.nms_iou is None else spec.nms_iou, spec.max_detections)
+
+    def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
+        if sample.geometry is None:
+            raise InputError(
+                "detection needs an input that is an image", key=("evaluation", "task")
+            )
+        pair = [self._detections(outputs, sample.geometry) for outputs in (reference, tested)]
+        for ours, theirs in (pair, pair[::-1]):
+            # A box that slips just under the line on one side is no disagreement.
+            overlap = same_class_iou(
+                ours[ours.scores >= CONFIDENT], theirs[theirs.scores >= CONFIDENT / 2]
+            )
+            self._matched += int((overlap >= 0.5).any(1).sum())
+            self._confident += len(overlap)
+        if label is not None:
+            self._true.append(self._label_boxes(sample, sample.geometry, label))
+            for found, boxes in zip(self._found.values(), pair, strict=True):
+                found.append(boxes)
+
+    def _label_boxes(self, sample: Sample, geometry: Geometry, label: Item) -> Boxes:
+        if not isinstance(label, dict) or not {"boxes", "classes"} <= label.keys():
+            raise label_error(sample, "should be a mapping with `boxes` and `classes`")
+        classes = class_indices(
+            sample, label["classes"].ravel(), self._classes, self._spec.label_offset
+        )
+        if label["boxes"].size != 4 * len(classes) or not np.isfinite(label["boxes"]).all():
+            raise label_error(sample, "should have one box (x1, y1, x2, y2) for each class")
+        width, height = geometry.size
+        if "size" in label and label["size"].tolist() != [width, height]:
+            size = "×".join(f"{side:g}" for side in label["size"])
+            raise label_error(sample, f"is for an image of {size} pixels, not {width}×{height}")
+        corners = label["boxes"].reshape(-1, 4) * (
+            geometry.size * 2 if "relative" in label else 1.0
+        )
+        return Boxes(corners, classes, label.get("crowd", np.zeros_like(classes)).astype(int))
+
+    @cached_property
+    def _precision(self) -> Figures:
+        figures: Figures = {}
+        for suffix, found in self._found.items() if self._true else ():
+            if (precision := average_precision(self._true, found)) is None:
+                raise InputError("the labels hold no object", key=("evaluation", "labels"))
+            figures[f"map{suffix}"], figures[f"map50{suffix}"] = precision
+        return figures
+
+    def metrics(self) -> Figures:
+        agreement = {"agreement": self._matched / self._confident} if self._confident else {}
+        return self._precision | agreement
+
+    def at_chance(self) -> str | None:
+        map50 = self._precision.get("map50_reference", 1.0)
+        return (
+            f"map50 is {map50:.4f} on {len(self._true)} samples" if map50 < _LEAST_MAP50 else None
+        )

@@ -1,0 +1,111 @@
+"""Mean intersection over union, from one confusion matrix over all samples."""
+
+import numpy as np
+
+from pytest_npu.cases.schema import Evaluation
+from pytest_npu.data.dataset import Sample
+from pytest_npu.data.labels import Labels
+from pytest_npu.data.preprocessing import Geometry
+from pytest_npu.data.sources import Item
+from pytest_npu.errors import InputError
+from pytest_npu.results import Figures
+from pytest_npu.tasks.base import Scorer, class_indices, label_error, scored_output
+from pytest_npu.tensors import Array, Tensors, shape_text
+
+_MAX_CLASSES = 2**15
+_LEAST_KAPPA = 0.05
+
+
+class Segmentation(Scorer):
+    def __init__(self, spec: Evaluation, labels: Labels | None) -> None:
+        self._spec = spec
+        self._classes: int | None = None
+        self._agreeing = self._pixels = 0
+        # By class: the pixels that are right, those predicted, and those labelled.
+        self._counts = {
+            suffix: np.zeros((3, _MAX_CLASSES), np.int64) for suffix in ("_reference", "")
+        }
+
+    def _class_map(self, outputs: Tensors, geometry: Geometry | None) -> Array:
+        output = scored_output(self._spec, outputs)
+        scores = output[0] if output.ndim > 2 and len(output) == 1 else output
+        if scores.ndim == 3:
+            scores = np.moveaxis(scores, _class_axis(scores, geometry), 0)
+            if len(scores) > 1:
+                self._classes = len(scores)
+                return np.asarray(scores.argmax(0))
+            scores = scores[0]
+        if scores.ndim == 2 and scores.dtype.kind != "f":
+            return scores.astype(np.int64).clip(0, _MAX_CLASSES - 1)
+        if scores.ndim == 2 and self._spec.score_threshold is not None:
+            self._classes = 2
+            return (scores > self._spec.score_threshold).astype(np.int64)
+        advice = "; for one score a pixel, set `score_threshold`" if scores.ndim == 2 else ""
+        raise InputError(
+            f"an output of shape {shape_text(output.shape)} is not a map of class scores{advice}",
+            key=("evaluation", "task"),
+        )
+
+    def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
+        maps = [self._class_map(outputs, sample.geometry) for outputs in (reference, tested)]
+        self._agreeing += int((maps[0] == maps[1]).sum())
+        self._pixels += maps[0].size
+        if label is None:
+            return
+        if isinstance(label, dict) or label.squeeze().ndim != 2:
+            raise label_error(sample, "is not a mask of class indices")
+        mask = label.squeeze()
+        rows, columns = (_nearest(mask, maps[0], sample, axis) for axis in (0, 1))
+        scored = (rows >= 0)[:, None] & (columns >= 0) & (mask != self._spec.ignore_label)
+        true = class_indices(sample, mask[scored], self._classes, self._spec.label_offset)
+        for counts, class_map in zip(self._counts.values(), maps, strict=True):
+            predicted = class_map[rows][:, columns][scored]
+            for row, classes in enumerate((true[predicted == true], predicted, true)):
+                found = np.bincount(classes)
+                counts[row, : len(found)] += found
+
+    def metrics(self) -> Figures:
+        figures = {"agreement": self._agreeing / self._pixels}
+        for suffix, (right, predicted, labelled) in self._counts.items():
+            if labelled.any():
+                union = predicted + labelled - right
+                figures[f"miou{suffix}"] = float((right[union > 0] / union[union > 0]).mean())
+                figures[f"pixel_accuracy{suffix}"] = float(right.sum() / labelled.sum())
+        return figures
+
+    def at_chance(self) -> str | None:
+        right, predicted, labelled = self._counts["_reference"]
+        if not self._pixels or np.count_nonzero(labelled) < 2:
+            return None if not labelled.any() else "the masks hold a single class"
+        accuracy = right.sum() / labelled.sum()
+        chance = (predicted / labelled.sum()) @ (labelled / labelled.sum())
+        if accuracy - chance > _LEAST_KAPPA * (1 - chance):
+            return None
+        return f"pixel accuracy is {accuracy:.3f}, where guessing gives {chance:.3f}"
+
+
+def _class_axis(scores: Array, geometry: Geometry | None) -> int:
+    """As in the input, unless only the other layout has the input's size."""
+    if geometry is None:
+        return 0
+    canvas = geometry.canvas
+    size = canvas.height, canvas.width
+    first, last = scores.shape[1:] == size, scores.shape[:2] == size
+    return 0 if (first if first != last else canvas.channels_first) else 2
+
+
+def _nearest(mask: Array, class_map: Array, sample: Sample, axis: int) -> Array:
+    """For each row or column of the mask, the model's; -1 where it was cropped away."""
+    position = (np.arange(mask.shape[axis]) + 0.5) / mask.shape[axis]
+    if geometry := sample.geometry:
+        width, height = geometry.size
+        if abs(mask.shape[1] * height / (mask.shape[0] * width) - 1) > 0.05:
+            size = f"{mask.shape[1]}×{mask.shape[0]}"
+            raise label_error(sample, f"is {size} pixels, but the image is {width}×{height}")
+        xy, canvas = 1 - axis, (geometry.canvas.height, geometry.canvas.width)
+        position = (
+            position * geometry.size[xy] * geometry.scale[xy] + geometry.offset[xy]
+        ) / canvas[axis]
+    return np.where((position >= 0) & (position < 1), position * class_map.shape[axis], -1).astype(
+        int
+    )
