@@ -1,0 +1,77 @@
+"""`pytest-npu targets`"""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+import yaml
+from tabulate import tabulate
+
+from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.targets import Profile
+from pytest_npu.toolchains.registry import installed
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="TARGET", help="show every fact of these")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    matrix = Matrix(Path.cwd(), arguments.names)
+    for profiles in matrix.requested.values():
+        for profile in profiles:
+            print(_facts(profile), end="\n\n")
+    if arguments.names:
+        return
+    rows = [_row(matrix, profile) for profile in matrix.catalogue.profiles.values()]
+    headers = ["target", "aliases", "toolchains", "bits", "default scheme", "requantizes by"]
+    print(tabulate(rows, headers, disable_numparse=True, maxcolwidths=[None, 16, 16, None, 12, 16]))
+    print()
+    for name in installed():
+        print(f"{name}: {matrix.toolchain(name).note or 'installed'}")
+    print("`pytest-npu targets TARGET` shows its operators and limits, and which are inferred.")
+
+
+def _row(matrix: Matrix, profile: Profile) -> list[str]:
+    facts = profile.facts
+    toolchains = [name for name in installed() if matrix.toolchain(name).serves(profile)]
+    if profile.vendor_toolchain and profile.vendor_toolchain not in toolchains:
+        toolchains.append(f"({profile.vendor_toolchain}: not installed)")
+    multiplier = facts.multiplier_bits.get("conv", facts.multiplier_bits["default"])
+    return [
+        profile.name,
+        _joined(profile.aliases),
+        " ".join(toolchains),
+        _joined(facts.activation_bits),
+        f"{'symmetric' if facts.symmetric[0] else 'asymmetric'}, "
+        f"{'per-channel' if facts.per_channel[0] else 'per-tensor'}",
+        f"{f'{multiplier}-bit multiplier' if multiplier else 'shift'}, "
+        f"{facts.rounding.get('conv', facts.rounding['default'])}",
+    ]
+
+
+def _facts(profile: Profile) -> str:
+    rows = []
+    for fact, value in profile.facts.model_dump(exclude_defaults=True).items():
+        entries = (
+            {f"{fact}.{k}": v for k, v in sorted(value.items())}
+            if isinstance(value, dict)
+            else {fact: value}
+        )
+        for name, entry in entries.items():
+            forms = entry if fact == "operators" and entry else [entry]
+            text = "\n".join("any form" if form == {} else _flow(form) for form in forms)
+            rows.append([name, "inferred" if name in profile.inferred else "documented", text])
+    title = f"{profile.name}: {profile.description}"
+    return f"{title}\n{tabulate(rows, ['fact', 'basis', 'value'], disable_numparse=True)}"
+
+
+def _flow(value: object) -> str:
+    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=999).strip()[
+        1:-1
+    ]
+
+
+def _joined(values: Iterable[object]) -> str:
+    return ", ".join(map(str, values))

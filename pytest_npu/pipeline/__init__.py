@@ -1,0 +1,1 @@
+"""Runs a cell stage by stage: measured once in child processes, judged every time."""

@@ -1,0 +1,127 @@
+"""Results of jobs, stored by the content of their inputs and shared between processes.
+
+entries/KEY/IDENTITY/   a finished job; IDENTITY also covers the files that its hooks read
+locks/KEY
+runs/RUN/               what holds for one run alone: surveys of the inputs, and failed jobs
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from pytest_npu.digests import digest_of, file_digest, path_digest
+from pytest_npu.results import Record
+
+_MANIFEST = "manifest.json"
+_CHECKED_UP_TO = 64 * 2**20  # larger files are known by their size alone
+_RUNS_KEPT_SECONDS = 7 * 24 * 3600
+
+
+class Manifest(Record):
+    run: str
+    case_folder: str
+    record: dict[str, Any]
+    reads: dict[str, str]  # by hooks, relative to the case's folder
+    files: dict[str, str]
+    seal: str = ""
+
+    def sealed(self) -> "Manifest":
+        return self.model_copy(update={"seal": digest_of(self.model_dump(exclude={"seal"}))})
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    record: dict[str, Any]
+    cached: bool  # made by an earlier run
+
+    @property
+    def identity(self) -> str:
+        return self.folder.name
+
+
+class Cache:
+    def __init__(self, root: Path, run: str, *, lasting: bool = True) -> None:
+        self._root, self._run, self._lasting = root, run, lasting
+        self.run_folder = root / "runs" / run
+
+    def _shelf(self, key: str, lasting: bool) -> Path:
+        return (self._root if lasting and self._lasting else self.run_folder) / "entries" / key
+
+    @contextmanager
+    def lock(self, key: str, lasting: bool) -> Iterator[None]:
+        locks = self._shelf(key, lasting).parents[1] / "locks"
+        if not locks.exists():
+            is_new = not self._root.exists()
+            locks.mkdir(parents=True, exist_ok=True)
+            if is_new:
+                (self._root / ".gitignore").write_text("*\n")
+        with FileLock(locks / key).acquire(poll_interval=0.01):
+            yield
+
+    def find(self, key: str, lasting: bool, case_folder: Path) -> Entry | None:
+        """Call under the key's lock. A damaged entry is removed."""
+        shelf = self._shelf(key, lasting)
+        for folder in sorted(shelf.iterdir()) if shelf.exists() else []:
+            manifest = _intact_manifest(folder)
+            if manifest is None:
+                shutil.rmtree(folder, ignore_errors=True)
+                continue
+            is_ours = (manifest.run, manifest.case_folder) == (self._run, str(case_folder))
+            reads = manifest.reads.items()
+            if is_ours or all(path_digest(case_folder / name) == seen for name, seen in reads):
+                return Entry(folder, manifest.record, cached=manifest.run != self._run)
+        return None
+
+    def store(
+        self,
+        key: str,
+        lasting: bool,
+        case_folder: Path,
+        work: Path,
+        record: dict[str, Any],
+        reads: dict[str, str],
+    ) -> Entry:
+        """Move a finished job's folder into place, in one step. Call under the key's lock."""
+        reads = {os.path.relpath(path, case_folder): seen for path, seen in reads.items()}
+        files = {str(p.relative_to(work)): _stamp(p) for p in work.rglob("*") if p.is_file()}
+        manifest = Manifest(
+            run=self._run, case_folder=str(case_folder), record=record, reads=reads, files=files
+        )
+        (work / _MANIFEST).write_text(manifest.sealed().model_dump_json())
+        folder = self._shelf(key, lasting) / digest_of(key, reads)[:32]
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        work.rename(folder)
+        return Entry(folder, record, cached=False)
+
+    def end_run(self) -> None:
+        """A run with failed jobs keeps its folder for a week, for their logs and replays."""
+        if not any((self.run_folder / "work").glob("*")):
+            shutil.rmtree(self.run_folder, ignore_errors=True)
+        for folder in self.run_folder.parent.glob("*"):
+            with suppress(OSError):
+                if time.time() - folder.stat().st_mtime > _RUNS_KEPT_SECONDS:
+                    shutil.rmtree(folder)
+
+
+def _stamp(path: Path) -> str:
+    size = path.stat().st_size
+    return file_digest(path) if size <= _CHECKED_UP_TO else f"{size} bytes"
+
+
+def _intact_manifest(folder: Path) -> Manifest | None:
+    try:
+        manifest = Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+        whole = all(_stamp(folder / name) == stamp for name, stamp in manifest.files.items())
+    except (OSError, ValidationError):
+        return None
+    return manifest if whole and manifest == manifest.sealed() else None

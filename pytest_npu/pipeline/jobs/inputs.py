@@ -1,0 +1,52 @@
+"""Jobs on the user's own files: their digests, and the source model's outputs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pytest_npu.data.sources import item_digest
+from pytest_npu.digests import digest_of
+from pytest_npu.errors import blame
+from pytest_npu.models.files import about_model, model_digest
+from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.protocol import SourceRun, Survey
+from pytest_npu.tensors import Tensors
+
+_OUTPUTS_FILE = "outputs.npys"
+MAX_STORED_BYTES = 2 * 2**30
+
+
+def survey_model(context: Context) -> Survey:
+    with about_model(context.model_path):
+        return Survey(digest=model_digest(context.model_path))
+
+
+def survey_data(context: Context) -> Survey:
+    dataset = context.dataset(context.order.kind)
+    samples = dataset.sample_digests()
+    survey = Survey(digest=digest_of(samples), sample_digests=samples)
+    if labels := dataset.labels:
+        with blame("evaluation", "labels"):
+            values = [item_digest(label) for label in labels.read(dataset.indices)]
+        survey.labels_digest = digest_of(values, labels.names, labels.names_are_guessed)
+    return survey
+
+
+def run_source(context: Context) -> SourceRun:
+    """Every target is compared with these outputs. Those beyond the limit are computed anew."""
+    with (context.folder / _OUTPUTS_FILE).open("wb") as file:
+        for sample in context.samples():
+            if file.tell() < MAX_STORED_BYTES:
+                outputs = context.run_source(sample)
+                for name in context.source.outputs:
+                    np.save(file, outputs[name], allow_pickle=False)
+    return SourceRun(node_names=context.source.node_names)
+
+
+def stored_outputs(context: Context) -> Iterator[Tensors]:
+    path = Path(context.order.folders["source"]) / _OUTPUTS_FILE
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        while file.tell() < size:
+            yield {name: np.lib.format.read_array(file) for name in context.source.outputs}

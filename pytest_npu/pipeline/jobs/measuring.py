@@ -1,0 +1,149 @@
+"""Runs a stage's artifact beside what it must agree with."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+
+import onnx
+
+from pytest_npu.data.dataset import Sample
+from pytest_npu.errors import FindingError, blame
+from pytest_npu.judge.comparison import CodeTally, Comparison, worst_of
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.parameters import lost_parameters, read_parameters
+from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.jobs.inputs import stored_outputs
+from pytest_npu.results import Finding, Measurement
+from pytest_npu.tasks import scorers_for
+from pytest_npu.tensors import Tensors
+from pytest_npu.toolchains.contract import Executor, Outputs
+
+EXACTNESS_SAMPLES = 16
+
+
+def measure(context: Context) -> Measurement:
+    stage = context.order.stage
+    count = context.settings.stages[stage].samples if stage in context.settings.stages else None
+    if stage == "compile":
+        return _against_reference(context, count or EXACTNESS_SAMPLES)
+    measured = _against_source(context, count)
+    if stage == "convert" and context.source.parameters():
+        _add_parameter_survival(context, measured)
+    return measured
+
+
+def _paired(executor: Executor, samples: Iterable[Sample]) -> Iterator[tuple[Sample, Outputs]]:
+    """Each sample with its outputs. An executor that returns too few or too many has failed."""
+    waiting: deque[Sample] = deque()
+    remaining = iter(samples)
+
+    def feed() -> Iterator[Tensors]:
+        for sample in remaining:
+            waiting.append(sample)
+            yield sample.inputs
+
+    for outputs in executor.run(feed()):
+        if not waiting:
+            raise FindingError("toolchain-error", "the toolchain gave more results than samples")
+        yield waiting.popleft(), outputs
+    if left := waiting[0] if waiting else next(remaining, None):
+        raise FindingError("toolchain-error", f"the toolchain gave no result for {left.name}")
+
+
+def _against_source(context: Context, count: int | None) -> Measurement:
+    stage, dataset = context.order.stage, context.evaluation
+    sides = "source", "converted" if stage == "convert" else "quantized"
+    executor = context.toolchain.executor(stage, context.job)
+    comparison = Comparison(*sides)
+    scorers = scorers_for(context.settings.evaluation, dataset.labels, context.case_folder)
+    labels = dataset.labels.read(dataset.indices[:count]) if dataset.labels else repeat(None)
+    stored = stored_outputs(context)
+    for sample, outputs in _paired(executor, context.samples(count)):
+        reference = next(stored, None) or context.run_source(sample)
+        comparison.add(sample.name, reference, outputs.values)
+        with blame("evaluation", "labels"):
+            label = next(labels)
+        if not _can_be_scored(context, reference, outputs.values):
+            scorers = []  # the comparison has a finding for it, and no task limit can then pass
+        for scorer in scorers:
+            scorer.add(sample, reference, outputs.values, label)
+
+    findings = comparison.findings() + executor.findings()
+    metrics = worst_of(comparison.figures())
+    for scorer in scorers:
+        metrics |= scorer.metrics()
+        if stage == "quantize" and (evidence := scorer.at_chance()):
+            findings.append(
+                Finding(
+                    code="reference-at-chance",
+                    message=f"the source model itself scores nothing: {evidence}",
+                    hint="check `preprocess` (scale, mean, color) and the order of the labels",
+                )
+            )
+    return Measurement(
+        compared=list(sides),
+        samples=comparison.samples,
+        evidence=executor.evidence,
+        metrics=metrics,
+        outputs=comparison.figures(),
+        findings=findings,
+        labelled=any(name in metrics for name in ("top1", "map", "miou")),
+    )
+
+
+def _can_be_scored(context: Context, reference: Tensors, tested: Tensors) -> bool:
+    """Only a detector's outputs may differ in shape, as they do after its own NMS."""
+    if reference.keys() != tested.keys():
+        return False
+    same_shapes = all(tested[name].shape == value.shape for name, value in reference.items())
+    return same_shapes or context.settings.evaluation.effective_task == "detection"
+
+
+def _add_parameter_survival(context: Context, measured: Measurement) -> None:
+    trained = context.source.parameters()
+    converted = Graph.from_model(onnx.load(context.job.artifacts["convert"]))
+    lost = lost_parameters(trained, read_parameters(converted))
+    measured.source_is_quantized = True
+    measured.layers = {"mismatches": len(lost)}
+    measured.metrics |= {"mismatches": len(lost), "layers_compared": len(trained)}
+    measured.first_bad_layer = next(iter(lost), None)
+
+
+def _against_reference(context: Context, count: int) -> Measurement:
+    """The outputs' verdict comes from the untraced run, since tracing can change fusion."""
+    reference = context.toolchain.reference(context.job)
+    emulator = context.toolchain.executor("compile", context.job)
+    comparison = Comparison("reference", "emulator")
+    tallies: dict[str, CodeTally] = {}
+    inner = CodeTally()
+    differing: dict[str, bool] = {}
+    runs = (_paired(executor, context.samples(count)) for executor in (reference, emulator))
+    for (sample, expected), (_, found) in zip(*runs, strict=True):
+        comparison.add(sample.name, expected.values, found.values)
+        for name, values in expected.values.items():
+            pair = (
+                (expected.codes[name], found.codes.get(name))
+                if name in expected.codes
+                else (values, found.values.get(name))
+            )
+            tallies.setdefault(name, CodeTally()).add(*pair)
+        layers = reference.trace(sample.inputs)
+        traced = emulator.trace(sample.inputs) if layers else {}
+        for name, codes in layers.items() if traced else ():
+            differing[name] = bool(inner.add(codes, traced.get(name))) or differing.get(name, False)
+
+    findings = comparison.findings() + emulator.findings()
+    outputs = comparison.figures()
+    for name, tally in tallies.items():
+        outputs[name] |= tally.figures()
+    layer_figures = inner.figures() if differing else {}
+    return Measurement(
+        compared=["reference", "emulator"],
+        samples=comparison.samples,
+        evidence=emulator.evidence,
+        metrics=worst_of({**outputs, "": layer_figures}) | {"layers_compared": len(differing)},
+        outputs=outputs,
+        layers=layer_figures,
+        findings=findings,
+        first_bad_layer=next((name for name, differs in differing.items() if differs), None),
+    )

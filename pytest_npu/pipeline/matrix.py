@@ -1,0 +1,140 @@
+"""Expands a case into cells: variants × targets × toolchains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_npu.cases.case import Variant, load_case
+from pytest_npu.cases.limits import Layer
+from pytest_npu.cases.matching import Coordinates
+from pytest_npu.cases.project import PROJECT_FILE, load_project
+from pytest_npu.cases.thresholds import ProjectThresholds, check_targets
+from pytest_npu.errors import InputError, UsageError, suggest
+from pytest_npu.results import Stage
+from pytest_npu.targets import Profile
+from pytest_npu.toolchains.contract import Request, Toolchain
+from pytest_npu.toolchains.registry import installed, load_toolchain
+
+THRESHOLDS_FILE = "thresholds.yaml"
+
+
+@dataclass(frozen=True)
+class Cell:
+    variant: Variant
+    at: Coordinates
+    toolchain: Toolchain
+    layers: tuple[Layer, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.at.target.name}-{self.at.toolchain}-{self.at.variant}"
+
+    def test_id(self, stage: Stage) -> str:
+        """The same wherever the case lies and however pytest is started."""
+        return f"{self.variant.document.path.name}::{self.name}::{stage}"
+
+    @property
+    def request(self) -> Request:
+        settings = self.variant.settings
+        options = settings.options.get(self.at.toolchain, {})
+        return Request(self.at.target, settings.quantization, options)
+
+
+class Matrix:
+    def __init__(
+        self,
+        root: Path,
+        targets: Sequence[str] = (),
+        toolchains: Sequence[str] = (),
+        thresholds: Path | None = None,
+    ) -> None:
+        self.project = load_project(root)
+        self.catalogue = self.project.catalogue
+        self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
+        self._chosen_toolchains = list(toolchains)
+        if thresholds is None and (root / THRESHOLDS_FILE).exists():
+            thresholds = root / THRESHOLDS_FILE
+        self._thresholds = ProjectThresholds(thresholds, self.catalogue)
+        self._loaded: dict[str, Toolchain] = {}
+        self._case_files: dict[str, Path] = {}
+        vendors = (profile.vendor_toolchain for profile in self.catalogue.profiles.values())
+        self._known_toolchains = dict.fromkeys([*installed(), *filter(None, vendors)])
+        for name in toolchains:
+            self._check_toolchain(name, "--npu-toolchain")
+            self.toolchain(name)
+        for name in self.project.settings.toolchains:
+            self._check_toolchain(name, self.project.document.where(("toolchains", name)))
+
+    def toolchain(self, name: str) -> Toolchain:
+        if name not in self._loaded:
+            self._loaded[name] = load_toolchain(
+                name, self.project.settings.toolchains.get(name, {})
+            )
+        return self._loaded[name]
+
+    def cells(self, path: Path) -> list[Cell]:
+        variants = load_case(path)
+        if (other := self._case_files.setdefault(variants[0].case, path)) != path:
+            raise InputError(f"{path}:1: the case's name is taken by {other}; rename one")
+        cells = []
+        for variant in variants:
+            self._check_names(variant)
+            for target in self._targets(variant):
+                for name in self._toolchains(variant, target):
+                    at = Coordinates(variant.case, target, variant.name, name)
+                    layers = (*self._thresholds.layers(at), *variant.layers)
+                    cells.append(Cell(variant, at, self.toolchain(name), layers))
+        return cells
+
+    def _check_toolchain(self, name: str, place: str) -> None:
+        if name not in self._known_toolchains:
+            advice = suggest(name, self._known_toolchains)
+            raise UsageError(f"{place}: unknown toolchain '{name}'; {advice}")
+
+    def _check_names(self, variant: Variant) -> None:
+        settings = variant.settings
+        for name in settings.toolchain or []:
+            self._check_toolchain(name, variant.where(("toolchain",)))
+        for name in settings.options:
+            self._check_toolchain(name, variant.where(("options", name)))
+        for index, pattern in enumerate(settings.targets or []):
+            check_targets([pattern], self.catalogue, variant.where(("targets", index)))
+        for index, expected in enumerate(settings.xfail):
+            place = variant.where(("xfail", index, "match", "target"))
+            check_targets(expected.match.target or [], self.catalogue, place)
+
+    def _targets(self, variant: Variant) -> list[Profile]:
+        requested = {p.name: p for profiles in self.requested.values() for p in profiles}
+        patterns = variant.settings.targets or list(requested) or self.project.settings.targets
+        if not patterns:
+            raise UsageError(
+                f"{variant.where(())}: the case names no target; pass --npu-target, or set "
+                f"`targets` in the case or in {PROJECT_FILE}"
+            )
+        named = {p.name: p for pattern in patterns for p in self.catalogue.match(pattern)}
+        return [profile for name, profile in named.items() if name in requested or not requested]
+
+    def _toolchains(self, variant: Variant, target: Profile) -> list[str]:
+        vendor, default = target.vendor_toolchain, target.default_toolchain
+        names = self._chosen_toolchains or variant.settings.toolchain
+        if not names and vendor in self.project.settings.toolchains:
+            names = [vendor]
+        if not names and vendor in variant.settings.options and vendor != default:
+            raise UsageError(
+                f"{variant.where(('options', vendor))}: the case has options for {vendor}, which "
+                f"is not configured, and {default} would ignore them. Configure {vendor} under "
+                f"`toolchains` in {PROJECT_FILE}, or pass --npu-toolchain={default}"
+            )
+        names = list(dict.fromkeys(names or [default]))
+        try:
+            # Another vendor's toolchain is not wanted here, so it need not be installed.
+            wanted = [name for name in names if name in installed() or name in (vendor, default)]
+            serving = [name for name in wanted if self.toolchain(name).serves(target)]
+        except UsageError as error:
+            raise UsageError(f"{variant.where(('toolchain',))}: {error}") from None
+        if not serving:
+            raise UsageError(
+                f"{variant.where(('toolchain',))}: {target.name} is not served by "
+                f"{' or '.join(names)}; choose the targets with --npu-target"
+            )
+        return serving

@@ -1,0 +1,46 @@
+"""What pytest's process and a child say to each other, through files in the child's folder."""
+
+from typing import Any, Literal
+
+from pytest_npu.cases.schema import Settings
+from pytest_npu.results import Finding, Record, Stage
+from pytest_npu.targets import Profile
+
+ORDER_FILE = "job.json"
+REPLY_FILE = "reply.json"
+LOG_FILE = "log.txt"
+
+JobKind = Literal["model", "evaluation", "calibration", "source", "build", "measure"]
+
+
+class Order(Record):
+    kind: JobKind
+    stage: Stage
+    case_folder: str
+    settings: Settings
+    target: Profile
+    toolchain: str
+    toolchain_settings: dict[str, Any]
+    folders: dict[str, str]  # of earlier jobs, by kind
+    artifacts: dict[Stage, str]
+
+
+class Reply(Record):
+    """A record or a problem. A child that leaves neither has failed, whatever its exit status."""
+
+    record: dict[str, Any] | None = None
+    reads: dict[str, str] = {}
+    problem: Finding | None = None
+    key: list[str | int] | None = None  # where in the case bad input is named
+
+
+class Survey(Record):
+    """What an input holds at the time of this run."""
+
+    digest: str
+    labels_digest: str | None = None
+    sample_digests: list[str] = []
+
+
+class SourceRun(Record):
+    node_names: list[str]

@@ -1,0 +1,101 @@
+"""Runs one stage of one cell, and gives its result."""
+
+from pathlib import Path
+
+from pytest_npu.cases.limits import resolve_severities
+from pytest_npu.cases.schema import ExpectedFailure
+from pytest_npu.judge.verdict import judge
+from pytest_npu.pipeline.chain import Chain
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.steps import StepFailed, Steps
+from pytest_npu.results import Finding, Result, Stage
+
+
+def blank_result(cell: Cell, stage: Stage) -> Result:
+    """A failure, until it is shown to be something better."""
+    at = cell.at
+    return Result(
+        id=cell.test_id(stage),
+        case=at.case,
+        target=at.target.name,
+        variant=at.variant,
+        toolchain=at.toolchain,
+        stage=stage,
+        outcome="failed",
+    )
+
+
+def run_stage(cell: Cell, stage: Stage, steps: Steps, timeout: float | None) -> Result:
+    result = blank_result(cell, stage)
+    result.toolchain_version = cell.toolchain.fingerprint()["version"]
+    chain = Chain(cell, steps, timeout)
+    try:
+        measured = chain.measure(stage)
+    except StepFailed as failure:
+        result.findings, result.log = [_placed(cell, failure)], failure.log
+        if failure.stage != stage:
+            result.outcome, result.blocked_by = "blocked", failure.stage
+            result.reason = (
+                f"{failure.stage} yielded nothing to go on with ({failure.finding.code})"
+            )
+        else:
+            _conclude(cell, result)
+    else:
+        result.checks, missed = judge(
+            stage, measured, cell.layers, cell.variant.where(("thresholds",))
+        )
+        severities = resolve_severities(cell.layers)
+        rated = [
+            finding.model_copy(update={"severity": severities.get(finding.code, "error")})
+            for finding in (*missed, *measured.findings)
+        ]
+        result.findings = [finding for finding in rated if finding.severity != "ignore"]
+        for field in ("compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer"):
+            setattr(result, field, getattr(measured, field))
+        _conclude(cell, result)
+    result.options, result.fingerprints = chain.options, chain.fingerprints
+    result.artifact, result.cached = chain.artifacts.get(stage), chain.cached
+    return result
+
+
+def is_blocked_as_expected(cell: Cell, result: Result) -> bool:
+    assert result.blocked_by is not None and result.toolchain_version is not None
+    expected = _expectations(cell, result.blocked_by, result.toolchain_version)
+    return all(finding.code in expected for finding in result.errors)
+
+
+def _placed(cell: Cell, failure: StepFailed) -> Finding:
+    """Bad input is reported at the line that names it, with paths as short as they can be."""
+    finding = failure.finding
+    if failure.key is None:
+        return finding
+    message = finding.message.replace(f"{Path.cwd()}/", "")
+    return finding.model_copy(update={"message": f"{cell.variant.where(failure.key)}: {message}"})
+
+
+def _expectations(cell: Cell, stage: Stage, version: str) -> dict[str, tuple[int, ExpectedFailure]]:
+    return {
+        entry.finding: (index, entry)
+        for index, entry in enumerate(cell.variant.settings.xfail)
+        if entry.stage == stage
+        and entry.match.holds(cell.at)
+        and entry.match.holds_for_version(version)
+    }
+
+
+def _conclude(cell: Cell, result: Result) -> None:
+    expected = _expectations(cell, result.stage, result.toolchain_version or "")
+    found = {finding.code for finding in result.errors}
+    for code, (index, entry) in expected.items():
+        if code not in found:
+            result.findings.append(
+                Finding(
+                    code="unexpected-pass",
+                    message=f"{cell.variant.where(('xfail', index))}: {code} is expected "
+                    f"({entry.reason}), but did not occur",
+                    hint="remove the `xfail` entry, or narrow its `match`",
+                )
+            )
+    if found == expected.keys():
+        result.outcome = "xfailed" if found else "passed"
+        result.reason = "; ".join(entry.reason for _, entry in expected.values()) or None

@@ -1,0 +1,91 @@
+"""The side that reports. Under xdist it collects nothing, and learns all from workers' reports."""
+
+import contextlib
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+
+from pytest_npu.plugin.options import CASE_SUFFIXES, options_given, path_option, run_id
+
+
+def _case_id(node_id: str) -> str | None:
+    """A node id less its folder, if it is one of ours."""
+    path, _, inner = node_id.partition("::")
+    return f"{path.rpartition('/')[2]}::{inner}" if path.endswith(CASE_SUFFIXES) else None
+
+
+class Controller:
+    """Only gathers plain values, so that a run without cases never loads the rest."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._selected: list[str] = []
+        self._results: dict[str, dict[str, Any]] = {}
+        self._crashed: dict[str, str] = {}
+        self._errors: dict[str, str] = {}  # each message, and its kind
+        self._plan: dict[str, list[str]] | None = None
+        self._summary: list[str] = []
+        # If this run dies, an earlier run's results must not be taken for its own.
+        if (results := path_option(config, "npu_json")) and results.is_file():
+            with contextlib.suppress(OSError):
+                results.unlink()
+
+    def _header(self, node_ids: Sequence[str]) -> list[str]:
+        self._selected = list(filter(None, map(_case_id, node_ids)))
+        if not self._selected:
+            return []
+        from pytest_npu.plugin.closing import header_lines
+
+        return header_lines(self._config, self._selected)
+
+    def pytest_report_collectionfinish(self, items: Sequence[pytest.Item]) -> list[str]:
+        return self._header([item.nodeid for item in items])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if worker := self._config.pluginmanager.get_plugin("npu-worker"):
+            self._plan = worker.plan()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["npu_run"] = run_id(self._config)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        for line in [] if self._selected else self._header(ids):
+            if terminal:
+                terminal.write_line(line)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._plan = self._plan or getattr(node, "workeroutput", {}).get("npu_plan")
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if kind := getattr(report, "npu_error", None):
+            self._errors[report.longreprtext] = kind
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if result := getattr(report, "npu_result", None):
+            self._results[result["id"]] = result
+        elif report.failed and (test_id := _case_id(report.nodeid)):
+            self._crashed[test_id] = report.longreprtext
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        yield
+        if not (self._selected or self._results or self._errors or options_given(self._config)):
+            return
+        from pytest_npu.plugin.closing import close_run
+
+        plan = self._plan or {"planned": self._selected, "deselected": []}
+        self._summary = close_run(session, plan, self._results, self._crashed, list(self._errors))
+        if "usage" in self._errors.values():
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._summary:
+            terminalreporter.section("npu")
+            for line in self._summary:
+                terminalreporter.write_line(line)

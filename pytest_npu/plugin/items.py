@@ -1,0 +1,90 @@
+"""pytest's tree for a case: its file, a node for each cell, and a test for each stage."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import pytest
+
+from pytest_npu.errors import InputError
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.runner import is_blocked_as_expected, run_stage
+from pytest_npu.pipeline.steps import Steps
+from pytest_npu.plugin import allure_results
+from pytest_npu.plugin.options import rerun_command
+from pytest_npu.report.failure import failure_text, printable
+from pytest_npu.report.properties import flat_properties
+from pytest_npu.results import Result, Stage
+
+
+class Harness(Protocol):
+    steps: Steps
+    selected: set[str]
+
+    def cells(self, file: "CaseFile") -> list[Cell]: ...
+
+
+class StageFailure(AssertionError):
+    """An AssertionError, which Allure counts as failed and not as broken."""
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, harness: Harness, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._harness = harness
+
+    def collect(self) -> Iterator["CellNode"]:
+        try:
+            cells = self._harness.cells(self)
+        except InputError as error:
+            raise self.CollectError(printable(str(error))) from None
+        for cell in cells:
+            yield CellNode.from_parent(self, name=cell.name, cell=cell, harness=self._harness)
+
+
+class CellNode(pytest.Collector):
+    def __init__(self, *, cell: Cell, harness: Harness, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._cell, self._harness = cell, harness
+
+    def collect(self) -> Iterator["StageItem"]:
+        for stage in self._cell.toolchain.stages:
+            yield StageItem.from_parent(
+                self, name=stage, stage=stage, cell=self._cell, harness=self._harness
+            )
+
+
+class StageItem(pytest.Item):
+    def __init__(self, *, cell: Cell, stage: Stage, harness: Harness, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.cell, self.stage, self._harness = cell, stage, harness
+        self.test_id = cell.test_id(stage)
+        self.result: Result | None = None
+        self.add_marker("npu")
+        self.add_marker(stage)
+
+    def runtest(self) -> None:
+        cell, timeout = self.cell, self.config.getoption("npu_timeout")
+        self.result = result = run_stage(cell, self.stage, self._harness.steps, timeout)
+        self.user_properties += flat_properties(result)
+        if self.config.getoption("allure_report_dir", None):
+            allure_results.describe(result)
+        if result.outcome == "xfailed":
+            pytest.xfail(result.reason or "")
+        if result.blocked_by and (
+            cell.test_id(result.blocked_by) in self._harness.selected  # that test is the red one
+            or is_blocked_as_expected(cell, result)
+        ):
+            raise pytest.skip.Exception(f"blocked: {result.reason}", _use_item_location=True)
+        if result.outcome != "passed":
+            inner_id = f"{cell.name}::{self.stage}"
+            rerun = rerun_command(self.config, self.path, inner_id, cell.at.target.name)
+            raise StageFailure(failure_text(result, rerun))
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, StageFailure):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.cell.at.case} {self.cell.name} {self.stage}"

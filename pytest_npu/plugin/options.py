@@ -1,0 +1,85 @@
+"""Command-line options."""
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+CASE_SUFFIXES = (".npu.yaml", ".npu.yml")
+CACHE_FOLDER = ".npu_cache"
+_NAMES = ("target", "toolchain", "thresholds", "json", "cache_dir", "no_cache", "timeout")
+_RUN_ID = pytest.StashKey[str]()
+
+
+def _names(text: str) -> list[str]:
+    # An unset variable in `--npu-target=$CHIP` must not come to mean "any target".
+    if not all(names := [name.strip() for name in text.split(",")]):
+        raise argparse.ArgumentTypeError(f"'{text}' holds an empty name")
+    return names
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a positive number of seconds")
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return text
+
+
+def add_options(parser: pytest.Parser) -> None:
+    add = parser.getgroup("npu", "NPU accuracy tests (*.npu.yaml)").addoption
+    listed = {"action": "extend", "type": _names, "metavar": "NAMES"}
+    add("--npu-target", **listed, help="targets, as in 630,tda4vm or 'kl*'; may be repeated")
+    add("--npu-toolchain", **listed, help="toolchains to use, in place of those that cases name")
+    add("--npu-thresholds", type=_path, metavar="PATH", help="default: thresholds.yaml in rootdir")
+    add("--npu-json", type=_path, metavar="PATH", help="write the results as JSON")
+    add("--npu-cache-dir", type=_path, metavar="PATH", help=f"default: {CACHE_FOLDER} in rootdir")
+    add(
+        "--npu-no-cache",
+        action="store_true",
+        help="use nothing from earlier runs, and keep nothing",
+    )
+    add("--npu-timeout", type=_seconds, metavar="SECONDS", help="limit for each child process")
+
+
+def options_given(config: pytest.Config) -> bool:
+    return any(config.getoption(f"npu_{name}") for name in _NAMES)
+
+
+def path_option(config: pytest.Config, name: str) -> Path | None:
+    text = config.getoption(name)
+    return config.invocation_params.dir / Path(text).expanduser() if text else None
+
+
+def cache_folder(config: pytest.Config) -> Path:
+    return path_option(config, "npu_cache_dir") or config.rootpath / CACHE_FOLDER
+
+
+def run_id(config: pytest.Config) -> str:
+    """One for the controller and all its workers."""
+    from_controller = getattr(config, "workerinput", {}).get("npu_run")
+    return config.stash.setdefault(_RUN_ID, from_controller or os.urandom(6).hex())
+
+
+def rerun_command(config: pytest.Config, path: Path, inner_id: str, target: str) -> str:
+    words = ["pytest", f"{os.path.relpath(path, config.invocation_params.dir)}::{inner_id}"]
+    words.append(f"--npu-target={target}")
+    if toolchains := config.getoption("npu_toolchain"):
+        words.append(f"--npu-toolchain={','.join(toolchains)}")
+    for name in ("thresholds", "cache-dir", "timeout"):
+        if value := config.getoption(f"--npu-{name}"):
+            words.append(f"--npu-{name}={value}")
+    # Without an ini file the rootdir, and with it thresholds.yaml, depends on the arguments.
+    if config.inipath is None or config.getoption("rootdir"):
+        root = os.path.relpath(config.rootpath, config.invocation_params.dir)
+        words += [f"--rootdir={root}"] if root != "." else []
+    return shlex.join(words)

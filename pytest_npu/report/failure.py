@@ -1,0 +1,48 @@
+"""A failed stage, on one screen."""
+
+import re
+
+from pytest_npu.results import Finding, Result
+
+MAX_FINDINGS = 6
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def finding_line(finding: Finding) -> str:
+    node = f" at '{finding.node}'" if finding.node and finding.node not in finding.message else ""
+    return printable(f"[{finding.code}]{node} {finding.message}")
+
+
+def failure_text(result: Result, rerun: str) -> str:
+    """The first line must stand alone, since summaries show no more."""
+    lines = [finding_line(finding) for finding in result.errors[:MAX_FINDINGS]]
+    if len(result.errors) > MAX_FINDINGS:
+        lines.append(f"and {len(result.errors) - MAX_FINDINGS} more; --npu-json has them all")
+    stage = f"{result.stage}, blocked: {result.reason}" if result.blocked_by else result.stage
+    rows = [
+        ("stage", stage),
+        (
+            "cell",
+            f"{result.case} ({result.variant}) on {result.target}, by {result.toolchain}",
+        ),
+    ]
+    if result.compared:
+        reference, tested = result.compared
+        rows.append(("compared", f"{tested} with {reference}, on {result.samples} samples"))
+    if result.first_bad_layer:
+        rows.append(("first bad", result.first_bad_layer))
+    warnings = [finding for finding in result.findings if finding.severity == "warning"]
+    rows += [("warning", finding_line(finding)) for finding in warnings[:3]]
+    rows += [
+        ("hint", hint) for hint in list(dict.fromkeys(f.hint for f in result.errors if f.hint))[:3]
+    ]
+    if result.log:
+        rows += [("log" if not i else "", f"| {line}") for i, line in enumerate(result.log.tail)]
+        rows += [("full log", result.log.path), ("replay", result.log.replay)]
+    rows.append(("rerun", rerun))
+    return "\n".join([*lines, "", *(printable(f"  {name:<10} {text}") for name, text in rows)])

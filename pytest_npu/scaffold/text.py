@@ -1,0 +1,74 @@
+"""The text of a first case."""
+
+import json
+import math
+import re
+from typing import Any
+
+from pytest_npu.scaffold.draft import Draft, Wish
+
+_USUAL_DROP = 0.02
+_NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    plain = isinstance(value, str) and re.fullmatch(r"(\.\./)*[A-Za-z_/][\w./#-]*", value)
+    return (
+        value if plain and value.lower() not in _NOT_TEXT else json.dumps(value, ensure_ascii=False)
+    )
+
+
+def _section(name: str, entries: dict[str, Any]) -> list[str]:
+    return [f"{name}:", *(f"  {key}: {_yaml(value)}" for key, value in entries.items())]
+
+
+def case_text(wish: Wish, draft: Draft) -> str:
+    model = (
+        {"path": wish.model, "input_shapes": wish.input_shapes} if wish.input_shapes else wish.model
+    )
+    lines = [
+        "# A pytest-npu case. Paths are relative to this file. Run it with: pytest --npu-target=630",
+        *(f"#   {' '.join(line.splitlines())}" for line in draft.signature),
+        f"model: {_yaml(model)}",
+        "",
+        "# --npu-target chooses among these; without them, it is the list of targets.",
+        f"targets: {_yaml(wish.targets)}" if wish.targets else "# targets: [kl630, tda4vm]",
+        "",
+        f"# {draft.preprocess_basis}",
+    ]
+    if draft.preprocess is not None:
+        lines.append("# x = (pixel * scale - mean) / std; resize may also be letterbox or crop.")
+        lines += _section("preprocess", draft.preprocess)
+    lines.append("")
+    if "seed" in draft.calibration:
+        lines.append("# One shuffle serves both, so no sample is used twice.")
+    else:
+        lines.append("# These are too few samples to split. Add more, and keep the two sets apart.")
+    lines += _section("calibration", draft.calibration) + _section("evaluation", draft.evaluation)
+    if not draft.labelled:
+        lines += [
+            "  # labels: labels.csv      # or COCO JSON, a folder of YOLO labels, or of masks",
+            "  # task: classification    # or detection (with `decode`), or segmentation",
+        ]
+    lines += ["", "# quantization: {activation_bits: 16, range_method: percentile}", ""]
+    return "\n".join([*lines, *_thresholds(draft), ""])
+
+
+def _thresholds(draft: Draft) -> list[str]:
+    if not draft.labelled:
+        return ["# thresholds:", "#   quantize: {min_sqnr_db: 20}    # the default without labels"]
+    two_samples = math.ceil(200 / draft.evaluation_samples) / 100
+    if two_samples <= _USUAL_DROP:
+        return [
+            "# thresholds:",
+            f"#   quantize: {{max_drop: {{top1: {_USUAL_DROP}}}}}    # the default",
+        ]
+    return [
+        f"# Of {draft.evaluation_samples} samples, two may be lost. Tighten this with more data.",
+        "thresholds:",
+        f"  quantize: {{max_drop: {{top1: {min(two_samples, 0.5)}}}}}",
+    ]

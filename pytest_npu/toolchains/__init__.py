@@ -1,0 +1,1 @@
+"""The software that builds for a target. Each is found through an entry point."""
