@@ -1,0 +1,120 @@
+"""The emulator against onnxruntime's float time per sample, on one thread, side by side.
+
+python benchmarks/emulator_speed.py [TARGET ...]
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+from onnx import helper
+from tabulate import tabulate
+
+from pytest_npu.cases.schema import Quantization
+from pytest_npu.fixedpoint.emulator import Emulator
+from pytest_npu.fixedpoint.quantizer import quantize
+from pytest_npu.fixedpoint.reference import Reference
+from pytest_npu.fixedpoint.scheme import Scheme
+from pytest_npu.models.graph import Graph, TensorType
+from pytest_npu.models.runtime import Session
+from pytest_npu.models.settling import settle
+from pytest_npu.targets import Catalogue
+
+ROUNDS = 40
+SHAPE = (1, 3, 224, 224)
+
+
+class Network:
+    """Random weights in a real network's shapes. Speed does not depend on what was learnt."""
+
+    def __init__(self) -> None:
+        self.graph = Graph([], {}, ["x"], [], {"": 13}, {"x": TensorType("float32", SHAPE)})
+        self._rng = np.random.default_rng(0)
+
+    def node(self, op_type: str, *inputs: str | np.ndarray, **attrs: object) -> str:
+        name = f"{op_type}_{len(self.graph.nodes)}"
+        names = [
+            x if isinstance(x, str) else self.graph.add_constant(f"{name}.w", x) for x in inputs
+        ]
+        self.graph.nodes.append(helper.make_node(op_type, names, [name], name, **attrs))
+        return name
+
+    def weights(self, *shape: int) -> tuple[np.ndarray, np.ndarray]:
+        weights = self._rng.normal(0, (2 / np.prod(shape[1:])) ** 0.5, shape)
+        return weights.astype(np.float32), self._rng.normal(0, 0.1, shape[0]).astype(np.float32)
+
+    def conv(
+        self, x: str, inputs: int, outputs: int, k: int, stride: int = 1, group: int = 1
+    ) -> str:
+        weights = self.weights(outputs, inputs // group, k, k)
+        return self.node("Conv", x, *weights, strides=[stride] * 2, pads=[k // 2] * 4, group=group)
+
+    def classify(self, x: str, channels: int) -> Graph:
+        features = self.node("Flatten", self.node("GlobalAveragePool", x))
+        self.graph.outputs = [self.node("Gemm", features, *self.weights(1000, channels), transB=1)]
+        settle(self.graph)
+        return self.graph
+
+
+def resnet18() -> Graph:
+    net = Network()
+    x = net.node("Relu", net.conv("x", 3, 64, 7, 2))
+    x, width = net.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), 64
+    for channels in (64, 64, 128, 128, 256, 256, 512, 512):
+        stride = 1 if channels == width else 2
+        y = net.node("Relu", net.conv(x, width, channels, 3, stride))
+        y = net.conv(y, channels, channels, 3)
+        shortcut = x if stride == 1 else net.conv(x, width, channels, 1, stride)
+        x, width = net.node("Relu", net.node("Add", y, shortcut)), channels
+    return net.classify(x, width)
+
+
+def mobilenet_v2() -> Graph:
+    net = Network()
+
+    def relu6(x: str) -> str:
+        return net.node("Clip", x, np.float32(0), np.float32(6))
+
+    x, width = relu6(net.conv("x", 3, 32, 3, 2)), 32
+    groups = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
+    for channels, repeats, first_stride in groups:
+        for stride in [first_stride] + [1] * (repeats - 1):
+            wide = width if channels == 16 else 6 * width
+            y = x if wide == width else relu6(net.conv(x, width, wide, 1))
+            y = net.conv(relu6(net.conv(y, wide, wide, 3, stride, wide)), wide, channels, 1)
+            x, width = net.node("Add", x, y) if width == channels else y, channels
+    return net.classify(relu6(net.conv(x, width, 1280, 1)), 1280)
+
+
+def medians_ms(*runs: Callable[[], object]) -> list[float]:
+    """The runs take turns, so that a busy moment costs them alike."""
+    times: list[list[float]] = [[] for _ in runs]
+    for _ in range(ROUNDS + 2):
+        for run, taken in zip(runs, times, strict=True):
+            start = time.perf_counter()
+            run()
+            taken.append(1000 * (time.perf_counter() - start))
+    return [statistics.median(taken[2:]) for taken in times]
+
+
+def measure(build: Callable[[], Graph], target: str) -> list[object]:
+    sample = {"x": np.random.default_rng(1).normal(size=SHAPE).astype(np.float32)}
+    plain = Session(build().to_model())
+    (profile,) = Catalogue().match(target)
+    quantized = quantize(build(), Scheme.of(profile, Quantization()), lambda: [sample])
+    emulator = Emulator(quantized.program)
+    expected = Reference(quantized.program).run(sample)
+    if quantized.cpu_nodes or any(
+        (v != expected[k]).any() for k, v in emulator.run(sample).items()
+    ):
+        sys.exit(f"{build.__name__} on {target} is not wholly integer and exact")
+    float_ms, emulator_ms = medians_ms(lambda: plain.run(sample), lambda: emulator.run(sample))
+    return [build.__name__, profile.name, float_ms, emulator_ms, emulator_ms / float_ms]
+
+
+if __name__ == "__main__":
+    targets = sys.argv[1:] or ["kl630", "tda4vm", "am68a"]
+    rows = [measure(build, target) for build in (resnet18, mobilenet_v2) for target in targets]
+    print(tabulate(rows, ["network", "target", "float ms", "emulator ms", "ratio"], floatfmt=".2f"))
