@@ -31,7 +31,7 @@ def case_text(wish: Wish, draft: Draft) -> str:
         {"path": wish.model, "input_shapes": wish.input_shapes} if wish.input_shapes else wish.model
     )
     lines = [
-        "# A pytest-npu case. Paths are relative to this file. Run it with: pytest --npu-target=630",
+        "# A pytest-npu case. Paths are relative to this file. To run it: pytest --npu-target=630",
         *(f"#   {' '.join(line.splitlines())}" for line in draft.signature),
         f"model: {_yaml(model)}",
         "",

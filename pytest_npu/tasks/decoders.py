@@ -42,7 +42,7 @@ def _table(outputs: Tensors, spec: Evaluation, fixed_columns: int, expected: str
     output = scored_output(spec, outputs)
     if output.ndim != 3 or len(output) != 1:
         raise _misfit(expected, outputs)
-    table = output[0].T if fixed_columns == 4 else output[0]
+    table: Array = output[0].T if fixed_columns == 4 else output[0]
     if table.shape[1] <= fixed_columns:
         raise _misfit(expected, outputs)
     return table

@@ -104,7 +104,8 @@ class TfliteFile:
             raise InputError(
                 f"tensor '{self.names[index]}' has the type {name}, which is not supported"
             )
-        return np.dtype(name)
+        dtype: np.dtype[Any] = np.dtype(name)
+        return dtype
 
     def constant(self, index: int) -> Array | None:
         tensor = self.tensors[index]

@@ -1,0 +1,105 @@
+"""A user's project in a folder of its own, driven through the real commands."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import onnx
+
+from tests import tiny_model
+
+STAND_INS = Path(__file__).parent / "stand_ins"
+
+CASE = """\
+model: model.onnx
+calibration: {data: calibration.npy}
+evaluation: {data: test.npz#x, labels: test.npz#y}
+"""
+
+
+@dataclass
+class Run:
+    status: int
+    output: str  # stdout and stderr
+    record: dict | None  # what --npu-json wrote
+
+    @property
+    def results(self):
+        return self.record["results"]
+
+    def result(self, stage, **where):
+        """The one result of this stage whose fields have these values."""
+        wanted = {"stage": stage, **where}.items()
+        found = [result for result in self.results if wanted <= result.items()]
+        assert len(found) == 1, f"{len(found)} results for {dict(wanted)}:\n{self.output}"
+        return found[0]
+
+    def outcomes(self, **where):
+        return {r["stage"]: r["outcome"] for r in self.results if where.items() <= r.items()}
+
+    def codes(self, stage, **where):
+        return {finding["code"] for finding in self.result(stage, **where)["findings"]}
+
+
+class Project:
+    def __init__(self, root):
+        self.root = Path(root)
+        self.env = {}
+        self.write("pytest.ini", "[pytest]\n")
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text), encoding="utf-8")
+        return path
+
+    def add_classifier(self):
+        """The files that CASE names."""
+        onnx.save(tiny_model.classifier(), self.root / "model.onnx")
+        np.save(self.root / "calibration.npy", tiny_model.samples(30, seed=1)[0])
+        x, y = tiny_model.samples(60, seed=2)
+        np.savez(self.root / "test.npz", x=x, y=y)
+        return self
+
+    def add_case(self, more="", name="net"):
+        """A case on the tiny classifier. `more` starts on line 4."""
+        if not (self.root / "model.onnx").exists():
+            self.add_classifier()
+        return self.write(f"{name}.npu.yaml", CASE + dedent(more))
+
+    def use_stand_ins(self):
+        """Makes the toolchains in tests/stand_ins known, through their entry points."""
+        paths = [str(STAND_INS), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self.env["PYTHONPATH"] = os.pathsep.join(paths)
+        return self
+
+    def pytest(self, *arguments):
+        record = self.root / "results.json"
+        done = self._call("pytest", f"--npu-json={record}", *arguments)
+        written = json.loads(record.read_text()) if record.exists() else None
+        return Run(done.returncode, done.stdout, written)
+
+    def cli(self, *arguments):
+        done = self._call("pytest_npu", *arguments)
+        return Run(done.returncode, done.stdout, None)
+
+    def environment(self):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        return inherited | {"COLUMNS": "200"} | self.env
+
+    def _call(self, module, *arguments):
+        return subprocess.run(
+            [sys.executable, "-P", "-m", module, *map(str, arguments)],
+            cwd=self.root,
+            env=self.environment(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            timeout=1200,
+        )
