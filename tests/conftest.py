@@ -18,3 +18,9 @@ def corpus():
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For tests that read one run, since a run takes seconds."""
+    return Project(tmp_path_factory.mktemp("project"))

@@ -42,6 +42,9 @@ class Run:
     def outcomes(self, **where):
         return {r["stage"]: r["outcome"] for r in self.results if where.items() <= r.items()}
 
+    def messages(self, stage, **where):
+        return "\n".join(finding["message"] for finding in self.result(stage, **where)["findings"])
+
     def codes(self, stage, **where):
         return {finding["code"] for finding in self.result(stage, **where)["findings"]}
 
@@ -80,20 +83,20 @@ class Project:
 
     def pytest(self, *arguments):
         record = self.root / "results.json"
-        done = self._call("pytest", f"--npu-json={record}", *arguments)
-        written = json.loads(record.read_text()) if record.exists() else None
-        return Run(done.returncode, done.stdout, written)
+        run = self.call("pytest", f"--npu-json={record}", *arguments)
+        run.record = json.loads(record.read_text()) if record.exists() else None
+        return run
 
     def cli(self, *arguments):
-        done = self._call("pytest_npu", *arguments)
-        return Run(done.returncode, done.stdout, None)
+        return self.call("pytest_npu", *arguments)
 
     def environment(self):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        ours = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
         return inherited | {"COLUMNS": "200"} | self.env
 
-    def _call(self, module, *arguments):
-        return subprocess.run(
+    def call(self, module, *arguments):
+        done = subprocess.run(
             [sys.executable, "-P", "-m", module, *map(str, arguments)],
             cwd=self.root,
             env=self.environment(),
@@ -103,3 +106,4 @@ class Project:
             errors="replace",
             timeout=1200,
         )
+        return Run(done.returncode, done.stdout, None)

@@ -64,18 +64,28 @@ def read_document(path: Path) -> Document:
     try:
         data, lines = _Reader(path, yaml.parse(text, _LOADER)).read()
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        context = f" {error.context}" if error.context else ""
-        raise InputError(
-            f"{shown(path)}:{mark.line + 1 if mark else 1}: not valid YAML: "
-            f"{error.problem}{context}"
-        ) from None
+        raise _syntax_error(path, text, error) from None
     except yaml.YAMLError as error:
         problem = str(error).splitlines()[0]
         raise InputError(f"{shown(path)}:1: not valid YAML: {problem}") from None
     if not isinstance(data, dict | None):
         raise InputError(f"{shown(path)}:1: expected 'key: value' lines at the top level")
     return Document(path, data or {}, lines)
+
+
+def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
+    number = error.problem_mark.line if error.problem_mark else 0
+    problem = f"{error.problem} {error.context or ''}".strip()
+    line = "".join(text.split("\n")[number : number + 1])
+    # The parser's words do not help with characters that cannot be seen.
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        problem = "it is indented with a tab; use spaces"
+    elif ":\N{NO-BREAK SPACE}" in text:
+        number = text.count("\n", 0, text.index(":\N{NO-BREAK SPACE}"))
+        problem = "a no-break space follows the key; type a plain space"
+    elif line.strip():
+        problem += f", in '{line.strip():.60}'"
+    return InputError(f"{shown(path)}:{number + 1}: not valid YAML: {problem}")
 
 
 _Lines = dict[Key, int]

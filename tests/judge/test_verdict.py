@@ -1,0 +1,94 @@
+"""Thresholds from their files to a verdict."""
+
+import pytest
+
+from pytest_npu.judge.verdict import judge
+from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.results import Measurement
+from tests.project import CASE
+
+OUTPUTS = {"a": {"sqnr_db": 30.0}, "b": {"sqnr_db": 18.0}}
+LABELLED = {"top1": 0.861, "top1_reference": 0.881}
+
+
+@pytest.fixture
+def verdict(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+
+    def decide(thresholds="", case="", stage="quantize", **measured):
+        project.write("thresholds.yaml", thresholds)
+        (cell,) = Matrix(project.root, ["630"]).cells(project.write("a.npu.yaml", CASE + case))
+        fields = {"compared": ["x", "y"], "samples": 9, "evidence": "independent"}
+        measurement = Measurement(**fields | {"outputs": OUTPUTS} | measured)
+        checks, findings = judge(stage, measurement, cell.layers, "a.npu.yaml:1")
+        missed = [(c.limit, c.subject, c.bound, c.origin) for c in checks if not c.passed]
+        return missed, [finding.code for finding in findings]
+
+    return decide
+
+
+def test_without_labels_each_output_needs_20_db(verdict):
+    (missed,), codes = verdict()
+    assert (missed[:3], codes) == (("min_sqnr_db", "b", 20), ["limit-missed"])
+
+
+@pytest.mark.parametrize(("top1", "codes"), [(0.861, []), (0.860, ["limit-missed"])])
+def test_with_labels_the_metric_may_drop_by_two_points(verdict, top1, codes):
+    assert verdict(metrics=LABELLED | {"top1": top1}, labelled=True)[1] == codes
+
+
+def test_later_layers_win_and_are_cited(verdict):
+    thresholds = (
+        "defaults: {quantize: {min_sqnr_db: 21}}\n"
+        "overrides:\n"
+        "  - {match: {target: 630, case: 'a*'}, quantize: {min_sqnr_db: 22}}\n"
+        "  - {match: {target: 720}, quantize: {min_sqnr_db: 1}}\n"
+    )
+    case = "thresholds: {quantize: {min_sqnr_db: 23}}\n"
+    variant = "variants:\n  v: {thresholds: {quantize: {min_sqnr_db: 24}}}"
+    assert verdict(thresholds)[0] == [("min_sqnr_db", "b", 22, "thresholds.yaml:3")]
+    assert verdict(thresholds, case)[0] == [("min_sqnr_db", "b", 23, "a.npu.yaml:4")]
+    assert verdict(thresholds, case + variant)[0] == [("min_sqnr_db", "b", 24, "a.npu.yaml:6")]
+
+
+def test_one_output_can_be_refined(verdict):
+    case = "thresholds: {quantize: {min_sqnr_db: 35, outputs: {b: {min_sqnr_db: 15}}}}"
+    assert [missed[:3] for missed in verdict(case=case)[0]] == [("min_sqnr_db", "a", 35)]
+
+
+def test_an_inherited_limit_applies_only_where_it_can_be_measured(verdict):
+    limit = "{quantize: {min_sqnr_db: 1, min: {map: 0.5}}}"
+    assert verdict(f"defaults: {limit}")[1] == []
+    assert verdict(case=f"thresholds: {limit}")[1] == ["bad-input"]
+
+
+def test_switching_every_limit_off_is_an_error(verdict):
+    assert verdict("defaults: {quantize: {min_sqnr_db: null}}")[1] == ["bad-input"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "codes"),
+    [
+        ("{}", ["bit-mismatch"]),
+        ("{max_lsb: 2}", []),
+        ("{max_lsb: 1}", ["bit-mismatch"]),
+        ("{max_lsb: 2, max_mismatches: 3}", ["bit-mismatch"]),
+        ("{max_lsb: 2, max_cpu_nodes: 0}", ["limit-missed"]),
+        ("{max_lsb: 2, min_evidence: independent}", ["limit-missed"]),
+    ],
+)
+def test_compile_limits(verdict, limit, codes):
+    found = verdict(
+        case=f"thresholds: {{compile: {limit}}}",
+        stage="compile",
+        outputs={"a": {"mismatches": 4, "max_lsb": 2}},
+        metrics={"cpu_nodes": 1},
+        evidence="same-simulator",
+    )
+    assert found[1] == codes
+
+
+@pytest.mark.parametrize(("ratio", "codes"), [(0.97, []), (0.99, ["limit-missed"])])
+def test_min_retained_is_a_ratio(verdict, ratio, codes):
+    case = f"thresholds: {{quantize: {{min_retained: {{top1: {ratio}}}}}}}"
+    assert verdict(case=case, metrics=LABELLED, labelled=True)[1] == codes

@@ -1,0 +1,45 @@
+import pytest
+
+from pytest_npu.errors import InputError, UsageError
+from pytest_npu.pipeline.matrix import Matrix
+from tests.project import CASE
+
+
+@pytest.fixture
+def cells(project):
+    def names(case="", targets=(), toolchains=(), settings=""):
+        project.write("npu.yaml", settings)
+        matrix = Matrix(project.root, targets, toolchains)
+        return [cell.name for cell in matrix.cells(project.write("a.npu.yaml", CASE + case))]
+
+    return names
+
+
+def test_the_option_selects_among_a_cases_targets(cells):
+    assert cells("targets: [630, 720]", ["kl7*"]) == ["kl720-builtin-default"]
+    assert cells("targets: [630]", ["720"]) == []
+
+
+def test_the_option_beats_the_project_for_a_case_that_names_none(cells):
+    assert cells(settings="targets: [520]") == ["kl520-builtin-default"]
+    assert cells(targets=["630", "KL630"], settings="targets: [520]") == ["kl630-builtin-default"]
+
+
+def test_a_case_with_a_vendors_options_never_falls_back_to_builtin(cells):
+    case = "options: {kneron: {threads: 1}}"
+    with pytest.raises(UsageError, match=r"a.npu.yaml:4: .* --npu-toolchain=builtin"):
+        cells(case, ["630"])
+    assert cells(case, ["630"], ["builtin"]) == ["kl630-builtin-default"]
+    assert cells(case, ["tda4vm"]) == ["tda4vm-builtin-default"]
+
+
+def test_an_unknown_toolchain(cells):
+    with pytest.raises(UsageError, match="did you mean 'builtin'"):
+        cells("toolchain: buildin", ["630"])
+
+
+def test_two_cases_cannot_share_a_name(project):
+    matrix = Matrix(project.root, ["630"])
+    matrix.cells(project.write("one/a.npu.yaml", CASE))
+    with pytest.raises(InputError, match="name is taken"):
+        matrix.cells(project.write("two/a.npu.yaml", CASE))
