@@ -7,3 +7,7 @@ evaluation:
   labels: digits.py:evaluation_boxes
   task: detection
   decode: yolox
+# Rare outliers stretch its ranges: with minmax, the symmetric targets lose 0.06 mAP.
+quantization: {range_method: percentile}
+thresholds:
+  quantize: {min: {map: 0.8}}

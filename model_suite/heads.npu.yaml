@@ -7,3 +7,5 @@ evaluation:
   labels: digits.py:evaluation_classes
   task: classification
   output: logits
+thresholds:
+  quantize: {min: {top1: 0.975}}

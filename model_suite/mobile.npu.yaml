@@ -6,3 +6,5 @@ evaluation:
   data: digits.py:evaluation_portraits
   labels: digits.py:evaluation_classes
   task: classification
+thresholds:
+  quantize: {min: {top1: 0.985}}

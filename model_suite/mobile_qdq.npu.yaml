@@ -9,3 +9,5 @@ evaluation:
 variants:
   keep: {quantization: {prequantized: keep}}
   requantize: {quantization: {prequantized: requantize}}
+thresholds:
+  quantize: {min: {top1: 0.985}}

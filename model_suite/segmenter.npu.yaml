@@ -6,3 +6,5 @@ evaluation:
   data: digits.py:evaluation_scenes
   labels: digits.py:evaluation_masks
   task: segmentation
+thresholds:
+  quantize: {min: {miou: 0.9}}
