@@ -14,7 +14,10 @@ import numpy as np
 from pytest_npu.errors import InputError, some, suggest
 from pytest_npu.tensors import Array, Tensors
 
-_DAMAGE = (OSError, ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    OSError, ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error,
+    RuntimeError, MemoryError, OverflowError, TypeError,
+)  # fmt: skip
 
 
 @contextmanager
@@ -22,7 +25,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        if "pickle" in str(error):
+        if "allow_pickle" in str(error):
             raise _pickled(path) from None
         raise InputError(f"{path} cannot be read as a NumPy file: {error}") from None
 
@@ -37,7 +40,7 @@ def load_whole(path: Path) -> Array | Tensors:
         if isinstance(loaded, np.ndarray):
             return loaded
         with loaded:
-            return dict(loaded)
+            return {name: np.asarray(array) for name, array in loaded.items()}
 
 
 class ArrayFile:

@@ -56,6 +56,10 @@ class Dataset:
                 candidates = self._labelled(candidates, first, spec)
         self.indices = self._chosen(candidates, spec, len(first))
 
+    @property
+    def holds_image_files(self) -> bool:
+        return any(items.is_image_file(self.indices[0]) for items in self._items.values())
+
     def _key(self, name: str = "") -> Key:
         return (self._section, "data", name) if name else (self._section, "data")
 
@@ -64,9 +68,11 @@ class Dataset:
             return candidates
         missing = [index for index in candidates if not self.labels.has(index)]
         if missing and (spec.unlabelled == "error" or missing == candidates):
+            where = spec.labels or spec.data
             raise InputError(
-                f"{len(missing)} of {len(candidates)} samples have no label, the first being "
-                f"{items.describe(missing[0])}; `unlabelled: skip` leaves such samples out"
+                f"{len(missing)} of {len(candidates)} samples have no label in {where}, the "
+                f"first being {items.describe(missing[0])}; "
+                "`unlabelled: skip` leaves such samples out"
             )
         return list(filter(self.labels.has, candidates))
 
@@ -95,6 +101,7 @@ class Dataset:
         self._check_names(ports)
         readers = {name: items.read(indices) for name, items in self._items.items()}
         preparers: dict[tuple[str, bool], _Prepare] = {}
+        wants_images = any(_takes_images(port, len(ports) == 1) for port in ports)
         for index in indices:
             raw: dict[str, Item] = {}
             for name, reader in readers.items():
@@ -116,6 +123,8 @@ class Dataset:
                     message = f"{items.describe(index)}{':' * bool(error.key)} {error}"
                     raise InputError(message, key=error.key or self._key(name)) from None
                 geometries.append(geometry)
+            if preprocess and not (wants_images or any(from_file for _, from_file in preparers)):
+                raise InputError("none of the model's inputs is an image", key=("preprocess",))
             described = next(iter(self._items.values())).describe(index)
             yield Sample(described, inputs, next(filter(None, geometries), None))
 
@@ -133,8 +142,7 @@ class Dataset:
     def _preparer(
         self, port: Port, preprocess: Preprocess | None, from_file: bool, alone: bool
     ) -> _Prepare:
-        """Among several inputs, `preprocess` is for those that are images."""
-        if from_file or (preprocess and (alone or (len(port.shape) == 4 and canvases(port)))):
+        if from_file or (preprocess and _takes_images(port, alone)):
             if preprocess and preprocess.hook:
                 return _hooked(Hook(preprocess.hook, self._folder, ("preprocess", "hook")), port)
             return Preprocessor(preprocess or Preprocess(), port)
@@ -143,6 +151,11 @@ class Dataset:
             Geometry((canvas.width, canvas.height), (1, 1), (0, 0), canvas) if canvas else None
         )
         return lambda array: (array, geometry)
+
+
+def _takes_images(port: Port, alone: bool) -> bool:
+    """Among several inputs, `preprocess` is for those that are shaped like images."""
+    return alone or (len(port.shape) == 4 and bool(canvases(port)))
 
 
 def _in_order(count: int, seed: int | None) -> list[int]:
@@ -164,6 +177,12 @@ def _part(item: Item, port: Port, is_its_own: bool) -> Array:
     return item[port.name]
 
 
+def _is_placement(values: Array) -> bool:
+    if values.shape != (4,) or values.dtype.kind not in "fiu":
+        return False
+    return bool(np.isfinite(values).all() and (values[:2] > 0).all())
+
+
 def _hooked(hook: Hook, port: Port) -> _Prepare:
     canvas = next(iter(canvases(port).values()), None)
 
@@ -172,13 +191,14 @@ def _hooked(hook: Hook, port: Port) -> _Prepare:
         array, placement = (
             result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         )
-        if placement is not None and np.shape(placement) != (4,):
+        array = hook.array(array, "its result")
+        if placement is not None and not _is_placement(hook.array(placement, "its second result")):
             raise hook.error("its second result should be (scale x, scale y, offset x, offset y)")
         if canvas is None or image.ndim < 2:
-            return np.asarray(array), None
+            return array, None
         height, width = image.shape[:2]
         stretched = canvas.width / width, canvas.height / height, 0, 0
         x, y, left, top = stretched if placement is None else placement
-        return np.asarray(array), Geometry((width, height), (x, y), (left, top), canvas)
+        return array, Geometry((width, height), (x, y), (left, top), canvas)
 
     return prepare

@@ -32,6 +32,13 @@ def as_input(array: Array, port: Port) -> Array:
             f"the {port.dtype} codes of input '{port.name}' nor within its real range of "
             f"{low:.4g} to {high:.4g}; give floats or {port.dtype}"
         )
+    # Clipping a tail is what quantization does. Clipping most of a sample is a wrong scale.
+    if np.mean((array < low - (high - low)) | (array > high + (high - low))) > 0.5:
+        raise InputError(
+            f"holds values from {array.min():.4g} to {array.max():.4g}, most of them far outside "
+            f"the {low:.4g} to {high:.4g} that the quantized input '{port.name}' can hold; "
+            "check `preprocess` (scale, mean, std)"
+        )
     return port.encoding.decode(port.encoding.encode(array))
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,6 +30,11 @@ def locate(folder: Path, written: str) -> Path:
     return next((path for path in paths if os.path.lexists(path)), paths[1])
 
 
+def exists(path: Path) -> bool:
+    """Unlike Path.exists, this does not raise for a name that is too long."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
 def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
@@ -48,7 +54,15 @@ def files_under(root: Path) -> list[Path]:
 
 
 def glob_files(folder: Path, pattern: str) -> list[Path]:
-    names = sorted(glob.glob(normal(pattern), root_dir=folder, recursive=True), key=normal)  # noqa: PTH207
+    """`*.jpg` also finds `A.JPG`, as it does on the systems where such files are made."""
+
+    def either_case(suffix: re.Match[str]) -> str:
+        return "." + "".join(f"[{letter.lower()}{letter.upper()}]" for letter in suffix[1])
+
+    pattern = re.sub(r"\.([A-Za-z]+)$", either_case, os.path.expanduser(normal(pattern)))  # noqa: PTH111
+    spellings = {pattern, unicodedata.normalize("NFD", pattern)}
+    found = {name for one in spellings for name in glob.glob(one, root_dir=folder, recursive=True)}  # noqa: PTH207
+    names = sorted(found, key=lambda name: (normal(name), name))
     kept = [name for name in names if not any(p.lower() in _CLUTTER for p in Path(name).parts)]
     return [folder / name for name in kept if not (folder / name).is_dir()]
 

@@ -13,15 +13,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from pytest_npu.cases.schema import HOOK
+from pytest_npu.data.folders import locate
 from pytest_npu.digests import path_digest
 from pytest_npu.errors import InputError, Key, suggest
+from pytest_npu.tensors import Array
 
-_NOT_LOCAL = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-    str(Path(__file__).parents[1]),
-    *("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/"),
-)
+_INSTALLED = (f"{sysconfig.get_path('stdlib')}/", f"{Path(__file__).parents[1]}/")
+_PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")
+_SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/")
 
 
 class _Reads:
@@ -30,6 +32,7 @@ class _Reads:
     def __init__(self) -> None:
         self.digests: dict[str, str] = {}
         self.listening = False
+        self.homes: set[str] = set()  # of cases and hooks: local, wherever they lie
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -40,9 +43,18 @@ class _Reads:
         if not (writes or importing or isinstance(arguments[0], int)):
             self.note(os.fsdecode(arguments[0] or "."))
 
+    def _is_local(self, path: str) -> bool:
+        for home in self.homes:
+            if f"{path}/".startswith(home):
+                inside = path[len(home) - 1 :]
+                if not any(folder in inside for folder in _PACKAGE_FOLDERS):
+                    return not path.startswith(_INSTALLED)
+        installed = path.startswith(_INSTALLED) or any(f in path for f in _PACKAGE_FOLDERS)
+        return not installed and (path.startswith("/dev/shm/") or not path.startswith(_SYSTEM))
+
     def note(self, name: str) -> None:
         path = os.path.abspath(name)  # noqa: PTH100 (links stay as the hook named them)
-        if path in self.digests or path.startswith(_NOT_LOCAL) or "-packages/" in path:
+        if path in self.digests or not self._is_local(path):
             return
         was_listening, self.listening = self.listening, False
         self.digests[path] = path_digest(Path(path))
@@ -64,9 +76,10 @@ class Hook:
         match = HOOK.fullmatch(text)
         assert match is not None
         self.text, self._folder, self._key = text, folder, key
-        self._path = folder / match["file"].replace("\\", "/")
+        self._path = locate(folder.absolute(), match["file"])
         if not self._path.is_file():
             raise InputError(f"hook {text}: there is no file {self._path}", key=key)
+        _reads().homes |= {f"{os.path.abspath(home)}/" for home in (folder, self._path.parent)}  # noqa: PTH100
         with self.running():
             module = _import(self._path)
         function = getattr(module, match["function"], None)
@@ -82,6 +95,13 @@ class Hook:
         wanted = {name: value for name, value in offered.items() if name in self._parameters}
         with self.running():
             return self._function(*arguments, **wanted)
+
+    def array(self, value: Any, what: str) -> Array:
+        """Something that the hook gave, as an array."""
+        with self.running(), contextlib.suppress(ValueError):  # a lazy image is read here
+            if not (array := np.asarray(value)).dtype.hasobject:
+                return array
+        raise self.error(f"{what} is a {type(value).__name__}, not one array of numbers")
 
     def error(self, message: str) -> InputError:
         return InputError(f"hook {self.text}: {message}", key=self._key)

@@ -1,5 +1,6 @@
 """Image files, as a viewer would show them."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,17 +16,24 @@ SUFFIXES = (
     ".pgm", ".pbm", ".pnm",
 )  # fmt: skip
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_DAMAGE = (
+    OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error,
+    Image.DecompressionBombError,
+)  # fmt: skip
 
 
 @contextmanager
 def _upright(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=_FORMATS) as image:
+            # An MPO is a camera's JPEG, with previews after the photo.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise InputError(f"{path} has several frames; save each as an image of its own")
             ImageOps.exif_transpose(image, in_place=True)
             yield image
     except UnidentifiedImageError:
         raise InputError(f"{path} is not an image, or is damaged") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
 
 
@@ -33,10 +41,9 @@ def read_image(path: Path) -> Array:
     """Eight bits a channel: HW if it is grey, else HWC in RGB order. Alpha is left out."""
     with _upright(path) as image:
         if image.mode.startswith("I"):
-            wide = np.asarray(image)
-            if wide.min() < 0 or wide.max() > 65535:
-                raise InputError(f"{path} has 32-bit pixels of no known range; save it as .npy")
-            return np.asarray(np.rint(wide / 257), np.uint8)
+            if image.mode == "I" and image.format == "TIFF":
+                raise InputError(f"{path} has integers of no known range; save it as .npy")
+            return np.asarray(np.rint(np.asarray(image) / 257), np.uint8)
         if image.mode == "F":
             raise InputError(f"{path} has float pixels of no known range; save it as .npy")
         if image.mode == "P":
@@ -47,7 +54,7 @@ def read_image(path: Path) -> Array:
 def read_mask(path: Path) -> Array:
     """Class indices. A palette's colours are only for show."""
     with _upright(path) as image:
-        if image.format == "JPEG":
+        if image.format in ("JPEG", "MPO"):
             raise InputError(f"{path} is a JPEG, whose compression alters class indices; use PNG")
         indices = np.asarray(image)
     if indices.ndim == 3:
@@ -55,4 +62,4 @@ def read_mask(path: Path) -> Array:
         if (colours != colours[..., :1]).any():
             raise InputError(f"{path} is a colour image; a mask holds class indices")
         indices = colours[..., 0]
-    return indices.astype(np.int64)
+    return indices if indices.dtype.kind == "f" else indices.astype(np.int64)

@@ -42,7 +42,7 @@ class Geometry:
 def canvases(port: Port) -> dict[str, Canvas]:
     """Each layout in which the input could be an image."""
     shape = port.shape[1:] if len(port.shape) > 2 and port.shape[0] == 1 else port.shape
-    if len(shape) == 2:
+    if len(shape) == 2 and min(shape) > 1:  # [1, N] is a vector
         return {"nchw": Canvas(shape[1], shape[0], 1, channels_first=True)}
     found = {}
     if len(shape) == 3 and shape[0] in (1, 3):
@@ -98,6 +98,10 @@ class Preprocessor:
         return pixels.reshape(self._port.shape), geometry
 
     def _in_colour(self, image: Array) -> Array:
+        if image.dtype.kind not in "fiub":
+            raise InputError(f"holds {image.dtype} values, not numbers")
+        if image.dtype.kind == "f" and not np.isfinite(image).all():
+            raise InputError("holds NaN" if np.isnan(image).any() else "holds an infinite value")
         if image.ndim == 2:
             image = image[..., None]
         if image.ndim != 3 or image.shape[2] not in (1, 3, 4) or not image.size:

@@ -15,6 +15,7 @@ from pytest_npu.data import images, tables
 from pytest_npu.data.arrays import ArrayFile, load_whole
 from pytest_npu.data.folders import (
     SAMPLE_SUFFIXES,
+    exists,
     files_under,
     glob_files,
     locate,
@@ -104,15 +105,14 @@ class HookItems(Items):
         given = hook()
         if not isinstance(given, Iterable) or isinstance(given, str | Mapping):
             raise hook.error(f"should return or yield samples, not {type(given).__name__}")
-        remaining, end = islice(given, limit), object()
+        with hook.running():
+            remaining, end = islice(given, limit), object()
         for index in range(10**9):
             with hook.running():  # a generator's body runs here
                 if (item := next(remaining, end)) is end:
                     return
-                parts = item if isinstance(item, Mapping) else {"": item}
-                arrays = {name: np.asarray(part) for name, part in parts.items()}
-            if any(array.dtype.hasobject for array in arrays.values()):
-                raise hook.error(f"item {index} is not an array of numbers")
+            parts = item if isinstance(item, Mapping) else {"": item}
+            arrays = {str(name): hook.array(part, f"item {index}") for name, part in parts.items()}
             if "" in arrays:
                 np.save(self._store / f"{index:09}.npy", arrays[""])
             else:
@@ -137,7 +137,7 @@ def item_digest(item: Item) -> str:
 def split_fragment(text: str, folder: Path) -> tuple[Path, str | None]:
     """`file#part` as its path and its part. A '#' may also belong to the path."""
     name, _, part = text.rpartition("#")
-    if name and not locate(folder, text).exists() and Path(name).suffix:
+    if name and not exists(locate(folder, text)) and Path(name).suffix:
         return locate(folder, name), part
     return locate(folder, text), None
 
@@ -155,7 +155,7 @@ def _open(text: str, folder: Path, store: Path, key: Key, limit: int | None) -> 
         return HookItems(text, folder, store, key, limit)
     path, part = split_fragment(text, folder)
     suffix = path.suffix.lower()
-    if not path.exists():
+    if not exists(path):
         if re.search(r"[*?[]", text):
             return FileItems(only_samples(glob_files(folder, text)))
         raise InputError(f"{path} does not exist")
@@ -178,9 +178,10 @@ def _listed_file(row: tables.Row, beside_list: Path, beside_case: Path) -> Path:
     if row.file is None or Path(row.file).suffix.lower() not in SAMPLE_SUFFIXES:
         raise InputError(f"{row.place}: '{row.file or row.label}' names no image or .npy file")
     paths = (locate(beside_list, row.file), locate(beside_case, row.file))
-    found = [path for path in paths if path.is_file()]
+    found = [path for path in paths if exists(path) and path.is_file()]
     if not found:
         raise InputError(f"{row.place}: {normal(str(paths[0]))} does not exist")
     if not found[0].samefile(found[-1]):
         raise InputError(f"{row.place}: '{row.file}' could be {found[0]} or {found[-1]}")
-    return Path(os.path.normpath(found[0]))
+    tidy = Path(os.path.normpath(found[0]))  # wrong where '..' follows a link
+    return tidy if exists(tidy) and tidy.samefile(found[0]) else found[0]

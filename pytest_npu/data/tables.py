@@ -14,6 +14,7 @@ SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
 
 _SUFFIX = "(?:" + "|".join(map(re.escape, SAMPLE_SUFFIXES)) + ")"
 _FILE = re.compile(f".+{_SUFFIX}", re.IGNORECASE)
+_ANY_FILE = re.compile(r".+\.[A-Za-z]\w{1,4}")
 _LIST_LINE = re.compile(
     rf"""["']?(?P<file>.+{_SUFFIX})["']?(?:[\s,;]+(?P<label>.*))?""", re.IGNORECASE
 )
@@ -72,7 +73,23 @@ def _cells(path: Path, text: str) -> list[tuple[int, list[str]]]:
         divided = [row for _, row in rows if len(row) > 1]
         return sum(any(map(_FILE.fullmatch, row)) for row in divided), len(divided)
 
-    return max(map(split, ",;\t|"), key=fit)
+    table = max(map(split, ",;\t|"), key=fit)
+    for line, row in table:
+        for cell in row:
+            if "\n" in cell and re.search(_SUFFIX, cell, re.IGNORECASE):
+                first = line - cell.count("\n")
+                raise InputError(f"{path}: a quote left open near line {first} swallows other rows")
+    return table
+
+
+def _check_width(path: Path, header: list[str], body: list[tuple[int, list[str]]]) -> None:
+    """A delimiter in a value that is not quoted would cut the value short."""
+    width = max(i for i, heading in enumerate(header) if heading) + 1
+    for line, row in body:
+        if any(row[width:]):
+            raise InputError(
+                f"{path}:{line}: has more cells than the header; quote values that hold a delimiter"
+            )
 
 
 def _csv_rows(path: Path, text: str, column: str | None) -> list[Row]:
@@ -86,29 +103,45 @@ def _csv_rows(path: Path, text: str, column: str | None) -> list[Row]:
         return [re.sub(r"[\s-]+", "_", cell.lower()) for cell in row]
 
     def is_header(row: list[str]) -> bool:
+        if any(map(_FILE.fullmatch, row)):
+            return False
         return column in row or bool({*headings_of(row)} & {*_LABEL_HEADINGS, *_FILE_HEADINGS})
 
-    # Whatever stands above the first file's name is a title or the header.
+    # Above the first sample stand titles, the header, and any file of a kind that is not read.
     start = next((i for i, (_, row) in enumerate(table) if any(map(_FILE.fullmatch, row))), None)
     names_files = start is not None
     if start is None:
         start = next((i + 1 for i, (_, row) in enumerate(table[:4]) if is_header(row)), 0)
-    header, body = table[start - 1][1] if start else [""] * width, table[start:]
+    elif headers := [i for i, (_, row) in enumerate(table[:start]) if is_header(row)]:
+        start = headers[-1] + 1
+    header = table[start - 1][1] if start else [""] * width
+    if names_files and not is_header(header):
+        at = next(i for i, cell in enumerate(table[start][1]) if _FILE.fullmatch(cell))
+        while start and _ANY_FILE.fullmatch(table[start - 1][1][at]):
+            start -= 1
+        header = table[start - 1][1] if start else [""] * width
+    body = table[start:]
     headings = headings_of(header)
     used = [i for i in range(width) if any(row[i] for _, row in body)]
     if names_files:
-        file_column = next((i for i in used if _FILE.fullmatch(body[0][1][i])), None)
+        file_column = next((i for _, row in body for i in used if _FILE.fullmatch(row[i])), None)
     else:
-        file_column = next((i for i in used if headings[i] in _FILE_HEADINGS), None)
+        by_heading = (headings.index(word) for word in _FILE_HEADINGS if word in headings)
+        file_column = next((i for i in by_heading if header[i] != column), None)
+    if any(header) and is_header(header):
+        _check_width(path, header, body)
+    for line, row in body:
+        if file_column is not None and not row[file_column]:
+            raise InputError(f"{path}:{line}: the cell for the file's name is empty")
 
     others = [i for i in used if i != file_column]
-    named = [i for i in others if headings[i] in _LABEL_HEADINGS]
+    named = [i for i in range(width) if headings[i] in _LABEL_HEADINGS and i != file_column]
     if column:
         if column not in header:
             raise InputError(
                 f"{path} has no column '{column}'; {suggest(column, filter(None, header))}"
             )
-        named = [header.index(column)]
+        named = [i for i in range(width) if header[i] == column]
     candidates = named or others
     if len(candidates) > 1:
         choices = some(header[i] or f"column {i + 1}" for i in candidates)
@@ -116,7 +149,7 @@ def _csv_rows(path: Path, text: str, column: str | None) -> list[Row]:
     return [
         Row(
             f"{path}:{line}",
-            None if file_column is None else row[file_column] or None,
+            None if file_column is None else row[file_column],
             (row[candidates[0]] or None) if candidates else None,
         )
         for line, row in body

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pytest_npu.cases.schema import HOOK, Evaluation
 from pytest_npu.data import tables
-from pytest_npu.data.folders import files_under, locate
+from pytest_npu.data.folders import exists, files_under, locate
 from pytest_npu.data.labels.base import ByPosition, Labels, class_names
 from pytest_npu.data.labels.boxes import coco_labels, yolo_labels
 from pytest_npu.data.labels.classes import folder_labels, table_labels
@@ -26,10 +26,10 @@ def open_labels(spec: Evaluation, samples: Items, folder: Path, store: Path) -> 
     if HOOK.fullmatch(spec.labels) or suffix in (".npy", ".npz"):
         items = open_items(spec.labels, folder, store, ("evaluation", "labels"))
         return ByPosition(items, spec.labels, len(samples), names)
-    if not path.exists():
+    if not exists(path):
         raise InputError(f"{path} does not exist")
     if suffix in tables.SUFFIXES and task in ("classification", None):
-        return table_labels(tables.read_table(path, part), samples, names)
+        return table_labels(tables.read_table(path, part), samples, names, any_number=task is None)
     if not isinstance(samples, FileItems):
         raise InputError(f"the labels in {path} go by file name, but the samples are not files")
     if task == "detection" and suffix == ".json":

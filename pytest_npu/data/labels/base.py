@@ -78,14 +78,17 @@ def pair_by_name(entries: Sequence[tuple[str, str]], samples: FileItems) -> dict
     by_stem = defaultdict(list)
     for number, (name, _) in enumerate(entries):
         by_stem[parts(name)[-1]].append((number, parts(name)))
-    pairs: dict[int, int] = {}
-    claimed: dict[int, Path] = {}
-    for index, file in enumerate(samples.files):
+    here, elsewhere = [], []
+    for file in samples.files:
         whole, own = parts(str(file)), parts(str(file.relative_to(samples.root)))
         named = [(n, p) for n, p in by_stem[whole[-1]] if same_suffix(entries[n][0], file)]
-        found = [n for n, path in named if whole[-len(path) :] == path] or [
-            n for n, path in named if path[-len(own) :] == own
-        ]
+        here.append([n for n, path in named if whole[-len(path) :] == path])
+        elsewhere.append([n for n, path in named if path[-len(own) :] == own])
+    # Other folders count only if all were written elsewhere: train/1.png is not val/1.png.
+    matches = here if any(here) else elsewhere
+    pairs: dict[int, int] = {}
+    claimed: dict[int, Path] = {}
+    for index, (file, found) in enumerate(zip(samples.files, matches, strict=True)):
         if len(found) > 1:
             first, second = (entries[number][1] for number in found[:2])
             raise InputError(f"{file} is labelled twice: by {first} and by {second}")

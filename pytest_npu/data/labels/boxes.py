@@ -5,7 +5,7 @@ that its pixels refer to, or `relative` if its boxes are fractions of the image.
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +26,30 @@ def coco_labels(path: Path, samples: FileItems, names: list[str] | None) -> Labe
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
     except KeyError as error:
         raise InputError(f"{path} is not in COCO's format: {error} is missing") from None
-    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is not in COCO's format: {error}") from None
 
 
+def _identity(value: Any) -> str:
+    """7, 7.0 and "7" are one id."""
+    return str(value).removesuffix(".0")
+
+
+def _whole(value: Any) -> int:
+    return int(_identity(value))
+
+
 def _coco_labels(path: Path, coco: Any, samples: FileItems, names: list[str] | None) -> Labels:
-    categories = {int(entry["id"]): normal(str(entry["name"])) for entry in coco["categories"]}
+    for kind in ("images", "categories"):
+        for identity, count in Counter(_identity(entry["id"]) for entry in coco[kind]).items():
+            if count > 1:
+                raise InputError(f"{path}: {count} {kind} have the id {identity}")
+    categories = {_whole(entry["id"]): normal(str(entry["name"])) for entry in coco["categories"]}
     order = sorted(categories)
     by_image = defaultdict(list)
     for annotation in coco["annotations"]:
-        by_image[str(annotation["image_id"])].append(annotation)
-    if strays := by_image.keys() - {str(image["id"]) for image in coco["images"]}:
+        by_image[_identity(annotation["image_id"])].append(annotation)
+    if strays := by_image.keys() - {_identity(image["id"]) for image in coco["images"]}:
         raise InputError(
             f"{path}: annotations refer to image {min(strays)}, which it does not list"
         )
@@ -54,14 +67,14 @@ def _coco_labels(path: Path, coco: Any, samples: FileItems, names: list[str] | N
     labels: dict[int, Item] = {}
     for index, number in pair_by_name(entries, samples).items():
         image = coco["images"][number]
-        found = by_image[str(image["id"])]
+        found = by_image[_identity(image["id"])]
         boxes = np.array([entry["bbox"] for entry in found], np.float64).reshape(len(found), 4)
         if not np.isfinite(boxes).all() or (boxes[:, 2:] < 0).any():
             raise InputError(f"{entries[number][1]} has a bbox that is not [x, y, width, height]")
         boxes[:, 2:] += boxes[:, :2]
         labels[index] = label = {
             "boxes": boxes,
-            "classes": np.array([class_of(int(entry["category_id"])) for entry in found], int),
+            "classes": np.array([class_of(_whole(entry["category_id"])) for entry in found], int),
             "crowd": np.array([int(entry.get("iscrowd") or 0) for entry in found], bool),
         }
         if image.get("width") and image.get("height"):
@@ -75,6 +88,11 @@ def yolo_labels(root: Path, samples: FileItems, names: list[str] | None) -> Labe
     paired = pair_files(files, root, samples)
     if not paired:
         raise InputError(f"{root} has no .txt file that is named after a sample")
+    unused = {normal(file.stem).casefold(): file for file in set(files) - set(paired.values())}
+    for index, sample in enumerate(samples.files):
+        near = None if index in paired else unused.get(normal(sample.stem).casefold())
+        if near and normal(near.stem) != normal(sample.stem):
+            raise InputError(f"{near} would label {sample}, but for upper and lower case")
     labels: dict[int, Item] = {i: _yolo_boxes(paired.get(i)) for i in range(len(samples))}
     return InMemory(labels, names, guessed=False)
 
@@ -89,8 +107,9 @@ def _yolo_boxes(path: Path | None) -> Tensors:
         if (
             len(row) == 5
             and row[0].is_integer()
-            and row[0] >= 0
+            and 0 <= row[0] < 2**31
             and all(-0.01 <= v <= 1.01 for v in row[1:])
+            and min(row[3:]) >= 0
         ):
             rows.append(row)
         elif row:

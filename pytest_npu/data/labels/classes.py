@@ -1,8 +1,10 @@
 """Class labels from lists, CSV files and folder names."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -12,10 +14,14 @@ from pytest_npu.data.sources import FileItems, Item, Items
 from pytest_npu.data.tables import Row
 from pytest_npu.errors import InputError, suggest
 
-_WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]{1,15})([.,]0{1,2})?")
+_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
-def table_labels(rows: list[Row], samples: Items, names: list[str] | None) -> Labels:
+def table_labels(
+    rows: list[Row], samples: Items, names: list[str] | None, *, any_number: bool = False
+) -> Labels:
+    """`any_number` is for a metric of the user's own, whose labels need not be classes."""
     if not any(row.file for row in rows):
         check_count(rows[0].place.rpartition(":")[0], len(rows), len(samples))
         chosen = dict(enumerate(rows))
@@ -25,16 +31,23 @@ def table_labels(rows: list[Row], samples: Items, names: list[str] | None) -> La
         raise InputError(f"{rows[0].place} names a file, but the samples are not files")
     elif samples.rows == rows:
         chosen = dict(enumerate(rows))
+        first: dict[Path, Row] = {}
+        for file, row in zip(samples.files, rows, strict=True):
+            if (other := first.setdefault(file, row)).label != row.label:
+                raise InputError(f"{file} is labelled twice: by {other.place} and by {row.place}")
     else:
         pairs = pair_by_name([(row.file or "", row.place) for row in rows], samples)
         chosen = {index: rows[number] for index, number in pairs.items()}
     texts = {index: (row.label, row.place) for index, row in chosen.items() if row.label}
-    return _indexed(texts, [row.label for row in rows if row.label], names)
+    vocabulary = [row.label for row in rows if row.label]
+    if any_number and any("." in word and _NUMBER.fullmatch(word) for word in vocabulary):
+        return InMemory({i: _real(*text) for i, text in texts.items()}, names, guessed=False)
+    return _indexed(texts, vocabulary, names)
 
 
 def folder_labels(root: Path, samples: FileItems, names: list[str] | None) -> Labels:
-    texts = {}
-    for index, file in enumerate(samples.files):
+    texts, root = {}, Path(os.path.normpath(root))
+    for index, file in enumerate(Path(os.path.normpath(file)) for file in samples.files):
         if not file.is_relative_to(root):
             raise InputError(f"{file} is not under {root}, whose folders would name its class")
         if len(parts := file.relative_to(root).parts) > 1:
@@ -43,27 +56,58 @@ def folder_labels(root: Path, samples: FileItems, names: list[str] | None) -> La
     return _indexed(texts, folders, names)
 
 
+def _real(text: str, place: str) -> Item:
+    if "," in text or not _NUMBER.fullmatch(text):
+        raise InputError(f"{place}: '{text}' is not a number, as the other labels are")
+    return np.asarray(float(text))
+
+
+def _class_index(text: str, place: str) -> Item:
+    """In any spelling of a whole number: np.savetxt writes 3 as 3.000000000000000000e+00."""
+    value = float(text.replace(",", "."))
+    if _MAYBE_THOUSANDS.fullmatch(text) or not value.is_integer() or abs(value) > 2**31:
+        raise InputError(f"{place}: '{text}' is not a class index; write a plain whole number")
+    return np.asarray(int(value))
+
+
+def _sorted_names(vocabulary: Sequence[str], places: Mapping[str, str]) -> list[str]:
+    """A slip of the keyboard would make a class of its own, and renumber those after it."""
+    names = sorted(set(map(normal, vocabulary)))
+    by_gist: dict[str, str] = {}
+    for name in names:
+        gist = " ".join(normalize("NFKC", name).casefold().rstrip(".").split())
+        if (twin := by_gist.setdefault(gist, name)) != name:
+            place = places.get(name) or places.get(twin) or "the labels"
+            raise InputError(
+                f"{place}: '{name}' and '{twin}' may be one class; spell them alike, "
+                "or list both in `classes`"
+            )
+    return names
+
+
 def _indexed(
     texts: Mapping[int, tuple[str, str]], vocabulary: Sequence[str], names: list[str] | None
 ) -> Labels:
     """Numbers are class indices. Names count in the order of `classes`, or else sorted."""
-    numeric = [word for word in vocabulary if _WHOLE_NUMBER.fullmatch(word)]
+    numeric = [word for word in vocabulary if _NUMBER.fullmatch(word)]
     guessed = names is None and len(numeric) < len(vocabulary)
     if guessed and len(numeric) > len(vocabulary) / 2:
-        odd = next((t for t in texts.values() if not _WHOLE_NUMBER.fullmatch(t[0])), None)
+        odd = next((t for t in texts.values() if not _NUMBER.fullmatch(t[0])), None)
         if odd:
             raise InputError(f"{odd[1]}: '{odd[0]}' is not a class index, as the other labels are")
         guessed = False
     if guessed:
-        names = sorted(set(map(normal, vocabulary)))
+        names = _sorted_names(vocabulary, {normal(text): place for text, place in texts.values()})
+    # Where numbers are the names of classes, none of them is an index.
+    numbers_are_names = not set(numeric).isdisjoint(names or ())
 
     def index_of(text: str, place: str) -> Item:
         if names and normal(text) in names:
             if names.count(normal(text)) > 1:
                 raise InputError(f"{place}: `classes` names '{text}' more than once")
             return np.asarray(names.index(normal(text)))
-        if number := _WHOLE_NUMBER.fullmatch(text):
-            return np.asarray(int(number[1]))
+        if _NUMBER.fullmatch(text) and not numbers_are_names:
+            return _class_index(text, place)
         raise InputError(f"{place}: unknown class '{text}'; {suggest(text, names or [])}")
 
     return InMemory({index: index_of(*text) for index, text in texts.items()}, names, guessed)

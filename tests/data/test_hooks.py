@@ -1,0 +1,115 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_npu.cases.schema import Evaluation
+from pytest_npu.data.dataset import Dataset
+from pytest_npu.data.hooks import Hook, files_read_by_hooks
+from pytest_npu.digests import file_digest
+from pytest_npu.errors import InputError
+from tests.data.files import GREY, PAIR
+
+
+@pytest.fixture(autouse=True)
+def _keep_the_interpreter_as_it_was(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
+    yield
+    sys.modules.pop("beside_the_hook", None)
+
+
+def recorded(folder):
+    paths = map(Path, files_read_by_hooks())
+    return {str(path.relative_to(folder)) for path in paths if path.is_relative_to(folder)}
+
+
+def test_an_endless_generator_is_asked_for_no_more_than_is_needed(files):
+    files.write("h.py", "import itertools\nf = lambda: ([n, n] for n in itertools.count())")
+    assert files.firsts("h.py:f", PAIR, skip=1, samples=2) == [1, 2]
+
+
+def test_samples_and_labels_may_be_mappings(files):
+    files.write("h.py", "f = lambda: [{'x': [4, 5]}]\ng = lambda: [{'boxes': [], 'classes': []}]")
+    assert files.firsts("h.py:f", PAIR) == [4]
+    assert files.labels("h.py:f", labels="h.py:g", decode="yolox") == [{"boxes": [], "classes": []}]
+
+
+def test_every_reader_of_one_store_sees_the_same_samples(files):
+    files.write("h.py", "import random\nf = lambda: [[random.random(), 0]]")
+    arguments = Evaluation(data="h.py:f"), "evaluation", files.root, files.root / "store"
+    assert Dataset(*arguments).sample_digests() == Dataset(*arguments).sample_digests()
+    assert Dataset(*arguments).sample_digests() != files.dataset("h.py:f").sample_digests()
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def load():\n    yield [1, 2]\n    1 / 0", r"raised ZeroDivisionError at h\.py:3"),
+        ("def load():\n    raise SystemExit(0)", "raised SystemExit"),
+        ("def load(:", "raised SyntaxError"),
+        ("def loads(): pass", "did you mean 'loads'"),
+        ("def load(): pass", "should return or yield samples, not NoneType"),
+        ("load = lambda: [None]", "item 0 is a NoneType, not one array"),
+        ("load = lambda: [([1, 2], 0)]", "item 0 is a tuple, not one array"),
+    ],
+)
+def test_a_hooks_fault_is_an_input_error(files, source, message):
+    files.write("h.py", source)
+    with pytest.raises(InputError, match=rf"hook h\.py:load: .*{message}") as caught:
+        files.dataset("h.py:load")
+    assert caught.value.key == ("evaluation", "data")
+
+
+def test_a_preprocess_hook_gets_the_image_and_may_say_where_it_went(files):
+    files.images("a.png")
+    files.write("h.py", "f = lambda image, shape: ((image + 7).reshape(shape), (2, 3, 4, 5))")
+    (sample,) = files.samples("a.png", GREY, preprocess={"hook": "h.py:f"})
+    assert sample.inputs["x"].tolist() == [[[[7, 7], [7, 7]]]]
+    assert (sample.geometry.scale, sample.geometry.offset) == ((2, 3), (4, 5))
+
+
+@pytest.mark.parametrize("result", ["None", "[[1], []]", "image, 0.5", "image, (0, 0, 1, 1)"])
+def test_a_preprocess_hooks_result_is_checked(files, result):
+    files.images("a.png")
+    files.write("h.py", f"f = lambda image: ({result})")
+    with pytest.raises(InputError, match=r"a\.png: hook h\.py:f: its (second )?result"):
+        files.samples("a.png", GREY, preprocess={"hook": "h.py:f"})
+
+
+@pytest.mark.parametrize("home", ["project", "model-packages/project"])
+def test_all_that_a_hook_reads_is_recorded(files, home):
+    files.write(f"{home}/beside_the_hook.py", "SCALE = 2")
+    files.write(f"{home}/pictures/a.txt", "")
+    mean = files.write(f"{home}/mean.txt", "3")
+    files.write(
+        f"{home}/h.py",
+        """
+        import os, pathlib, numpy
+        def f():
+            import beside_the_hook
+            pathlib.Path("log.txt").write_text("written, not read")
+            return numpy.loadtxt("mean.txt") * beside_the_hook.SCALE + len(os.listdir("pictures"))
+        """,
+    )
+    assert Hook("h.py:f", files.root / home, ())() == 7
+    files.write(f"{home}/later.txt", "").read_text()
+    assert recorded(files.root / home) == {"h.py", "beside_the_hook.py", "mean.txt", "pictures"}
+    assert files_read_by_hooks()[str(mean)] == file_digest(mean)
+    assert not [path for path in files_read_by_hooks() if "site-packages" in path]
+    assert not list(files.root.rglob("__pycache__"))
+
+
+def test_what_an_iterable_reads_as_it_starts_is_recorded(files):
+    files.write("x.txt", "1 2\n3 4\n")
+    files.write(
+        "h.py",
+        """
+        import numpy
+        class Loader:
+            def __iter__(self):
+                return iter(numpy.loadtxt("x.txt"))
+        """,
+    )
+    assert files.firsts("h.py:Loader", PAIR) == [1, 3]
+    assert recorded(files.root) == {"h.py", "x.txt"}
