@@ -49,6 +49,7 @@ def class_indices(sample: Sample, label: Item, classes: int | None, offset: int 
     if (
         isinstance(label, dict)
         or label.dtype.kind not in "fiub"
+        or not (np.abs(label.astype(float)) < 2**31).all()
         or (label != np.round(label)).any()
     ):
         raise label_error(sample, "is not made of class indices")
@@ -62,12 +63,14 @@ def class_indices(sample: Sample, label: Item, classes: int | None, offset: int 
 
 def check_class_count(labels: Labels | None, classes: int, offset: int) -> None:
     """Classes numbered by their order are the model's only if there are as many of them."""
-    if (
-        labels
-        and labels.names
-        and labels.names_are_guessed
-        and len(labels.names) + offset != classes
-    ):
+    if not labels or not labels.names or len(labels.names) + offset == classes:
+        return
+    if not labels.names_are_guessed and len(labels.names) != classes:
+        raise InputError(
+            f"names {len(labels.names)} classes, but the model has {classes}",
+            key=("evaluation", "classes"),
+        )
+    if labels.names_are_guessed:
         raise InputError(
             f"the labels name {len(labels.names)} classes and the model has {classes}, so their "
             "indices are unknown; list the model's classes in a file, and give it as `classes`",

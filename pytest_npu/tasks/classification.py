@@ -69,7 +69,7 @@ class Classification(Scorer):
                 if label.item() not in (names or []):
                     raise label_error(sample, f"is '{label.item()}', which `classes` does not name")
                 label = np.asarray((names or []).index(label.item()))
-            elif label.size > 1:
+            elif label.size != 1:
                 label = _from_one_hot(sample, label)
         return int(class_indices(sample, label, self._classes, offset).item())
 

@@ -1,6 +1,7 @@
 """A metric of the user's own: the mean of a hook's score for each sample."""
 
 import math
+from copy import deepcopy
 from pathlib import Path
 
 from pytest_npu.data.dataset import Sample
@@ -21,7 +22,7 @@ class CustomMetric(Scorer):
         self._count += 1
         for name, outputs in zip(self._totals, (reference, tested), strict=True):
             offered = {"inputs": copies(sample.inputs), "reference": copies(reference)}
-            score = self._hook(copies(outputs), label=label, **offered)
+            score = self._hook(copies(outputs), label=deepcopy(label), **offered)
             try:
                 self._totals[name] += float(score)
             except (TypeError, ValueError):

@@ -37,23 +37,31 @@ def _in_pixels(corners: Array, canvas: Canvas, spec: Evaluation) -> Array:
     return np.asarray(corners * ([canvas.width, canvas.height] * 2))
 
 
-def _table(outputs: Tensors, spec: Evaluation, fixed_columns: int, expected: str) -> Array:
-    """One row for each candidate, whichever way the model lays them out."""
+def cell_counts(canvas: Canvas) -> list[int]:
+    """How many cells a YOLO head has with one stride, with two, and so on."""
+    return list(accumulate(-(-canvas.height // s) * -(-canvas.width // s) for s in _STRIDES))
+
+
+def _table(
+    outputs: Tensors, canvas: Canvas, spec: Evaluation, fixed_columns: int, expected: str
+) -> Array:
+    """One row for each candidate."""
     output = scored_output(spec, outputs)
     if output.ndim != 3 or len(output) != 1:
         raise _misfit(expected, outputs)
     table: Array = output[0].T if fixed_columns == 4 else output[0]
-    if table.shape[1] <= fixed_columns:
+    usual = [anchors * cells for cells in cell_counts(canvas)[2:] for anchors in (1, 3)]
+    transposed = table.shape[1] in usual and len(table) not in usual and len(table) < table.shape[1]
+    if table.shape[1] <= fixed_columns or transposed:
         raise _misfit(expected, outputs)
     return table
 
 
 def yolox(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Array]:
     expected = "[1, cells, 5 + classes], with the cells of strides 8, 16 and 32"
-    rows = _table(outputs, spec, 5, expected)
+    rows = _table(outputs, canvas, spec, 5, expected)
     grids = [np.indices((-(-canvas.height // s), -(-canvas.width // s))) for s in _STRIDES]
-    totals = list(accumulate(grid[0].size for grid in grids))
-    if len(rows) not in totals:
+    if len(rows) not in cell_counts(canvas):
         raise _misfit(expected, outputs)
     cells = np.vstack([grid[::-1].reshape(2, -1).T for grid in grids])[: len(rows)]
     strides = np.repeat(_STRIDES, [grid[0].size for grid in grids])[: len(rows), None]
@@ -62,12 +70,12 @@ def yolox(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Ar
 
 
 def yolov5(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Array]:
-    rows = _table(outputs, spec, 5, "[1, boxes, 5 + classes]")
+    rows = _table(outputs, canvas, spec, 5, "[1, boxes, 5 + classes]")
     return _in_pixels(_corners(rows[:, :2], rows[:, 2:4]), canvas, spec), rows[:, 4:5] * rows[:, 5:]
 
 
 def yolov8(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Array]:
-    rows = _table(outputs, spec, 4, "[1, 4 + classes, boxes]")
+    rows = _table(outputs, canvas, spec, 4, "[1, 4 + classes, boxes]")
     return _in_pixels(_corners(rows[:, :2], rows[:, 2:4]), canvas, spec), rows[:, 4:]
 
 
@@ -80,7 +88,12 @@ def boxes(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Ar
     found, scores = outputs[coordinates[0]].reshape(-1, 4), outputs[others[0]]
     if len(found) not in scores.shape[:2]:
         raise _misfit(expected, outputs)
-    scores = scores.reshape(len(found), -1) if len(found) else np.zeros((0, 2))
+    classes = scores.size // len(found) if len(found) else scores.shape[-1] or 1
+    # One score a box with a twin of its shape: the twin holds classes, which would be lost.
+    has_twin = classes == 1 and sum(v.shape == scores.shape for v in outputs.values()) > 1
+    if has_twin or classes <= spec.background_class:
+        raise _misfit(expected, outputs)
+    scores = scores.reshape(len(found), classes)
     if spec.box_format == "cxcywh":
         found = _corners(found[:, :2], found[:, 2:])
     elif spec.box_format == "yxyx":

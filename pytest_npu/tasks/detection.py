@@ -47,6 +47,8 @@ class Detection(Scorer):
         try:
             corners, scores, classes = map(np.asarray, result)
             count = len(scores)
+            if (classes != classes.astype(int)).any():
+                raise ValueError("scores in the place of classes")
             return Boxes(
                 corners.astype(float).reshape(count, 4),
                 classes.astype(int).reshape(count),
@@ -91,16 +93,22 @@ class Detection(Scorer):
         classes = class_indices(
             sample, label["classes"].ravel(), self._classes, self._spec.label_offset
         )
-        if label["boxes"].size != 4 * len(classes) or not np.isfinite(label["boxes"]).all():
+        are_numbers = label["boxes"].dtype.kind in "fiu" and np.isfinite(label["boxes"]).all()
+        if not are_numbers or label["boxes"].size != 4 * len(classes):
             raise label_error(sample, "should have one box (x1, y1, x2, y2) for each class")
+        if (np.diff(label["boxes"].astype(float).reshape(-1, 2, 2), axis=1) < 0).any():
+            raise label_error(sample, "has a box that is not (x1, y1, x2, y2)")
+        crowd = label.get("crowd", np.zeros_like(classes)).ravel()
+        if len(crowd) != len(classes):
+            raise label_error(sample, "should have one `crowd` flag for each box")
         width, height = geometry.size
         if "size" in label and label["size"].tolist() != [width, height]:
             size = "×".join(f"{side:g}" for side in label["size"])
             raise label_error(sample, f"is for an image of {size} pixels, not {width}×{height}")
         corners = label["boxes"].reshape(-1, 4) * (
-            geometry.size * 2 if "relative" in label else 1.0
+            geometry.size * 2 if label.get("relative", False) else 1.0
         )
-        return Boxes(corners, classes, label.get("crowd", np.zeros_like(classes)).astype(int))
+        return Boxes(corners, classes, crowd.astype(int))
 
     @cached_property
     def _precision(self) -> Figures:

@@ -1,5 +1,7 @@
 """Mean intersection over union, from one confusion matrix over all samples."""
 
+from math import ceil, floor
+
 import numpy as np
 
 from pytest_npu.cases.schema import Evaluation
@@ -21,6 +23,7 @@ class Segmentation(Scorer):
         self._spec = spec
         self._classes: int | None = None
         self._agreeing = self._pixels = 0
+        self._has_masks = False
         # By class: the pixels that are right, those predicted, and those labelled.
         self._counts = {
             suffix: np.zeros((3, _MAX_CLASSES), np.int64) for suffix in ("_reference", "")
@@ -48,10 +51,12 @@ class Segmentation(Scorer):
 
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         maps = [self._class_map(outputs, sample.geometry) for outputs in (reference, tested)]
-        self._agreeing += int((maps[0] == maps[1]).sum())
-        self._pixels += maps[0].size
+        same = _without_padding(maps[0] == maps[1], sample.geometry)
+        self._agreeing += int(same.sum())
+        self._pixels += same.size
         if label is None:
             return
+        self._has_masks = True
         if isinstance(label, dict) or label.squeeze().ndim != 2:
             raise label_error(sample, "is not a mask of class indices")
         mask = label.squeeze()
@@ -66,17 +71,28 @@ class Segmentation(Scorer):
 
     def metrics(self) -> Figures:
         figures = {"agreement": self._agreeing / self._pixels}
+        if self._has_masks and not self._counts[""][2].any():
+            raise InputError(
+                f"every pixel of the masks is {self._spec.ignore_label}, the `ignore_label`",
+                key=("evaluation", "labels"),
+            )
         for suffix, (right, predicted, labelled) in self._counts.items():
             if labelled.any():
                 union = predicted + labelled - right
-                figures[f"miou{suffix}"] = float((right[union > 0] / union[union > 0]).mean())
+                # A class that only the source imagines counts against both models. Otherwise
+                # losing it would raise the mean, and hide a loss in the other classes.
+                counted = (union > 0) | (self._counts["_reference"][1] > 0)
+                iou = right[counted] / np.maximum(union[counted], 1)
+                figures[f"miou{suffix}"] = float(iou.mean())
                 figures[f"pixel_accuracy{suffix}"] = float(right.sum() / labelled.sum())
         return figures
 
     def at_chance(self) -> str | None:
         right, predicted, labelled = self._counts["_reference"]
         if not self._pixels or np.count_nonzero(labelled) < 2:
-            return None if not labelled.any() else "the masks hold a single class"
+            ignored = self._spec.ignore_label
+            single = f"the masks hold a single class, apart from the `ignore_label` {ignored}"
+            return single if labelled.any() else None
         accuracy = right.sum() / labelled.sum()
         chance = (predicted / labelled.sum()) @ (labelled / labelled.sum())
         if accuracy - chance > _LEAST_KAPPA * (1 - chance):
@@ -92,6 +108,19 @@ def _class_axis(scores: Array, geometry: Geometry | None) -> int:
     size = canvas.height, canvas.width
     first, last = scores.shape[1:] == size, scores.shape[:2] == size
     return 0 if (first if first != last else canvas.channels_first) else 2
+
+
+def _without_padding(pixels: Array, geometry: Geometry | None) -> Array:
+    """Two models agree on a letterbox's padding all too easily."""
+    if geometry is None:
+        return pixels
+
+    def span(xy: int, side: int) -> slice:
+        start = geometry.offset[xy]
+        stop, ratio = start + geometry.size[xy] * geometry.scale[xy], pixels.shape[1 - xy] / side
+        return slice(max(floor(start * ratio + 1e-6), 0), ceil(stop * ratio - 1e-6))
+
+    return pixels[span(1, geometry.canvas.height), span(0, geometry.canvas.width)]
 
 
 def _nearest(mask: Array, class_map: Array, sample: Sample, axis: int) -> Array:
