@@ -8,8 +8,11 @@ from pathlib import Path
 
 from pytest_npu.cases.project import load_project
 from pytest_npu.errors import InputError
+from pytest_npu.report.failure import printable
 from pytest_npu.scaffold import draft_case
 from pytest_npu.scaffold.draft import Wish
+
+_UNLABELLED = "Without labels, quantize is judged by SQNR, which some sound models miss."
 
 
 def _input_shape(text: str) -> tuple[str, list[int]]:
@@ -22,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an .onnx or .tflite file")
     add("--data", required=True, help="a folder of images, or anything else that `data` takes")
-    add("--labels", help="a classifier's labels, unless the data's folders or list give them")
+    add("--labels", help="anything that `labels` takes, unless the data gives its own")
     add("--target", action="append", default=[], help="a target to write into the case")
     add("--input-shape", action="append", default=[], type=_input_shape, metavar="NAME=SIZES")
     add("-o", "--output", type=Path, help="default: MODEL's name with .npu.yaml, in this folder")
@@ -58,9 +61,14 @@ def run(arguments: argparse.Namespace) -> None:
         path.write_text(text, encoding="utf-8")
     except InputError as error:
         raise InputError(
-            re.sub(r"model: \{path.*", "--input-shape NAME=SIZES", str(error))
+            re.sub(
+                r"model: \{path.*input_shapes: \{(.*): .*", r"--input-shape \1=SIZES", str(error)
+            )
         ) from None
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from None
     command = ["pytest", str(path), *([] if wish.targets else ["--npu-target=630"])]
-    print(f"wrote {path}\npreprocess: {draft.preprocess_basis}\nrun: {shlex.join(command)}")
+    notes = draft.notes if draft.labelled else [*draft.notes, _UNLABELLED]
+    lines = [f"wrote {path}", f"preprocess: {draft.preprocess_basis}"]
+    lines += [f"note: {note}" for note in notes]
+    print(*map(printable, [*lines, f"run: {shlex.join(command)}"]), sep="\n")

@@ -4,6 +4,8 @@ from typing import Any
 
 from pytest_npu.results import Record
 
+MAIN_METRIC = {"classification": "top1", "detection": "map", "segmentation": "miou"}
+
 
 class Wish(Record):
     """Paths are relative to `folder`, where the case will lie."""
@@ -24,3 +26,4 @@ class Draft(Record):
     evaluation: dict[str, Any]
     evaluation_samples: int
     labelled: bool
+    notes: list[str]

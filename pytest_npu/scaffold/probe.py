@@ -1,80 +1,63 @@
 """Looks at a model and its data, in a child process."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pytest_npu.cases.schema import Evaluation, Preprocess
 from pytest_npu.data.arrays import ArrayFile
-from pytest_npu.data.dataset import Dataset
+from pytest_npu.data.dataset import Dataset, Sample
 from pytest_npu.data.folders import locate
 from pytest_npu.data.preprocessing import canvas_of, canvases
 from pytest_npu.errors import InputError
 from pytest_npu.models.files import about_model, open_model
 from pytest_npu.models.source import Source
-from pytest_npu.scaffold.draft import Draft, Wish
-from pytest_npu.tasks.classification import Classification
-from pytest_npu.tensors import Port, shape_text
+from pytest_npu.scaffold.customs import Keys, first_guess, task_keys, usual_choices
+from pytest_npu.scaffold.draft import MAIN_METRIC, Draft, Wish
+from pytest_npu.tasks import Scorer, scorers_for
+from pytest_npu.tensors import Port, Tensors, shape_text
 
 CALIBRATION_SAMPLES = 100
+EVALUATION_SAMPLES = 1000
 FEWEST_TO_SPLIT = 40
-TRIAL_SAMPLES = 100
-_USUAL_SCALINGS: dict[int, list[dict[str, Any]]] = {
-    1: [{}, {"std": 255}, {"mean": 127.5, "std": 127.5}, {"mean": 33.33, "std": 78.57}],
-    3: [
-        {},
-        {"std": 255},
-        {"mean": 127.5, "std": 127.5},
-        {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]},
-    ],
-}
+# All choices are tried on the first number of samples, and those that come close on the second.
+_TRIAL_SAMPLES = {"classification": (40, 400), "detection": (12, 48), "segmentation": (12, 48)}
+_CLOSE = 0.75
 
 
 class Probe:
     def __init__(self, wish: Wish, store: Path) -> None:
         self._folder, self._store = Path(wish.folder), store
-        path = locate(self._folder, wish.model)
-        with about_model(path):
-            self._source: Source = open_model(path, wish.input_shapes, None)
-        self._path = path
+        self._path = locate(self._folder, wish.model)
+        with about_model(self._path):
+            self._source: Source = open_model(self._path, wish.input_shapes, None)
         self._named = _arrays_in(locate(self._folder, wish.data), wish.data, self._source.inputs)
         self._named |= {"labels": wish.labels} if wish.labels else {}
+        self._notes: list[str] = []
 
     def draft(self) -> Draft:
         plain = self._dataset({"data": self._named["data"]})
-        preprocess, basis = self._plain_preprocess(plain)
-        first = next(plain.samples(self._source.inputs, _spec(preprocess)))
-        with about_model(self._path):
-            outputs = self._source.run(first.inputs)
+        port = self._image_input(plain)
+        preprocess, basis = None, "The arrays fit the model as they are."
+        if port:
+            preprocess, basis = first_guess(port, canvas_of(port, None))
+        first = self._first(plain, preprocess)
+        outputs = self._run(first)
+        task = task_keys(outputs, first.geometry.canvas if first.geometry else None)
+        if port and "decode" in task:
+            preprocess, basis = first_guess(port, canvas_of(port, None), task["decode"])
 
         evaluation = dict(self._named)
-        scores = [name for name, value in outputs.items() if value.squeeze().ndim == 1]
-        labelled = False
-        if scores and (len(outputs) == 1 or "labels" in evaluation):
-            task = {"task": "classification"} | ({"output": scores[0]} if len(outputs) > 1 else {})
-            try:
-                if labelled := self._dataset(evaluation | task).labels is not None:
-                    preprocess, basis = self._best_preprocess(evaluation | task, preprocess)
-                    evaluation |= task
-            except InputError:
-                if "labels" in evaluation:
-                    raise
-                labelled = False  # its folders are not this model's classes
-        elif "labels" in evaluation:
-            raise InputError(
-                "init sets up labels for classifiers only; leave --labels out, then add `labels` "
-                "and `task` to the case"
-            )
-
-        calibration, count = {"data": self._named["data"]}, len(plain.indices)
-        if count >= FEWEST_TO_SPLIT:
-            taken = min(CALIBRATION_SAMPLES, count // 2)
-            calibration |= {"seed": 0, "samples": taken}
-            evaluation |= {"seed": 0, "skip": taken}
-            count -= taken
+        scored = self._scored(task, preprocess)
+        if scored:
+            preprocess, basis = scored
+        if scored or "decode" in task:
+            evaluation |= task
+        calibration = {"data": self._named["data"]}
+        count = _split(len(plain.indices), calibration, evaluation)
         return Draft(
             signature=[
                 f"in   {p.name} {p.dtype} {shape_text(p.shape)}" for p in self._source.inputs
@@ -85,79 +68,107 @@ class Probe:
             calibration=calibration,
             evaluation=evaluation,
             evaluation_samples=count,
-            labelled=labelled,
+            labelled=scored is not None,
+            notes=self._notes,
         )
 
-    def _dataset(self, section: dict[str, Any]) -> Dataset:
+    def _dataset(self, section: Keys) -> Dataset:
         return Dataset(Evaluation(**section), "evaluation", self._folder, self._store)
 
-    def _plain_preprocess(self, data: Dataset) -> tuple[dict[str, Any] | None, str]:
-        port = next((port for port in self._source.inputs if canvases(port)), None)
-        if port is None or not self._holds_images(data):
-            return None, "The arrays fit the model as they are."
-        colour = "gray" if canvas_of(port, None).channels == 1 else "rgb"
-        found: dict[str, Any] = {"resize": "stretch", "color": colour}
-        if port.encoding is None:
-            return (
-                found,
-                "A guess: pixels go in as 0 to 255. Check it against the model's training.",
-            )
-        low, high = port.encoding.real_range
-        found |= {
-            "mean": round(-low / (high - low) * 255, 3) + 0,
-            "std": round(255 / (high - low), 3),
-        }
-        return found, "Pixels are spread over the range of the model's quantized input."
+    def _first(self, data: Dataset, preprocess: Keys | None) -> Sample:
+        return next(data.samples(self._source.inputs, _spec(preprocess)))
 
-    def _holds_images(self, data: Dataset) -> bool:
-        ports = self._source.inputs
+    def _run(self, sample: Sample) -> Tensors:
+        with about_model(self._path):
+            return self._source.run(sample.inputs)
+
+    def _fitting(self, data: Dataset, preprocess: Keys | None) -> Sample | None:
         try:
-            sample = next(data.samples(ports, None))
+            return self._first(data, preprocess)
         except InputError:
-            return True
-        if sample.name.lower().endswith((".npy", ".npz")) or sample.name.startswith("sample "):
-            values = sample.inputs[ports[0].name]
-            is_pixels = values.min() >= 0 and values.max() > 1 and (values == np.rint(values)).all()
-            return bool(is_pixels and len(ports) == 1 and len(ports[0].shape) == 4)
-        return True
+            return None
 
-    def _best_preprocess(
-        self, evaluation: dict[str, Any], plain: dict[str, Any] | None
-    ) -> tuple[dict[str, Any] | None, str]:
+    def _image_input(self, data: Dataset) -> Port | None:
+        """The input that needs `preprocess`; none if the samples are ready for the model."""
+        ports = self._source.inputs
+        port = next((port for port in ports if canvases(port)), None)
+        if port is None or data.holds_image_files or not (ready := self._fitting(data, None)):
+            return port
+        values = ready.inputs[port.name]
+        are_pixels = values.min() >= 0 and 1 < values.max() <= 255 and (values % 1 == 0).all()
+        return port if are_pixels and len(ports) == 1 and self._fitting(data, {}) else None
+
+    def _scored(self, task: Keys, guess: Keys | None) -> tuple[Keys | None, str] | None:
         """With labels there is no need to guess: the usual choices can be scored."""
-        count = min(len(self._dataset(evaluation).indices), TRIAL_SAMPLES)
-        trial = evaluation | {"seed": 0, "samples": count}
-        if plain is None:
-            return (
-                None,
-                f"The arrays fit the model as they are: top-1 {self._top1(trial, None):.2f}.",
-            )
-        grey = plain["color"] == "gray"
-        candidates = [plain] + [
-            {"resize": "stretch", "color": colour, **scaling}
-            for colour in (["gray"] if grey else ["rgb", "bgr"])
-            for scaling in _USUAL_SCALINGS[1 if grey else 3]
-        ]
-        scores = [self._top1(trial, candidate) for candidate in candidates]
-        best = candidates[int(np.argmax(scores))]
-        return best, f"The best of the usual choices: top-1 {max(scores):.2f} on {count} samples."
+        section = self._named | task
+        if "labels" in section:
+            if not task:
+                raise InputError(
+                    "the task cannot be told from the model's outputs; leave --labels out, then "
+                    "add `labels`, `task` and any `decode` to the case"
+                )
+            return self._best_preprocess(section, guess)
+        if task != {"task": "classification"}:
+            return None
+        try:
+            return self._best_preprocess(section, guess) if self._dataset(section).labels else None
+        except InputError as error:
+            if error.key[1:] != ("labels",):
+                raise
+            self._notes.append(f"The data's own labels are not used: {error}.")
+            return None
 
-    def _top1(self, section: dict[str, Any], preprocess: dict[str, Any] | None) -> float:
+    def _best_preprocess(self, section: Keys, guess: Keys | None) -> tuple[Keys | None, str]:
+        data, metric = self._dataset(section), MAIN_METRIC[section["task"]]
+        choices: list[Keys | None] = [guess]
+        if guess:
+            choices += [one for one in usual_choices(guess)[1:] if self._fitting(data, one)]
+        for count in sorted({min(n, len(data.indices)) for n in _TRIAL_SAMPLES[section["task"]]}):
+            trial = section | {"seed": 0, "samples": count}
+            scorers = [self._trial(trial, choice) for choice in choices]
+            scores = [scorer.metrics()[metric] for scorer in scorers]
+            best = int(np.argmax(scores))
+            chosen, least = choices[best], scores[best] * _CLOSE
+            choices = [one for one, score in zip(choices, scores, strict=True) if score >= least]
+            if len(choices) == 1:
+                break
+        if evidence := scorers[best].at_chance():
+            self._notes.append(
+                f"The model scores nothing ({evidence}), so quantize will fail. "
+                "Check `preprocess` and the labels."
+            )
+        basis = "The best of the usual choices" if guess else "The arrays fit the model as they are"
+        doubt = " Others came close: check it against the model's training." * (len(choices) > 1)
+        return chosen, f"{basis}: {metric} {scores[best]:.2f} on {count} samples.{doubt}"
+
+    def _trial(self, section: Keys, preprocess: Keys | None) -> Scorer:
         data = self._dataset(section)
         assert data.labels is not None
-        scorer = Classification(Evaluation(**section), data.labels)
+        (scorer,) = scorers_for(Evaluation(**section), data.labels, self._folder)
         samples = data.samples(self._source.inputs, _spec(preprocess))
         for sample, label in zip(samples, data.labels.read(data.indices), strict=True):
-            outputs = self._source.run(sample.inputs)
+            outputs = self._run(sample)
             scorer.add(sample, outputs, outputs, label)
-        return scorer.metrics()["top1"]
+        return scorer
 
 
-def _spec(preprocess: dict[str, Any] | None) -> Preprocess | None:
+def _spec(preprocess: Keys | None) -> Preprocess | None:
     return None if preprocess is None else Preprocess(**preprocess)
 
 
-def _arrays_in(path: Path, written: str, ports: list[Port]) -> dict[str, Any]:
+def _split(count: int, calibration: Keys, evaluation: Keys) -> int:
+    """Gives each section its share of the samples, and returns that of `evaluation`."""
+    if count < FEWEST_TO_SPLIT:
+        return count
+    taken = min(CALIBRATION_SAMPLES, count // 2)
+    calibration |= {"seed": 0, "samples": taken}
+    evaluation |= {"seed": 0, "skip": taken}
+    if count - taken > EVALUATION_SAMPLES:
+        evaluation["samples"] = EVALUATION_SAMPLES
+    return min(count - taken, EVALUATION_SAMPLES)
+
+
+def _arrays_in(path: Path, written: str, ports: list[Port]) -> Keys:
     """In an .npz given without a key: an array for each input, or samples and their labels."""
     if path.suffix.lower() != ".npz" or not zipfile.is_zipfile(path):
         return {"data": written}
@@ -165,10 +176,14 @@ def _arrays_in(path: Path, written: str, ports: list[Port]) -> dict[str, Any]:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
     if len(ports) > 1 and all(port.name in keys for port in ports):
         return {"data": {port.name: f"{written}#{port.name}" for port in ports}}
-    flat = [key for key in keys if len(ArrayFile(path, key).shape) == 1]
-    rest = [key for key in keys if key not in flat]
-    if len(flat) == len(rest) == 1:
-        return {"data": f"{written}#{rest[0]}", "labels": f"{written}#{flat[0]}"}
+    labels = [
+        key
+        for key in keys
+        if re.fullmatch(r"y|labels?|masks?", key.lower()) or len(ArrayFile(path, key).shape) == 1
+    ]
+    rest = [key for key in keys if key not in labels]
+    if len(labels) == len(rest) == 1:
+        return {"data": f"{written}#{rest[0]}", "labels": f"{written}#{labels[0]}"}
     return {"data": written}
 
 

@@ -5,9 +5,10 @@ import math
 import re
 from typing import Any
 
-from pytest_npu.scaffold.draft import Draft, Wish
+from pytest_npu.scaffold.draft import MAIN_METRIC, Draft, Wish
 
 _USUAL_DROP = 0.02
+_WIDEST_DROP = 0.1
 _NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
 
 
@@ -50,25 +51,32 @@ def case_text(wish: Wish, draft: Draft) -> str:
         lines.append("# These are too few samples to split. Add more, and keep the two sets apart.")
     lines += _section("calibration", draft.calibration) + _section("evaluation", draft.evaluation)
     if not draft.labelled:
-        lines += [
-            "  # labels: labels.csv      # or COCO JSON, a folder of YOLO labels, or of masks",
-            "  # task: classification    # or detection (with `decode`), or segmentation",
-        ]
+        lines.append("  # labels: PATH    # a CSV, COCO JSON, or a folder of YOLO labels or masks")
+    if "task" not in draft.evaluation:
+        lines.append("  # task: classification    # or detection (with `decode`), or segmentation")
+    lines += [f"  # {' '.join(note.splitlines())}" for note in draft.notes]
     lines += ["", "# quantization: {activation_bits: 16, range_method: percentile}", ""]
     return "\n".join([*lines, *_thresholds(draft), ""])
 
 
 def _thresholds(draft: Draft) -> list[str]:
     if not draft.labelled:
-        return ["# thresholds:", "#   quantize: {min_sqnr_db: 20}    # the default without labels"]
-    two_samples = math.ceil(200 / draft.evaluation_samples) / 100
-    if two_samples <= _USUAL_DROP:
+        return [
+            "# With no labels, quantize demands 20 dB of SQNR, which some sound models miss.",
+            "# Labels make the better gate. Failing that, set `task` and gate on agreement:",
+            "# thresholds:",
+            "#   quantize: {min_sqnr_db: null, min: {agreement: 0.9}}",
+        ]
+    metric = MAIN_METRIC[draft.evaluation["task"]]
+    drop = min(math.ceil(200 / draft.evaluation_samples) / 100, _WIDEST_DROP)
+    if drop <= _USUAL_DROP or metric != "top1":
         return [
             "# thresholds:",
-            f"#   quantize: {{max_drop: {{top1: {_USUAL_DROP}}}}}    # the default",
+            f"#   quantize: {{max_drop: {{{metric}: {_USUAL_DROP}}}}}    # the default",
         ]
     return [
-        f"# Of {draft.evaluation_samples} samples, two may be lost. Tighten this with more data.",
+        f"# Wider than the default {_USUAL_DROP}, which {draft.evaluation_samples} samples cannot "
+        "resolve. Tighten it with more data.",
         "thresholds:",
-        f"  quantize: {{max_drop: {{top1: {min(two_samples, 0.5)}}}}}",
+        f"  quantize: {{max_drop: {{top1: {drop}}}}}",
     ]
