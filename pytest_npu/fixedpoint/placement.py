@@ -72,7 +72,9 @@ def memory_findings(
             hint="cut the model with `model.outputs`",
         )
     for node in graph.nodes if facts.global_pool_bytes else ():
-        if node.op_type != "GlobalAveragePool" or node.input[0] not in graph.types:
+        if not node.op_type.endswith("AveragePool") or node.output[0] not in graph.types:
+            continue
+        if node.op_type != "GlobalAveragePool" and not is_global_pool(graph, node):
             continue
         shape = graph.shape(node.input[0])
         # Sixteen channels at a time, input and result, at the widest that the chip may pick.
@@ -81,7 +83,7 @@ def memory_findings(
             yield Finding(
                 code="memory-fit",
                 node=node.name,
-                message=f"GlobalAveragePool over {shape_text(shape)} may need {needed} bytes on "
+                message=f"{node.op_type} over {shape_text(shape)} may need {needed} bytes on "
                 f"chip, and {target.name} has {facts.global_pool_bytes} "
                 f"({basis('global_pool_bytes')})",
                 hint="keep the node at 8 bits in the vendor's toolchain, or pool in two steps",

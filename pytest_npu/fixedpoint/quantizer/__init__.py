@@ -79,6 +79,9 @@ def quantize(graph: Graph, scheme: Scheme, samples: Samples | None) -> Quantized
         else:
             for layer in group:
                 TRANSLATORS[layer.kind](build, layer)
+    for name in graph.outputs:
+        if name in graph.constants:
+            _add_float_op(build, name, graph.part([], [name]))
     program = build.program
     program.outputs = {name: build.result(name) for name in graph.outputs}
     quantized = {op.inputs[0] for op in program.ops if op.kind == "quantize"}
@@ -144,6 +147,7 @@ def _statistics(
         samples,
         ranges=sorted(ranges),
         histograms=sorted(ranges - whole) if scheme.range_method != "minmax" else [],
+        logarithmic=scheme.range_method == "percentile",
         means=set() if keep else {layer.node.input[0] for layer in corrected},
     )
 
@@ -173,10 +177,14 @@ def _add_float_nodes(build: Builder, nodes: list[NodeProto]) -> None:
     inside = {node.name for node in nodes}
     needed = {n for node in graph.nodes if node.name not in inside for n in reads(node)}
     needed.update(graph.outputs)
-    part = graph.part(nodes, [name for node in nodes for name in node.output if name in needed])
+    outputs = [name for node in nodes for name in node.output if name in needed]
+    _add_float_op(build, nodes[0].name, graph.part(nodes, outputs))
+
+
+def _add_float_op(build: Builder, op_name: str, part: Graph) -> None:
     inputs = [build.real(name) for name in part.inputs]
     onnx_bytes = np.frombuffer(part.to_model().SerializeToString(), np.uint8)
     attrs = {"input_names": part.inputs}
-    build.add_op(Op("float", nodes[0].name, inputs, part.outputs, attrs, {"onnx": onnx_bytes}))
+    build.add_op(Op("float", op_name, inputs, part.outputs, attrs, {"onnx": onnx_bytes}))
     for name in part.outputs:
         build.add_real(name)

@@ -1,15 +1,24 @@
 """The program under construction, and the choice of each tensor's encoding."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from pytest_npu.fixedpoint.program import Op, Program, Rescale, Tensor
 from pytest_npu.fixedpoint.quantizer.calibration import Statistics
-from pytest_npu.fixedpoint.quantizer.layers import Layer
-from pytest_npu.fixedpoint.quantizer.numbers import clamped, encoding_for, rescale_for, same_grid
+from pytest_npu.fixedpoint.quantizer.layers import KEEPS_ENCODING, Layer
+from pytest_npu.fixedpoint.quantizer.numbers import (
+    clamped,
+    encoding_for,
+    fitting_bits,
+    meets,
+    rescale_for,
+    same_grid,
+    same_width,
+)
 from pytest_npu.fixedpoint.scheme import Scheme
-from pytest_npu.models.graph import Graph
+from pytest_npu.models.graph import Graph, reads
 from pytest_npu.models.parameters import DERIVED
 from pytest_npu.results import Finding
 from pytest_npu.targets.profile import OperatorClass
@@ -25,7 +34,7 @@ class Builder:
         self.findings: list[Finding] = []
         self._users: dict[str, list[Layer]] = {}
         for layer in layers:
-            for name in layer.inputs(graph):
+            for name in dict.fromkeys(reads(layer.node)):
                 self._users.setdefault(name, []).append(layer)
         # A tensor of the graph may exist in the program as codes, as reals, or as both.
         self._codes: dict[str, str] = {}
@@ -44,11 +53,17 @@ class Builder:
 
     def entry_bits(self, name: str) -> int:
         """A tensor that comes in from float is as wide as the widest layer that it reaches."""
-        widths = [
-            self.entry_bits(user.output) if user.kind in _PASSES_ON else self.bits(user)
-            for user in self._users.get(name, [])
-        ]
-        return max(widths, default=self.scheme.activation_bits)
+        return max(self._widths_reached(name), default=self.scheme.activation_bits)
+
+    def _widths_reached(self, name: str) -> Iterator[int]:
+        if name in self.graph.outputs:
+            yield self.scheme.activation_bits
+        for user in self._users.get(name, []):
+            if user.kind in KEEPS_ENCODING and not self.override(user):
+                for result in user.nodes[-1].output:
+                    yield from self._widths_reached(result)
+            elif user.kind != "float":
+                yield self.bits(user)
 
     def has_range(self, name: str) -> bool:
         return name in self.statistics.extremes or name in self.graph.trained
@@ -78,6 +93,10 @@ class Builder:
                 name = tensor
         return clamped(self.own_encoding(name, bits), layer.clamp)
 
+    def may_inherit(self, layer: Layer, source: Encoding) -> bool:
+        """Can a layer whose results lie within its input's range keep its input's scale?"""
+        return same_width(source, self.bits(layer)) and meets(source, layer.clamp)
+
     def codes(self, name: str) -> str:
         """The program's integer tensor for a tensor of the graph."""
         if name not in self._codes:
@@ -96,7 +115,7 @@ class Builder:
             encoding = trained.encoding
         else:
             span = float(values.min()), float(values.max())
-            encoding = encoding_for(span, self.scheme.activation_bits, self.scheme)
+            encoding = encoding_for(span, self.entry_bits(name), self.scheme)
         self.program.constants[result] = encoding.encode(values)
         self.program.tensors[result] = Tensor(values.shape, encoding)
 
@@ -124,8 +143,9 @@ class Builder:
     def alias(self, name: str, codes: str) -> None:
         self._codes[name] = codes
 
-    def rescale(self, ratio: Any, kind: OperatorClass, layer: Layer) -> Rescale:
-        width = self.scheme.multiplier_bits(kind, self.bits(layer))
+    def rescale(self, ratio: Any, kind: OperatorClass, layer: Layer, bound: int = 1) -> Rescale:
+        """`bound` is that of the accumulator, where it can be larger than one code."""
+        width = fitting_bits(self.scheme.multiplier_bits(kind, self.bits(layer)), bound)
         return rescale_for(ratio, width, self.scheme.rounding(kind))
 
     def add_op(self, op: Op) -> None:
@@ -180,6 +200,3 @@ class Builder:
             shape = self.graph.shape(name)
             self.emit("requantize", result, [codes], result, wanted, shape, rescales=rescales)
         return result
-
-
-_PASSES_ON = ("reshape", "transpose", "take", "clamp")

@@ -13,6 +13,7 @@ from pytest_npu.models.runtime import Session
 from pytest_npu.tensors import Array, Tensors
 
 BINS = 4096
+_LOG_BINS, _LOG_SHIFT = 8192, 15  # 32 octaves of 256 bins, read off a float32's own bits
 Samples = Callable[[], Iterable[Tensors]]
 """Gives the calibration samples anew for each pass."""
 
@@ -21,22 +22,21 @@ Samples = Callable[[], Iterable[Tensors]]
 class Statistics:
     extremes: dict[str, Range] = field(default_factory=dict)
     means: dict[str, Array] = field(default_factory=dict)
-    histograms: dict[str, Array] = field(default_factory=dict)  # of magnitudes that are not zero
-    sizes: dict[str, int] = field(default_factory=dict)
+    histograms: dict[str, Array] = field(default_factory=dict)  # of magnitudes
 
     def range(self, name: str, bits: int, scheme: Scheme) -> Range:
         low, high = self.extremes[name]
         if name not in self.histograms or not self.histograms[name].any():
             return low, high
         counts, peak = self.histograms[name], max(-low, high)
+        if scheme.range_method == "percentile":
+            limit = _percentile_limit(counts, peak, scheme.percentile)
+            return max(low, -limit), min(high, limit)
         two_sided = low < 0 < high or (
             scheme.symmetric and not scheme.target.facts.unsigned_when_positive
         )
         levels = 2 ** (scheme.significant(bits) - two_sided)
-        if scheme.range_method == "percentile":
-            kept = _percentile_bins(counts, self.sizes[name], scheme.percentile)
-        else:
-            kept = (_mse_bins if scheme.range_method == "mse" else _entropy_bins)(counts, levels)
+        kept = (_mse_bins if scheme.range_method == "mse" else _entropy_bins)(counts, levels)
         limit = peak * kept / BINS
         return max(low, -limit), min(high, limit)
 
@@ -47,6 +47,7 @@ def calibrate(
     *,
     ranges: Collection[str],
     histograms: Collection[str],
+    logarithmic: bool,
     means: Collection[str],
 ) -> Statistics:
     """Histograms take a second pass, so that their bins do not depend on the samples' order."""
@@ -71,16 +72,27 @@ def calibrate(
     statistics.means = {name: total / count for name, total in statistics.means.items()}
     statistics.extremes = {n: (_coarse(a), _coarse(b)) for n, (a, b) in statistics.extremes.items()}
 
+    histogram = _logarithmic_histogram if logarithmic else _linear_histogram
     for tensors in _observe(graph, samples, histograms):
         for name in histograms:
-            values = tensors[name].ravel()
             peak = max(*map(abs, statistics.extremes[name]), 1e-30)
-            bins = np.ceil(np.abs(values) * np.float32(BINS / peak)).astype(np.intp)
-            counts = np.bincount(bins, minlength=BINS + 1)
-            counts[BINS] = counts[BINS:].sum()
-            statistics.histograms[name] = statistics.histograms.get(name, 0) + counts[1 : BINS + 1]
-            statistics.sizes[name] = statistics.sizes.get(name, 0) + values.size
+            counts = histogram(np.abs(tensors[name].ravel()), peak)
+            statistics.histograms[name] = statistics.histograms.get(name, 0) + counts
     return statistics
+
+
+def _linear_histogram(magnitudes: Array, peak: float) -> Array:
+    """From zero up. Zeros are left out, since every grid holds them."""
+    bins = np.ceil(magnitudes * np.float32(BINS / peak)).astype(np.intp)
+    counts = np.bincount(bins, minlength=BINS + 1)
+    counts[BINS] = counts[BINS:].sum()
+    return counts[1 : BINS + 1]
+
+
+def _logarithmic_histogram(magnitudes: Array, peak: float) -> Array:
+    """From the peak down. It resolves the bulk however far out an outlier lies."""
+    depths = (np.float32(peak).view(np.int32) - magnitudes.view(np.int32)) >> _LOG_SHIFT
+    return np.bincount(np.clip(depths, 0, _LOG_BINS - 1), minlength=_LOG_BINS)
 
 
 def _observe(graph: Graph, samples: Samples, names: Collection[str]) -> Iterator[Tensors]:
@@ -94,14 +106,20 @@ def _observe(graph: Graph, samples: Samples, names: Collection[str]) -> Iterator
 
 
 def _coarse(value: float) -> float:
-    """Twelve bits are plenty for a range, and hide the last bits, in which CPUs differ."""
-    fraction, exponent = np.frexp(value)
-    return float(np.ldexp(np.rint(fraction * 4096) / 4096, exponent))
+    """Twelve bits are plenty for a range, and hide the last bits, in which CPUs differ.
+
+    It rounds outward, or 16-bit codes would clip; but not for mere noise above a round number.
+    """
+    fraction, exponent = np.frexp(abs(value))
+    return float(np.copysign(np.ldexp(np.ceil(fraction * 4096 - 2**-8) / 4096, exponent), value))
 
 
-def _percentile_bins(counts: Array, size: int, percentile: float) -> int:
-    beyond = counts.sum() - np.cumsum(counts)
-    return int(np.argmax(beyond <= size * (1 - percentile / 100))) + 1
+def _percentile_limit(counts: Array, peak: float, percentile: float) -> float:
+    depth = int(np.argmax(np.cumsum(counts) > counts.sum() * (1 - percentile / 100)))
+    bits = int(np.float32(peak).view(np.int32)) - (depth << _LOG_SHIFT)
+    if depth == _LOG_BINS - 1 or bits <= 0:
+        return peak  # the percentile is zero, and a range of zero would erase the tensor
+    return float(np.int32(bits).view(np.float32))
 
 
 def _mse_bins(counts: Array, levels: int) -> int:

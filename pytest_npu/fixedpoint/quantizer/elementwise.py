@@ -7,12 +7,21 @@ import numpy as np
 from pytest_npu.fixedpoint.program import Rescale
 from pytest_npu.fixedpoint.quantizer.builder import Builder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
-from pytest_npu.fixedpoint.quantizer.numbers import clamped, ratio_of, round_away, same_grid
+from pytest_npu.fixedpoint.quantizer.numbers import (
+    clamped,
+    encoding_for,
+    meets,
+    ratio_of,
+    reach,
+    round_away,
+    same_grid,
+)
 from pytest_npu.models.folding import affine_form
 from pytest_npu.models.graph import TensorType, attribute
 from pytest_npu.models.runtime import Session
 
 _TFLITE_HEADROOM = 20
+_ALIGNMENT_BITS = 16
 _ZERO = np.zeros((), np.int64)
 
 
@@ -22,14 +31,16 @@ def add(build: Builder, layer: Layer) -> None:
     encoding = build.output_encoding(layer)
     scales = np.array([build.encoding(name).scale for name in names])
     rounding = build.scheme.rounding("add")
+    bound = sum(reach(build.encoding(name)) for name in names)
     if build.scheme.target.facts.tflite_arithmetic:
         headroom, common = _TFLITE_HEADROOM, 2 * scales.max()
-        aligners = [build.rescale(scale / common, "add", layer) for scale in scales]
-        final = build.rescale(common / (2**headroom * encoding.scale), "add", layer)
+        bound <<= headroom
+        aligners = [build.rescale(scale / common, "add", layer, bound) for scale in scales]
+        final = build.rescale(common / (2**headroom * encoding.scale), "add", layer, bound)
     else:
         # Each input has a multiplier of its own, and all are brought to one shift.
-        each = build.rescale(scales / encoding.scale, "add", layer)
-        headroom, shift = 0, min(int(each.shift.max()), int(each.shift.min()) + 16)
+        each = build.rescale(scales / encoding.scale, "add", layer, bound << _ALIGNMENT_BITS)
+        headroom, shift = 0, min(int(each.shift.max()), int(each.shift.min()) + _ALIGNMENT_BITS)
         multipliers = round_away(ratio_of(each) * 2.0**shift)
         aligners = [Rescale(np.asarray(m), _ZERO, rounding) for m in multipliers]
         final = Rescale(_ZERO + 1, _ZERO + shift, rounding)
@@ -46,7 +57,10 @@ def product(build: Builder, layer: Layer) -> None:
     encoding = build.output_encoding(layer)
     ratio = build.encoding(a).scale * build.encoding(b).scale / encoding.scale
     kind = layer.node.op_type.lower()
-    build.finish(layer, kind, inputs, encoding, rescales=[build.rescale(ratio, "mul", layer)])
+    terms = build.graph.shape(a)[-1] if kind == "matmul" else 1
+    bound = reach(build.encoding(a)) * reach(build.encoding(b)) * terms
+    rescales = [build.rescale(ratio, "mul", layer, bound)]
+    build.finish(layer, kind, inputs, encoding, rescales=rescales)
 
 
 def affine(build: Builder, layer: Layer) -> None:
@@ -102,7 +116,11 @@ def clamp(build: Builder, layer: Layer) -> None:
         return
     source = build.encoding(name)
     trained = build.graph.trained.get(layer.output) if build.keep else None
-    encoding = clamped(trained or source, layer.clamp)
+    grid = trained or source
+    if not trained and not meets(source, layer.clamp):
+        constant = float(np.clip(source.real_range[0], *layer.clamp))
+        grid = encoding_for((constant, constant), build.bits(layer), build.scheme)
+    encoding = clamped(grid, layer.clamp)
     if same_grid(source, encoding) and encoding.low <= source.low <= source.high <= encoding.high:
         build.alias(layer.output, build.codes(name))
         return

@@ -41,7 +41,8 @@ def _weight_obstacle(graph: Graph, scheme: Scheme) -> str | None:
         if (trained := graph.trained_constants.get(node.input[1])) is None:
             continue
         bits = max(int(trained.steps.max()), -int(trained.steps.min()) - 1, 0).bit_length() + 1
-        if trained.encoding and bits > trained.encoding.bits:
+        # With scales by channel there is no one encoding, but a ninth bit gives a zero point away.
+        if bits > trained.encoding.bits if trained.encoding else bits == 9:
             return f"{name} has no zero points for weights, and '{node.name}' needs one"
         if bits > scheme.significant(asked.weight_bits or max(facts.weight_bits)):
             return f"the weights of '{node.name}' need {bits} bits"

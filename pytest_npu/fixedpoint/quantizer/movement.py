@@ -7,11 +7,18 @@ from onnx import NodeProto
 
 from pytest_npu.fixedpoint.quantizer.builder import Builder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
-from pytest_npu.fixedpoint.quantizer.numbers import clamped, round_away, same_grid
+from pytest_npu.fixedpoint.quantizer.numbers import (
+    clamped,
+    reach,
+    round_away,
+    same_grid,
+)
 from pytest_npu.models.geometry import pad_amounts
 from pytest_npu.models.graph import Graph, attribute
 from pytest_npu.models.runtime import Session
 from pytest_npu.tensors import Array, Shape
+
+_SHARE_BITS_OF_ALL_AXES = 33  # with a 16-bit code, that leaves 13 bits of int64 to the multiplier
 
 
 def reshape(build: Builder, layer: Layer) -> None:
@@ -80,18 +87,20 @@ def _broadcast_positions(shape: Shape, result: Shape) -> dict[int, Array]:
 def interpolate(build: Builder, layer: Layer) -> None:
     graph, node = build.graph, layer.node
     x, source = build.codes(node.input[0]), build.encoding(node.input[0])
-    # Its results lie between its inputs, so their scale serves, unless it is to be finer.
+    # Its results lie between its inputs, so their scale usually serves.
     pinned = build.keep and layer.output in graph.trained
-    own = pinned or build.bits(layer) - source.bits > 1
+    own = pinned or not build.may_inherit(layer, source)
     encoding = build.output_encoding(layer) if own else clamped(source, layer.clamp)
-    unit = 2 ** (10 if max(source.bits, encoding.bits) <= 8 else 14)
+    resized = _source_positions(graph, node)[node.output[0]]
+    share_bits = 10 if max(source.bits, encoding.bits) <= 8 else 14
+    unit = 2 ** min(share_bits, _SHARE_BITS_OF_ALL_AXES // max(len(resized), 1))
     arrays = {}
-    for axis, positions in _source_positions(graph, node)[node.output[0]].items():
+    for axis, positions in resized.items():
         left, share = np.divmod(round_away(positions * unit), unit)
         right = np.minimum(left + 1, graph.shape(node.input[0])[axis] - 1)
         arrays[str(axis)] = np.stack([left, right, share])
     ratio = source.scale / encoding.scale / unit ** len(arrays)
-    rescales = [build.rescale(ratio, "default", layer)]
+    rescales = [build.rescale(ratio, "default", layer, reach(source) * unit ** len(arrays))]
     axes = [int(axis) for axis in arrays]
     build.finish(
         layer, "interpolate", [x], encoding, arrays=arrays, rescales=rescales, axes=axes, unit=unit
@@ -109,7 +118,8 @@ def pad(build: Builder, layer: Layer) -> None:
     source = build.encoding(x)
     encoding = clamped(source, layer.clamp)
     pinned = build.keep and layer.output in graph.trained
-    if pinned or not source.real_range[0] <= value <= source.real_range[1]:
+    holds_fill = not constant or source.real_range[0] <= value <= source.real_range[1]
+    if pinned or not holds_fill or not build.may_inherit(layer, source):
         encoding = build.output_encoding(layer)
     codes = build.on_grid(layer, x, encoding)
 
@@ -134,7 +144,8 @@ def concat(build: Builder, layer: Layer) -> None:
     found = [build.encoding(name) for name in names]
     encoding = build.output_encoding(layer)
     pinned = build.keep and layer.output in build.graph.trained
-    if not pinned and all(same_grid(each, found[0]) for each in found):
+    alike = all(same_grid(each, found[0]) for each in found)
+    if not pinned and alike and any(build.may_inherit(layer, each) for each in found):
         low, high = min(each.low for each in found), max(each.high for each in found)
         encoding = clamped(replace(found[0], low=low, high=high), layer.clamp)
     parts = [build.on_grid(layer, name, encoding) for name in names]

@@ -13,6 +13,7 @@ from pytest_npu.tensors import Array, Encoding
 
 Range = tuple[float, float]
 MAX_SHIFT = 62
+_MAX_PRODUCT = 2**63 - 2**MAX_SHIFT // 2 - 2**32  # leaves room for what rounding adds
 
 
 def round_away(values: ArrayLike) -> Array:
@@ -43,6 +44,11 @@ def clamped(encoding: Encoding, bounds: Range) -> Encoding:
     return replace(encoding, low=code(bounds[0]), high=code(bounds[1]))
 
 
+def meets(encoding: Encoding, bounds: Range) -> bool:
+    """Does it hold a value within the bounds? If not, it cannot hold what they clamp to."""
+    return bounds[0] <= encoding.real_range[1] and encoding.real_range[0] <= bounds[1]
+
+
 def same_grid(a: Encoding, b: Encoding) -> bool:
     return (a.scale, a.zero_point) == (b.scale, b.zero_point)
 
@@ -64,6 +70,21 @@ def rescale_for(ratio: ArrayLike, bits: int, rounding: Rounding, *, up: bool = F
         np.where(vanishes, 0, np.maximum(shift, 0)),
         rounding,
     )
+
+
+def fitting_bits(bits: int, bound: int) -> int:
+    """A multiplier's width, narrowed so that its product with `bound` stays within int64."""
+    return min(bits, (_MAX_PRODUCT // max(bound, 1)).bit_length() - 1)
+
+
+def reach(encoding: Encoding) -> int:
+    """The magnitude of its largest step."""
+    return max(abs(encoding.low - encoding.zero_point), abs(encoding.high - encoding.zero_point))
+
+
+def same_width(encoding: Encoding, bits: int) -> bool:
+    """A fused clamp leaves fewer codes than the width has, so their number cannot be compared."""
+    return (encoding.bits > 8) == (bits > 8)
 
 
 def ratio_of(rescale: Rescale) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from pytest_npu.fixedpoint.program import Rescale
 from pytest_npu.fixedpoint.quantizer.builder import Builder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
-from pytest_npu.fixedpoint.quantizer.numbers import clamped, same_grid
+from pytest_npu.fixedpoint.quantizer.numbers import clamped, reach, same_grid
 from pytest_npu.models.geometry import Window, is_global_pool, reduced_axes, window
 from pytest_npu.models.graph import Graph, attribute
 from pytest_npu.tensors import Array
@@ -64,7 +64,7 @@ def average_pool(build: Builder, layer: Layer) -> None:
     counts, whole = _divisors(graph, layer), is_global_pool(graph, node)
     encoding, unchanged = build.output_encoding(layer), clamped(source, layer.clamp)
     pinned = build.keep and layer.output in graph.trained
-    may_keep_scale = same_grid(encoding, source) if pinned else build.bits(layer) - source.bits < 2
+    may_keep_scale = same_grid(encoding, source) if pinned else build.may_inherit(layer, source)
     # An average with padding in it can leave the input's range, toward zero.
     may_keep_scale &= pinned or source.low <= source.zero_point <= source.high
     bias = np.zeros((), np.int64)
@@ -79,7 +79,8 @@ def average_pool(build: Builder, layer: Layer) -> None:
         encoding, shift = encoding if pinned else unchanged, np.asarray(facts.pool_reciprocal_bits)
         rescale = Rescale(np.asarray((1 << shift) // counts), shift, build.scheme.rounding("pool"))
     else:
-        rescale = build.rescale(source.scale / encoding.scale / counts, "pool", layer)
+        bound = reach(source) * int(counts.max())
+        rescale = build.rescale(source.scale / encoding.scale / counts, "pool", layer, bound)
     kind = "reduce_sum" if whole else "average_pool"
     attrs = {"axes": reduced_axes(graph, node)} if whole else asdict(_covering_window(graph, layer))
     build.finish(layer, kind, [x], encoding, arrays={"bias": bias}, rescales=[rescale], **attrs)
@@ -91,16 +92,17 @@ def reduce_sum(build: Builder, layer: Layer) -> None:
     encoding = build.output_encoding(layer)
     ratio = build.program.encoding(x).scale / encoding.scale
     count = prod(graph.shape(node.input[0])[axis] for axis in axes)
+    bound = reach(build.program.encoding(x)) * count
     if node.op_type == "ReduceSum":
-        rescale = build.rescale(ratio, "pool", layer)
+        rescale = build.rescale(ratio, "pool", layer, bound)
     elif build.scheme.target.facts.tflite_arithmetic:
         # TFLite's MEAN divides the multiplier by the count, rounding down.
-        rescale = build.rescale(ratio, "pool", layer)
+        rescale = build.rescale(ratio, "pool", layer, bound)
         extra = min(count.bit_length() - 1, 32, 62 - int(rescale.shift))
         multiplier = np.asarray((rescale.multiplier << extra) // count)
         rescale = replace(rescale, multiplier=multiplier, shift=np.asarray(rescale.shift + extra))
     else:
-        rescale = build.rescale(ratio / count, "pool", layer)
+        rescale = build.rescale(ratio / count, "pool", layer, bound)
     kind = "reduce_sum" if axes else "requantize"
     arrays = {"bias": np.zeros(())}
     build.finish(layer, kind, [x], encoding, arrays=arrays, rescales=[rescale], axes=axes)

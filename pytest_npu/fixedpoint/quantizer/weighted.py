@@ -2,22 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from math import prod
 
 import numpy as np
 
 from pytest_npu.fixedpoint.program import Rescale
 from pytest_npu.fixedpoint.quantizer.builder import Builder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
-from pytest_npu.fixedpoint.quantizer.numbers import ratio_of, rescale_for, round_away
-from pytest_npu.models.geometry import window
+from pytest_npu.fixedpoint.quantizer.numbers import (
+    fitting_bits,
+    ratio_of,
+    reach,
+    rescale_for,
+    round_away,
+)
+from pytest_npu.models.geometry import Window, window
 from pytest_npu.models.graph import Graph, attribute
 from pytest_npu.results import Finding
-from pytest_npu.tensors import Array, Encoding
+from pytest_npu.tensors import Array, Encoding, Shape
 
 # A weight step that is worth less than this share of an output step (at 8 bits) adds nothing but
 # size to the accumulator, as in a channel whose weights have all but died.
 _FINEST_RATIO = 2.0**-15
+_HARMLESS_TERMS = 256  # so many errors of half that step add up to half an output step
 _MAX_BIAS_BITS = 48  # beyond this no executor's accumulator is exact
 
 
@@ -42,7 +48,7 @@ def conv(build: Builder, layer: Layer) -> None:
     encoding = build.output_encoding(layer)
     mean = build.statistics.means.get(node.input[0])
     if mean is not None:
-        mean = mean.mean((0, *range(2, mean.ndim))) / (prod(found.strides) if transposed else 1)
+        mean = _mean_by_tap(mean.mean(0), found, graph.shape(node.output[0])[2:], transposed)
     weights, bias, rescale = _quantize(build, layer, encoding, mean)
     per_channel = (-1, *[1] * len(found.kernel))
     multiplier, shift = rescale.multiplier.reshape(per_channel), rescale.shift.reshape(per_channel)
@@ -56,6 +62,23 @@ def conv(build: Builder, layer: Layer) -> None:
         groups=attribute(node, "group", 1),
         **asdict(found),
     )
+
+
+def _mean_by_tap(mean: Array, found: Window, results: Shape, transposed: bool) -> Array:
+    """What each weight is multiplied by, on average over the results: [channels, *kernel].
+
+    Padding counts as zero. On a small map it is most of what the outer weights see.
+    """
+    for axis, (size, result) in enumerate(zip(mean.shape[1:], results, strict=True)):
+        offsets = np.arange(found.kernel[axis]) * found.dilations[axis] - found.before[axis]
+        cells, stride = np.arange(size)[:, None], found.strides[axis]
+        if transposed:
+            position, off_stride = cells * stride + offsets, np.zeros((), np.int64)
+        else:
+            position, off_stride = np.divmod(cells - offsets, stride)
+        read = (off_stride == 0) & (position >= 0) & (position < result)
+        mean = np.tensordot(mean, read / result, (1, 0))
+    return mean
 
 
 def dense(build: Builder, layer: Layer) -> None:
@@ -96,17 +119,22 @@ def _quantize(
     if trained:
         scales = arrange(trained.scales).reshape(rows.shape)[:, 0] * alpha
         unit = _trained_unit(build, layer, source.scale, scales)
-        rescale = build.rescale(unit / result.scale, "conv", layer)
-        return arrange(trained.steps), _trained_bias(build, layer, bias, unit), rescale
+        steps, bias_steps = arrange(trained.steps), _trained_bias(build, layer, bias, unit)
+        bounds = abs(steps).reshape(rows.shape).sum(1) * reach(source) + abs(bias_steps)
+        return (
+            steps,
+            bias_steps,
+            build.rescale(unit / result.scale, "conv", layer, int(bounds.max())),
+        )
 
     steps, rescale, bias_limit = _fresh_weights(build, layer, rows, bias, source, result)
     unit = ratio_of(rescale) * result.scale
     if scheme.bias_correction and input_mean is not None:
         # Rounding the weights shifts each channel's mean by a constant, which the bias can undo.
-        error = (steps * (unit / source.scale)[:, None] - rows).reshape(*weights.shape[:2], -1)
+        error = steps * (unit / source.scale)[:, None] - rows
         groups = attribute(node, "group", 1)
         seen = np.repeat(input_mean.reshape(groups, -1), len(rows) // groups, axis=0)
-        bias -= (error.sum(2) * seen).sum(1)
+        bias -= (error * seen).sum(1)
     bias_steps = round_away(np.clip(bias / unit, -bias_limit, bias_limit))
     return steps.reshape(weights.shape), bias_steps, rescale
 
@@ -146,11 +174,17 @@ def _fresh_weights(
         return values if scheme.per_channel else np.full_like(values, values.max())
 
     to_ratio = source.scale / result.scale
-    finest = _FINEST_RATIO / 2.0 ** (max(bits - 8, 0) + 8 * (source.bits > 8))
+    negligible = _FINEST_RATIO / 2.0 ** (max(bits - 8, 0) + 8 * (source.bits > 8))
+    # Many weights of one sign, as in a wide average, are small yet alive, and their errors add up.
+    finest = negligible / np.maximum(pooled(abs(np.sign(rows).sum(1))) / _HARMLESS_TERMS, 1)
     wanted = np.maximum(pooled(abs(rows).max(1)) / top * to_ratio, finest)
     for_bias = pooled(abs(bias)) / bias_limit / result.scale
-    width, rounding = scheme.multiplier_bits("conv", bits), scheme.rounding("conv")
-    rescale = rescale_for(np.maximum(wanted, for_bias), width, rounding, up=True)
+    needed = np.maximum(wanted, for_bias)
+    # Twice the weights' sum, since bias correction may add as much again.
+    bounds = (2 * abs(rows).sum(1) * to_ratio * reach(source) + abs(bias) / result.scale) / needed
+    width = fitting_bits(scheme.multiplier_bits("conv", bits), int(bounds.max()))
+    rounding = scheme.rounding("conv")
+    rescale = rescale_for(needed, width, rounding, up=True)
 
     def steps_at(ratio: Array) -> Array:
         exact = np.clip(rows * (to_ratio / ratio)[:, None], -top, top)
@@ -175,7 +209,9 @@ def _fresh_weights(
                 node=layer.node.name,
                 message=f"its bias fits {bias_bits} bits only with weights that are "
                 f"{lost:.1f} bits coarser",
-                hint="give the node 16 bits in `quantization.layers`",
+                hint="its bias dwarfs its weights; check the training of this layer"
+                if wide or 16 not in facts.activation_bits
+                else "give the node 16 bits in `quantization.layers`",
             )
         )
     return steps_at(ratio).astype(np.int64), rescale, bias_limit
