@@ -1,17 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP := pip install --quiet --disable-pip-version-check
+VENDOR_ENVS ?= .venvs
+REQUIREMENTS := tests/vendors/requirements
+# Kneron's image still has Python 3.7, so the drivers are run under it where it is present.
+PYTHON37 ?= $(lastword $(wildcard $(HOME)/.pyenv/versions/3.7*/bin/python) $(wildcard /usr/bin/python3.7 /usr/local/bin/python3.7))
+VENDORS := qnn rknn vela $(if $(PYTHON37),py37)
 
 # Every stage is a new process, and would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: suite test lint
+.PHONY: suite test test-vendors lint
 
 suite: $(VENV)/.suite
 	$(BIN)/pytest --npu-target=630
 
 test: $(VENV)/.dev
-	$(BIN)/pytest tests -n auto --dist loadfile -q -rs
+	$(BIN)/pytest tests --ignore tests/vendors -n auto --dist loadfile -q -rs
+
+test-vendors: $(VENV)/.dev $(VENDORS:%=$(VENDOR_ENVS)/%/.ready)
+	NPU_VENDOR_ENVS=$(abspath $(VENDOR_ENVS)) $(BIN)/pytest tests/vendors -n auto --dist loadfile -q -rs
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -23,5 +32,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.suite $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[$*]'
+	$(BIN)/python -m $(PIP) -e '.[$*]'
+	touch $@
+
+# The vendors' pins conflict, so each has an environment of its own.
+$(VENDOR_ENVS)/%/.ready: $(REQUIREMENTS)/%.txt
+	$(if $(filter py37,$*),$(PYTHON37),$(PYTHON)) -m venv $(@D)
+	$(@D)/bin/python -m $(PIP) -r $<
+	$(foreach file,$(wildcard $(REQUIREMENTS)/$*.no-deps.txt),$(@D)/bin/python -m $(PIP) --no-deps -r $(file))
 	touch $@

@@ -15,6 +15,14 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def tree_digest(path: Path) -> str:
+    """A file's SHA-256; for a folder, a digest of its files' names and bytes."""
+    if not path.is_dir():
+        return file_digest(path)
+    files = (file for file in path.rglob("*") if file.is_file())
+    return digest_of({str(file.relative_to(path)): file_digest(file) for file in files})
+
+
 def path_digest(path: Path) -> str:
     """Digest of a file's bytes or a folder's names; also defined for a path that is missing."""
     try:

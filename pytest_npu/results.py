@@ -60,8 +60,24 @@ class Check(Record):
 
 class ProcessLog(Record):
     path: str
+    telling: str | None = None  # its first telling line
+    meaning: str | None = None  # of that line, where it is known
     tail: list[str]
     replay: str
+
+
+class Mismatch(Record):
+    """The first layer, in execution order, on which two executions differ."""
+
+    layer: str
+    tensor: str
+    operator: str | None = None
+    attributes: dict[str, Any] = {}
+    inputs_identical: bool | None = None  # None where its inputs were not seen
+    count: int
+    elements: int
+    max_lsb: int | None = None
+    pattern: str | None = None
 
 
 class Measurement(Record):
@@ -75,6 +91,7 @@ class Measurement(Record):
     layers: Figures = {}  # of the integers between input and outputs
     findings: list[Finding] = []
     first_bad_layer: str | None = None
+    mismatch: Mismatch | None = None
     labelled: bool = False
     source_is_quantized: bool = False
 
@@ -99,8 +116,10 @@ class Result(Record):
     checks: list[Check] = []
     findings: list[Finding] = []
     first_bad_layer: str | None = None
+    mismatch: Mismatch | None = None
     options: dict[str, Any] = {}
     toolchain_version: str | None = None
+    toolchain_fingerprint: dict[str, str] = {}
     fingerprints: dict[str, str] = {}
     artifact: str | None = None
     log: ProcessLog | None = None

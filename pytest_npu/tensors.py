@@ -53,5 +53,24 @@ class Port:
     encoding: Encoding | None = None
 
 
+@dataclass(frozen=True)
+class Traced:
+    """A layer's result: real values, integer codes, or both."""
+
+    name: str  # the tensor's, as in the source model wherever it survives
+    values: Array | None = None
+    codes: Array | None = None
+    encoding: Encoding | None = None
+    node: str | None = None
+
+    @property
+    def real(self) -> Array:
+        """The bare codes, if that is all that is known."""
+        if self.values is not None:
+            return self.values
+        assert self.codes is not None
+        return self.encoding.decode(self.codes) if self.encoding else self.codes
+
+
 def shape_text(shape: tuple[object, ...]) -> str:
     return "[" + ", ".join(str(size) for size in shape) + "]"

@@ -1,16 +1,25 @@
 """A user's project in a folder of its own, driven through the real commands."""
 
+import atexit
 import json
 import os
 import subprocess
 import sys
+from contextlib import chdir
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from textwrap import dedent
 
 import numpy as np
 import onnx
 
+from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.pipeline.runner import run_stage
+from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.pipeline.steps import JOBS_MODULE
+from pytest_npu.process import Children
+from pytest_npu.report.failure import failure_text
 from tests import tiny_model
 
 STAND_INS = Path(__file__).parent / "stand_ins"
@@ -20,6 +29,13 @@ model: model.onnx
 calibration: {data: calibration.npy}
 evaluation: {data: test.npz#x, labels: test.npz#y}
 """
+
+
+@cache
+def warm_children():
+    children = Children(JOBS_MODULE)
+    atexit.register(children.close)
+    return children
 
 
 @dataclass
@@ -86,6 +102,24 @@ class Project:
         run = self.call("pytest", f"--npu-json={record}", *arguments)
         run.record = json.loads(record.read_text()) if record.exists() else None
         return run
+
+    def run_cells(self, targets, toolchains=(), cases="*", stages=None, **matrix_options):
+        """As `pytest` would, but within this process, which saves seconds of start-up.
+
+        `env` does not apply; give a toolchain's variables in npu.yaml.
+        """
+        with chdir(self.root), open_steps(self.root / ".npu_cache", warm_children()) as steps:
+            matrix = Matrix(self.root, targets.split(","), toolchains, **matrix_options)
+            results = [
+                run_stage(cell, stage, steps, None)
+                for path in sorted(self.root.glob(f"{cases}.npu.yaml"))
+                for cell in matrix.cells(path)
+                for stage in cell.stages
+                if stage in (stages or cell.stages)
+            ]
+        red = [result for result in results if result.outcome == "failed"]
+        output = "\n\n".join(failure_text(result, "") for result in red)
+        return Run(int(bool(red)), output, {"results": [r.model_dump() for r in results]})
 
     def cli(self, *arguments):
         return self.call("pytest_npu", *arguments)

@@ -26,6 +26,9 @@ class TensorLimits(Section):
 
 class StageLimits(TensorLimits):
     max_cpu_nodes: Whole | None = None
+    max_sram_kib: Annotated[float, Field(ge=0)] | None = None
+    max_cycles: Annotated[float, Field(ge=0)] | None = None
+    min_fps: Annotated[float, Field(ge=0)] | None = None
     min_evidence: Evidence | None = None
     min: dict[str, Fraction | None] | None = Field(
         default=None, description="Floor of a task metric."

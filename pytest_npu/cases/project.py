@@ -4,25 +4,47 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.cases.fields import CommaList, NameList
+from pytest_npu.cases.fields import CommaList, Count, Name, NameList
+from pytest_npu.cases.schema import StageSettings
 from pytest_npu.cases.thresholds import check_targets
 from pytest_npu.documents import Document, Section, read_document, validate
+from pytest_npu.errors import UsageError
+from pytest_npu.results import Stage
 from pytest_npu.targets import Catalogue
 
 PROJECT_FILE = "npu.yaml"
 
 
+class Board(Section):
+    command: NameList
+    env: dict[str, Name] = {}
+    repeats: Count = 2
+    name: Name | None = None  # targets that name one board take turns on it
+
+
 class ProjectFile(Section):
     targets: CommaList | None = None
     profiles: NameList | None = None
-    toolchains: dict[str, dict[str, Any]] = {}
+    toolchains: dict[str, dict[str, Any] | None] = {}
+    devices: dict[str, Board] = {}
+
+
+class _ToolchainStages(Section):
+    stages: dict[Stage, StageSettings] = {}
 
 
 @dataclass(frozen=True)
 class Project:
+    root: Path
     settings: ProjectFile
     document: Document
     catalogue: Catalogue
+    boards: dict[str, Board]  # by the target's own name
+    stages: dict[str, dict[Stage, StageSettings]]  # by toolchain
+
+    def toolchain_settings(self, name: str) -> dict[str, Any]:
+        written = self.settings.toolchains.get(name) or {}
+        return {key: value for key, value in written.items() if key != "stages"}
 
 
 def load_project(root: Path) -> Project:
@@ -31,4 +53,19 @@ def load_project(root: Path) -> Project:
     settings = validate(ProjectFile, document.data, document.where)
     catalogue = Catalogue(root / profile for profile in settings.profiles or [])
     check_targets(settings.targets or [], catalogue, document.where(("targets",)))
-    return Project(settings, document, catalogue)
+    boards: dict[str, Board] = {}
+    for pattern, board in settings.devices.items():
+        place = document.where(("devices", pattern))
+        check_targets([pattern], catalogue, place)
+        for profile in catalogue.match(pattern):
+            if boards.setdefault(profile.name, board) is not board:
+                raise UsageError(f"{place}: {profile.name} has a board already")
+    stages = {name: _stages(document, name, own or {}) for name, own in settings.toolchains.items()}
+    return Project(root, settings, document, catalogue, boards, stages)
+
+
+def _stages(document: Document, name: str, written: dict[str, Any]) -> dict[Stage, StageSettings]:
+    own = {"stages": written.get("stages") or {}}
+    return validate(
+        _ToolchainStages, own, lambda k: document.where(("toolchains", name, *k))
+    ).stages

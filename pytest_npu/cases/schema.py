@@ -14,7 +14,7 @@ from pydantic import (
 
 from pytest_npu.cases.fields import CommaList, Count, Fraction, Name, NameList, Numbers
 from pytest_npu.cases.limits import Thresholds
-from pytest_npu.cases.matching import VersionedMatch
+from pytest_npu.cases.matching import Match, VersionedMatch
 from pytest_npu.documents import Section, at_key
 from pytest_npu.errors import suggest
 from pytest_npu.results import DEFAULT_SEVERITY, TASK_METRICS, Stage
@@ -149,13 +149,14 @@ class Evaluation(DataSpec):
 
 _FIGURES = (
     "sqnr_db", "sample_sqnr_db", "cosine", "max_abs_error", "mismatches", "max_lsb", "cpu_nodes",
-    "npu_nodes", "layers_compared", "binary_bytes",
+    "npu_nodes", "layers_compared", "binary_bytes", "sram_kib", "cycles", "fps",
 )  # fmt: skip
 
 
 class Quantization(Section):
     """Vendor-neutral options. What is left out takes the target's default."""
 
+    precision: Literal["integer", "float16"] | None = None
     activation_bits: Literal[8, 16] | None = None
     weight_bits: Literal[4, 8, 16] | None = None
     per_channel: bool | None = None
@@ -170,6 +171,11 @@ class Quantization(Section):
 class StageSettings(Section):
     samples: Count | None = Field(default=None, description="Compare only the first N samples.")
     timeout: Annotated[float, Field(gt=0)] | None = Field(default=None, description="In seconds.")
+
+
+class Recording(Section):
+    match: Match = Match()
+    dumps: Name = Field(description="What a board gave: an .npz, or a folder of outputs or traces.")
 
 
 class ExpectedFailure(Section):
@@ -217,4 +223,5 @@ class Settings(Section):
     options: dict[str, dict[str, Any]] = Field(default={}, description="Verbatim, by toolchain.")
     thresholds: Thresholds = Thresholds()
     stages: dict[Stage, StageSettings] = {}
+    device: list[Recording] = Field(default=[], description="The last entry that matches is used.")
     xfail: list[ExpectedFailure] = Field(default=[], description="Strict expected failures.")

@@ -1,6 +1,7 @@
 """thresholds.yaml, and the shipped defaults beneath it."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def check_metric_names(layer: Layer, known: Collection[str]) -> None:
 @cache
 def shipped_layers(*, labelled: bool) -> tuple[Layer, ...]:
     document = read_document(Path(__file__).with_name("defaults.yaml"))
+    document = replace(document, path=Path("pytest_npu/cases/defaults.yaml"))  # wherever it lies
     sections = ("always", "with_labels" if labelled else "without_labels")
     return tuple(
         Layer(Thresholds.model_validate(document.data[name]), document, (name,))

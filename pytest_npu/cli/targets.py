@@ -25,8 +25,15 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.names:
         return
     rows = [_row(matrix, profile) for profile in matrix.catalogue.profiles.values()]
-    headers = ["target", "aliases", "toolchains", "bits", "default scheme", "requantizes by"]
-    print(tabulate(rows, headers, disable_numparse=True, maxcolwidths=[None, 16, 16, None, 12, 16]))
+    headers = [
+        "target",
+        "aliases",
+        "toolchains",
+        "bits",
+        "default scheme",
+        "builtin requantizes by",
+    ]
+    print(tabulate(rows, headers, disable_numparse=True, maxcolwidths=[None, 16, *[None] * 4]))
     print()
     for name in installed():
         print(f"{name}: {matrix.toolchain(name).note or 'installed'}")
@@ -36,9 +43,9 @@ def run(arguments: argparse.Namespace) -> None:
 def _row(matrix: Matrix, profile: Profile) -> list[str]:
     facts = profile.facts
     toolchains = [name for name in installed() if matrix.toolchain(name).serves(profile)]
-    if profile.vendor_toolchain and profile.vendor_toolchain not in toolchains:
-        toolchains.append(f"({profile.vendor_toolchain}: not installed)")
-    multiplier = facts.multiplier_bits.get("conv", facts.multiplier_bits["default"])
+    multiplier = facts.multiplier_bits.get("conv", facts.multiplier_bits.get("default"))
+    rounding = facts.rounding.get("conv", facts.rounding.get("default"))
+    arithmetic = f"{f'{multiplier}-bit multiplier' if multiplier else 'shift'}, {rounding}"
     return [
         profile.name,
         _joined(profile.aliases),
@@ -46,8 +53,7 @@ def _row(matrix: Matrix, profile: Profile) -> list[str]:
         _joined(facts.activation_bits),
         f"{'symmetric' if facts.symmetric[0] else 'asymmetric'}, "
         f"{'per-channel' if facts.per_channel[0] else 'per-tensor'}",
-        f"{f'{multiplier}-bit multiplier' if multiplier else 'shift'}, "
-        f"{facts.rounding.get('conv', facts.rounding['default'])}",
+        arithmetic if facts.operators else "-",
     ]
 
 

@@ -39,23 +39,26 @@ def at_key(key: str, message: str) -> PydanticCustomError:
     return PydanticCustomError("at_key", "{message}", {"message": message, "key": key})
 
 
-def validate(schema: type[_S], data: Any, where: Callable[[Key], str]) -> _S:
+def validate(schema: type[_S], data: Any, where: Callable[[Key], str] | None) -> _S:
+    """Without `where`, the error tells of the first problem, and has its key."""
     try:
         return schema.model_validate(data)
     except ValidationError as error:
-        problems = dict.fromkeys(_problem(detail, where) for detail in error.errors())
-        raise InputError("\n".join(list(problems)[:MAX_PROBLEMS])) from None
+        problems = list(dict.fromkeys(map(_problem, error.errors())))[:MAX_PROBLEMS]
+        if where is None:
+            raise InputError(problems[0][1], key=problems[0][0]) from None
+        raise InputError("\n".join(f"{where(key)}: {text}" for key, text in problems)) from None
 
 
-def _problem(detail: ErrorDetails, where: Callable[[Key], str]) -> str:
+def _problem(detail: ErrorDetails) -> tuple[Key, str]:
     key: Key = tuple(part for part in detail["loc"] if part != "[key]")
     context = detail.get("ctx", {})
     given = detail["input"]
     match detail["type"]:
         case "at_key":
-            return f"{where((*key, context['key']))}: {_prefix(key)}{context['message']}"
+            return (*key, context["key"]), f"{_prefix(key)}{context['message']}"
         case "missing":
-            return f"{where(key)}: {_prefix(key[:-1])}the key '{key[-1]}' is missing"
+            return key, f"{_prefix(key[:-1])}the key '{key[-1]}' is missing"
         case "value_error":
             text = str(context["error"])
         case "literal_error" if isinstance(given, str):
@@ -67,7 +70,7 @@ def _problem(detail: ErrorDetails, where: Callable[[Key], str]) -> str:
             text = f"should be a mapping of keys to values, not {_brief(given)}"
         case _:
             text = f"{detail['msg'].removeprefix('Input ')}, not {_brief(given)}"
-    return f"{where(key)}: {_prefix(key)}{text}"
+    return key, f"{_prefix(key)}{text}"
 
 
 def _prefix(key: Key) -> str:

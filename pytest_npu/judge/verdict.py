@@ -17,6 +17,7 @@ _FIGURE_OF = {
     "max_mismatches": "mismatches",
     "max_lsb": "max_lsb",
 }
+_COSTS = ("max_cpu_nodes", "max_sram_kib", "max_cycles", "min_fps")
 _EXACTNESS = ("max_mismatches", "max_lsb")
 
 
@@ -83,8 +84,8 @@ def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Ite
         if limit.name == "min_retained":
             value = value / reference if reference else 0.0
         yield _check(limit, limit.subject, reference - value if limit.name == "max_drop" else value)
-    elif limit.name == "max_cpu_nodes" and "cpu_nodes" in metrics:
-        yield _check(limit, None, metrics["cpu_nodes"])
+    elif limit.name in _COSTS and (figure := limit.name.partition("_")[2]) in metrics:
+        yield _check(limit, None, metrics[figure])
     elif limit.name == "min_evidence":
         rank = EVIDENCE_WEAKEST_FIRST.index
         yield Check(
@@ -158,7 +159,7 @@ def _measured(stage: Stage, check: Check, metrics: Figures) -> str:
 
 
 def _hint(stage: Stage, check: Check) -> str | None:
-    if stage != "quantize" or check.limit in ("max_cpu_nodes", "min_evidence"):
+    if stage != "quantize" or check.limit in (*_COSTS, "min_evidence"):
         return None
     return (
         "in `quantization`, try another range_method, bias_correction, or 16 bits for some layers"

@@ -1,10 +1,14 @@
 """The jobs behind one cell's stages, and what each depends on."""
 
+import sys
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from pytest_npu.digests import digest_of
+from pytest_npu.digests import digest_of, path_digest, tree_digest
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.fixedpoint.scheme import matches
+from pytest_npu.judge.data_checks import calibration_findings
 from pytest_npu.pipeline.cache import Entry
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.protocol import JobKind, Order, SourceRun, Survey
@@ -13,7 +17,6 @@ from pytest_npu.results import Finding, Measurement, Stage
 from pytest_npu.toolchains.contract import Build
 
 DEFAULT_TIMEOUT = 1800.0
-FEW_CALIBRATION_SAMPLES = 20
 _WHERE_DATA_IS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
 
 
@@ -21,66 +24,112 @@ class Chain:
     """A stage gets whatever it needs, so no test depends on another having run."""
 
     def __init__(self, cell: Cell, steps: Steps, timeout: float | None) -> None:
-        self._cell, self._steps, self._timeout = cell, steps, timeout
+        self.cell, self._steps, self._timeout = cell, steps, timeout
         self._settings = cell.variant.settings
         self._folders: dict[str, str] = {}
         self.artifacts: dict[Stage, str] = {}
         self.fingerprints: dict[str, str] = {}
         self.options: dict[str, Any] = {}
-        self.findings: list[Finding] = []
         self.cached = False
+        self.built = Build(artifact="")
+        """Of the last stage built, with the findings about its data."""
+        self.identity: object = None
+        """Stands for that stage's artifact and the evaluation data, in the inputs of later jobs."""
 
-    def measure(self, stage: Stage) -> Measurement:
-        cell, settings = self._cell, self._settings
+    def build(self, stage: Stage) -> None:
+        """This stage's artifact, and all before it."""
+        cell, settings, toolchain = self.cell, self._settings, self.cell.toolchain
+        first = toolchain.stages[0]
         preprocess = settings.preprocess and settings.preprocess.model_dump()
-        model = self._survey("model", "convert", settings.model.model_dump())
+        model = self._survey("model", first, settings.model.model_dump())
         model_inputs = model.digest, settings.model.model_dump(exclude={"path"})
-        evaluation = self._survey("evaluation", "convert", settings.evaluation.model_dump())
-        source = self._obtain("source", "convert", (model_inputs, evaluation.digest, preprocess))
+        evaluation = self._survey("evaluation", first, settings.evaluation.model_dump())
+        source = self.obtain("source", first, (model_inputs, evaluation.digest, preprocess))
 
-        fingerprint = cell.at.toolchain, cell.toolchain.fingerprint(), dict(cell.toolchain.settings)
-        self.fingerprints["toolchain"] = digest_of(fingerprint)
+        software = cell.at.toolchain, cell.fingerprint
+        self.fingerprints["toolchain"] = digest_of(software)
+        setup = software, dict(toolchain.settings), _module_digest(type(toolchain).__module__)
         earlier: object = model_inputs
-        for each in cell.toolchain.stages[: cell.toolchain.stages.index(stage) + 1]:
+        for each in toolchain.stages[: toolchain.stages.index(stage) + 1]:
             options = self._options(each, SourceRun(**source.record))
-            asked = None
-            self.findings = []
+            self.options |= {k: v for k, v in options.items() if k not in self.built.options}
+            asked, about_data = None, []
             if each == "quantize":
                 asked = [settings.quantization.model_dump(), list(settings.quantization.layers)]
                 if settings.calibration:
                     data = self._survey("calibration", each, settings.calibration.model_dump())
                     earlier = earlier, data.digest, preprocess
-                    self.findings += _calibration_findings(data, evaluation)
-            target = cell.at.target.model_dump() if cell.toolchain.depends_on_target(each) else None
-            inputs = each, earlier, fingerprint, target, options, asked, dict(cell.request.options)
-            built = self._obtain("build", each, inputs)
-            build = Build(**built.record)
-            self.artifacts[each] = str(built.folder / build.artifact)
-            self.options = options | self.options | build.options
-            earlier = built.identity
+                    about_data = calibration_findings(
+                        data.sample_digests, evaluation.sample_digests
+                    )
+            target = cell.at.target.model_dump() if toolchain.depends_on_target(each) else None
+            inputs = each, earlier, setup, target, options, asked, dict(cell.request.options)
+            entry = self.obtain("build", each, inputs)
+            self.built = Build(**entry.record)
+            self.built.findings += about_data
+            self.artifacts[each] = str(entry.folder / self.built.artifact)
+            self.options |= self.built.options
+            earlier = entry.identity
+        self.fingerprints["artifact"] = _artifact_digest(self.artifacts[stage])
+        self.identity = earlier, source.identity, evaluation.labels_digest
 
-        task = (
-            settings.evaluation.model_dump(exclude=_WHERE_DATA_IS),
-            settings.evaluation.effective_task,
-        )
-        samples = settings.stages[stage].samples if stage in settings.stages else None
-        inputs_of_measure = earlier, source.identity, evaluation.labels_digest, task, samples
-        entry = self._obtain("measure", stage, inputs_of_measure)
+    def measure(self, stage: Stage) -> Measurement:
+        self.build(stage)
+        evaluation = self._settings.evaluation
+        task = evaluation.model_dump(exclude=_WHERE_DATA_IS), evaluation.effective_task
+        samples = self.cell.stage_settings(stage).samples
+        entry = self.obtain("measure", stage, (self.identity, task), {"samples": samples})
         self.cached = entry.cached
         measured = Measurement(**entry.record)
-        measured.metrics |= build.metrics
-        measured.findings = [*measured.findings, *build.findings, *self.findings]
+        measured.metrics |= self.built.metrics
+        measured.findings = [*measured.findings, *self.built.findings]
         return measured
 
+    def obtain(
+        self,
+        kind: JobKind,
+        stage: Stage,
+        inputs: object,
+        arguments: dict[str, Any] | None = None,
+        *,
+        lasting: bool = True,
+    ) -> Entry:
+        """A job's result depends on `inputs` and `arguments`; the job is given the second."""
+        cell = self.cell
+        order = Order(
+            kind=kind,
+            stage=stage,
+            arguments=arguments or {},
+            root=str(cell.toolchain.root.absolute()),
+            case_folder=str(cell.variant.folder.absolute()),
+            settings=self._settings,
+            target=cell.at.target,
+            toolchain=cell.at.toolchain,
+            fingerprint=cell.fingerprint,
+            folders=self._folders,
+            artifacts=self.artifacts,
+        )
+        timeout = self._timeout or cell.stage_settings(stage).timeout or DEFAULT_TIMEOUT
+        entry = self._steps.obtain(order, (inputs, arguments), timeout, lasting=lasting)
+        self._folders[kind] = str(entry.folder)
+        return entry
+
     def _options(self, stage: Stage, source: SourceRun) -> dict[str, Any]:
+        toolchain = self.cell.toolchain
         try:
+            if source.format not in toolchain.formats:
+                raise InputError(
+                    f"{toolchain.name} takes {' and '.join(toolchain.formats)} models, and this "
+                    f"one is {source.format}",
+                    key=("model",),
+                )
             for pattern in self._settings.quantization.layers if stage == "quantize" else ():
                 if not any(matches(name, pattern) for name in source.node_names):
                     raise InputError(
                         f"no node matches '{pattern}'; {suggest(pattern, source.node_names)}",
                         key=("quantization", "layers", pattern),
                     )
-            return self._cell.toolchain.options(stage, self._cell.request)
+            return toolchain.options(stage, self.cell.request)
         except InputError as error:
             raise StepFailed(
                 stage, Finding(code="bad-input", message=str(error)), error.key
@@ -88,49 +137,18 @@ class Chain:
 
     def _survey(self, kind: JobKind, stage: Stage, spec: dict[str, Any]) -> Survey:
         """Files may change between runs, so every run looks at them once."""
-        entry = self._obtain(kind, stage, (str(self._cell.variant.folder), spec), lasting=False)
+        entry = self.obtain(kind, stage, (str(self.cell.variant.folder), spec), lasting=False)
         survey = Survey(**entry.record)
         self.fingerprints[kind] = digest_of(survey.digest, survey.labels_digest)
         return survey
 
-    def _obtain(self, kind: JobKind, stage: Stage, inputs: object, lasting: bool = True) -> Entry:
-        cell, own = self._cell, self._settings.stages.get(stage)
-        order = Order(
-            kind=kind,
-            stage=stage,
-            case_folder=str(cell.variant.folder.absolute()),
-            settings=self._settings,
-            target=cell.at.target,
-            toolchain=cell.at.toolchain,
-            toolchain_settings=dict(cell.toolchain.settings),
-            folders=self._folders,
-            artifacts=self.artifacts,
-        )
-        timeout = self._timeout or (own and own.timeout) or DEFAULT_TIMEOUT
-        entry = self._steps.obtain(order, inputs, timeout, lasting=lasting)
-        self._folders[kind] = str(entry.folder)
-        return entry
+
+@cache
+def _module_digest(name: str) -> str:
+    """A toolchain in another package may be edited without a new version."""
+    return path_digest(Path(sys.modules[name].__file__ or ""))
 
 
-def _calibration_findings(calibration: Survey, evaluation: Survey) -> list[Finding]:
-    findings = []
-    distinct = set(calibration.sample_digests)
-    if len(distinct) < FEW_CALIBRATION_SAMPLES:
-        findings.append(
-            Finding(
-                code="calibration-small",
-                message=f"calibration has {len(distinct)} distinct sample(s), so its ranges may be "
-                "too narrow for other data",
-                hint="Kneron asks for 100 or more, and TI's default is 20",
-            )
-        )
-    if shared := sum(digest in distinct for digest in evaluation.sample_digests):
-        findings.append(
-            Finding(
-                code="calibration-overlap",
-                message=f"{shared} of {len(evaluation.sample_digests)} evaluation samples are also "
-                "calibration samples, which flatters the figures",
-                hint="evaluate on other data; `skip: N` leaves out the first N samples",
-            )
-        )
-    return findings
+@cache
+def _artifact_digest(path: str) -> str:
+    return tree_digest(Path(path))

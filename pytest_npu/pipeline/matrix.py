@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pytest_npu.cases.case import Variant, load_case
 from pytest_npu.cases.limits import Layer
 from pytest_npu.cases.matching import Coordinates
-from pytest_npu.cases.project import PROJECT_FILE, load_project
+from pytest_npu.cases.project import PROJECT_FILE, Board, load_project
+from pytest_npu.cases.schema import StageSettings
 from pytest_npu.cases.thresholds import ProjectThresholds, check_targets
 from pytest_npu.errors import InputError, UsageError, suggest
 from pytest_npu.results import Stage
@@ -24,6 +26,18 @@ class Cell:
     at: Coordinates
     toolchain: Toolchain
     layers: tuple[Layer, ...]
+    fingerprint: dict[str, str]  # the toolchain's
+    stage_defaults: dict[Stage, StageSettings]  # those that npu.yaml gives the toolchain
+    device: Board | int | None = None  # a live board, or an index into the case's `device`
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.toolchain.stages if self.device is None else (*self.toolchain.stages, "device")
+
+    def stage_settings(self, stage: Stage) -> StageSettings:
+        given = (each.get(stage) for each in (self.stage_defaults, self.variant.settings.stages))
+        dumps = [each.model_dump(exclude_none=True) for each in given if each]
+        return StageSettings(**{key: value for dump in dumps for key, value in dump.items()})
 
     @property
     def name(self) -> str:
@@ -37,7 +51,7 @@ class Cell:
     def request(self) -> Request:
         settings = self.variant.settings
         options = settings.options.get(self.at.toolchain, {})
-        return Request(self.at.target, settings.quantization, options)
+        return Request(self.at.toolchain, self.at.target, settings.quantization, options)
 
 
 class Matrix:
@@ -47,11 +61,15 @@ class Matrix:
         targets: Sequence[str] = (),
         toolchains: Sequence[str] = (),
         thresholds: Path | None = None,
+        live_boards: bool = False,
     ) -> None:
         self.project = load_project(root)
         self.catalogue = self.project.catalogue
         self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
         self._chosen_toolchains = list(toolchains)
+        self._boards = self.project.boards if live_boards else {}
+        if live_boards and not self._boards:
+            raise UsageError(f"--npu-device: no board is listed under `devices` in {PROJECT_FILE}")
         if thresholds is None and (root / THRESHOLDS_FILE).exists():
             thresholds = root / THRESHOLDS_FILE
         self._thresholds = ProjectThresholds(thresholds, self.catalogue)
@@ -67,9 +85,7 @@ class Matrix:
 
     def toolchain(self, name: str) -> Toolchain:
         if name not in self._loaded:
-            self._loaded[name] = load_toolchain(
-                name, self.project.settings.toolchains.get(name, {})
-            )
+            self._loaded[name] = load_toolchain(name, self.project)
         return self._loaded[name]
 
     def cells(self, path: Path) -> list[Cell]:
@@ -81,10 +97,34 @@ class Matrix:
             self._check_names(variant)
             for target in self._targets(variant):
                 for name in self._toolchains(variant, target):
-                    at = Coordinates(variant.case, target, variant.name, name)
-                    layers = (*self._thresholds.layers(at), *variant.layers)
-                    cells.append(Cell(variant, at, self.toolchain(name), layers))
+                    cells.append(self._cell(variant, target, name))
         return cells
+
+    def _cell(self, variant: Variant, target: Profile, name: str) -> Cell:
+        at, toolchain = Coordinates(variant.case, target, variant.name, name), self.toolchain(name)
+        try:
+            fingerprint = toolchain.fingerprint(target)
+        except UsageError as error:
+            raise UsageError(f"{variant.where(('toolchain',))}: {error}") from None
+        layers = (*self._thresholds.layers(at), *variant.layers)
+        stages = self.project.stages.get(name, {})
+        return Cell(variant, at, toolchain, layers, fingerprint, stages, self._device(variant, at))
+
+    def _device(self, variant: Variant, at: Coordinates) -> Board | int | None:
+        recordings = [i for i, entry in enumerate(variant.settings.device) if entry.match.holds(at)]
+        board = self._boards.get(at.target.name)
+        if self.toolchain(at.toolchain).emulates(at.target):
+            return board or (recordings[-1] if recordings else None)
+        # A board is for the cell of its vendor's toolchain, which may run beside this one.
+        if recordings or (board and len(self._toolchains(variant, at.target)) == 1):
+            key = ("device", recordings[-1]) if recordings else ("toolchain",)
+            raise UsageError(
+                f"{variant.where(key)}: {at.toolchain} is not bit-true to a {at.target.name}, so "
+                f"no board can be compared with it; use the toolchain {at.target.vendor_toolchain}"
+                + ", and name it in `match`"
+                * bool(recordings)
+            )
+        return None
 
     def _check_toolchain(self, name: str, place: str) -> None:
         if name not in self._known_toolchains:
@@ -99,9 +139,13 @@ class Matrix:
             self._check_toolchain(name, variant.where(("options", name)))
         for index, pattern in enumerate(settings.targets or []):
             check_targets([pattern], self.catalogue, variant.where(("targets", index)))
-        for index, expected in enumerate(settings.xfail):
-            place = variant.where(("xfail", index, "match", "target"))
-            check_targets(expected.match.target or [], self.catalogue, place)
+        for key in ("xfail", "device"):
+            for index, entry in enumerate(getattr(settings, key)):
+                place = variant.where((key, index, "match", "target"))
+                check_targets(entry.match.target or [], self.catalogue, place)
+                for name in entry.match.toolchain or []:
+                    if not any(fnmatchcase(known, name) for known in self._known_toolchains):
+                        self._check_toolchain(name, variant.where((key, index, "match")))
 
     def _targets(self, variant: Variant) -> list[Profile]:
         requested = {p.name: p for profiles in self.requested.values() for p in profiles}

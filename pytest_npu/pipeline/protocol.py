@@ -10,17 +10,22 @@ ORDER_FILE = "job.json"
 REPLY_FILE = "reply.json"
 LOG_FILE = "log.txt"
 
-JobKind = Literal["model", "evaluation", "calibration", "source", "build", "measure"]
+JobKind = Literal[
+    "model", "evaluation", "calibration", "source", "build", "measure", "recording", "emulation",
+    "device",
+]  # fmt: skip
 
 
 class Order(Record):
     kind: JobKind
     stage: Stage
+    arguments: dict[str, Any]
+    root: str  # the child reads npu.yaml itself, so that its secrets are written nowhere
     case_folder: str
     settings: Settings
     target: Profile
     toolchain: str
-    toolchain_settings: dict[str, Any]
+    fingerprint: dict[str, str]
     folders: dict[str, str]  # of earlier jobs, by kind
     artifacts: dict[Stage, str]
 
@@ -43,4 +48,5 @@ class Survey(Record):
 
 
 class SourceRun(Record):
+    format: str
     node_names: list[str]

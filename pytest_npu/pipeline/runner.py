@@ -6,9 +6,13 @@ from pytest_npu.cases.limits import resolve_severities
 from pytest_npu.cases.schema import ExpectedFailure
 from pytest_npu.judge.verdict import judge
 from pytest_npu.pipeline.chain import Chain
+from pytest_npu.pipeline.device_stage import measure_device
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.steps import StepFailed, Steps
+from pytest_npu.process.logs import telling_line
 from pytest_npu.results import Finding, Result, Stage
+
+_MEASURED = ("compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer", "mismatch")
 
 
 def blank_result(cell: Cell, stage: Stage) -> Result:
@@ -27,12 +31,16 @@ def blank_result(cell: Cell, stage: Stage) -> Result:
 
 def run_stage(cell: Cell, stage: Stage, steps: Steps, timeout: float | None) -> Result:
     result = blank_result(cell, stage)
-    result.toolchain_version = cell.toolchain.fingerprint()["version"]
+    result.toolchain_version = cell.fingerprint["version"]
+    result.toolchain_fingerprint = cell.fingerprint
     chain = Chain(cell, steps, timeout)
     try:
-        measured = chain.measure(stage)
+        measured = measure_device(chain) if stage == "device" else chain.measure(stage)
     except StepFailed as failure:
         result.findings, result.log = [_placed(cell, failure)], failure.log
+        if result.log:
+            found = telling_line(Path(result.log.path), cell.toolchain.known_messages)
+            result.log.telling, result.log.meaning = found or (None, None)
         if failure.stage != stage:
             result.outcome, result.blocked_by = "blocked", failure.stage
             result.reason = (
@@ -50,7 +58,7 @@ def run_stage(cell: Cell, stage: Stage, steps: Steps, timeout: float | None) -> 
             for finding in (*missed, *measured.findings)
         ]
         result.findings = [finding for finding in rated if finding.severity != "ignore"]
-        for field in ("compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer"):
+        for field in _MEASURED:
             setattr(result, field, getattr(measured, field))
         _conclude(cell, result)
     result.options, result.fingerprints = chain.options, chain.fingerprints

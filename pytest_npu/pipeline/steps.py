@@ -15,6 +15,7 @@ from pytest_npu.pipeline.protocol import LOG_FILE, ORDER_FILE, REPLY_FILE, Order
 from pytest_npu.process import Children, Exit, log_tail
 from pytest_npu.results import Finding, ProcessLog, Stage
 
+JOBS_MODULE = "pytest_npu.pipeline.jobs"
 _LIBRARIES = ("numpy", "onnx", "onnxruntime", "pillow", "ai-edge-litert", "pycocotools")
 _DOING = {
     "model": "reading the model",
@@ -23,6 +24,9 @@ _DOING = {
     "source": "running the source model",
     "build": "building {stage}",
     "measure": "running what {stage} built",
+    "recording": "reading the recording",
+    "emulation": "running the emulator",
+    "device": "running on the board",
 }
 
 
@@ -52,9 +56,9 @@ def _code_digest() -> str:
 
 
 class Steps:
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, children: Children | None = None) -> None:
         self._cache = cache
-        self._children = Children("pytest_npu.pipeline.jobs")
+        self._children = children or Children(JOBS_MODULE)
         self._entries: dict[tuple[str, str], Entry] = {}
 
     def close(self) -> None:

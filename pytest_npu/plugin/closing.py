@@ -17,6 +17,8 @@ from pytest_npu.report.matrix import matrix_text, warning_lines
 from pytest_npu.results import Finding, Result, Results, Run
 from pytest_npu.toolchains.registry import installed
 
+_USERS_FILES = ("model", "calibration", "evaluation")
+
 
 def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
     """Only for tests that sent no result, and for the header, which comes before any."""
@@ -39,13 +41,15 @@ def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
     }
 
 
-def _toolchain_lines(matrix: Matrix, names: Iterable[str]) -> list[str]:
-    toolchains = {name: matrix.toolchain(name) for name in names}
-    return [
-        f"npu toolchain: {name} {toolchain.fingerprint()['version']}"
-        + (f" ({toolchain.note})" if toolchain.note else "")
-        for name, toolchain in toolchains.items()
-    ]
+def _toolchain_lines(matrix: Matrix, used: Iterable[tuple[str, str | None]]) -> list[str]:
+    """From names and versions. Only workers need have the software, so only they know those."""
+    lines = []
+    for name, version in dict.fromkeys(used):
+        note = matrix.toolchain(name).note
+        lines.append(
+            " ".join(filter(None, ["npu toolchain:", name, version, note and f"({note})"]))
+        )
+    return lines
 
 
 def header_lines(config: pytest.Config, test_ids: Sequence[str]) -> list[str]:
@@ -53,7 +57,8 @@ def header_lines(config: pytest.Config, test_ids: Sequence[str]) -> list[str]:
     one_for_each_cell = {test_id.split("::")[1]: test_id for test_id in test_ids}
     cells = [_parts(matrix, test_id) for test_id in one_for_each_cell.values()]
     targets = ", ".join(dict.fromkeys(cell["target"] for cell in cells))
-    return [f"npu targets: {targets}", *_toolchain_lines(matrix, (c["toolchain"] for c in cells))]
+    used = ((cell["toolchain"], None) for cell in cells)
+    return [f"npu targets: {targets}", *_toolchain_lines(matrix, used)]
 
 
 def close_run(
@@ -110,7 +115,7 @@ def _input_digests(results: Sequence[Result]) -> dict[str, str]:
     """For each case, one digest of the models and data that its cells read."""
     read: dict[str, set[str]] = {}
     for result in results:
-        own = (digest for name, digest in result.fingerprints.items() if name != "toolchain")
+        own = (digest for name, digest in result.fingerprints.items() if name in _USERS_FILES)
         read.setdefault(result.case, set()).update(own)
     return {case: digest_of(sorted(digests)) for case, digests in read.items()}
 
@@ -121,7 +126,10 @@ def _summary(config: pytest.Config, results: Sequence[Result]) -> list[str]:
         *matrix_text(results, width).splitlines(),
         "",
         "cells: task metric and SQNR at quantize; 'exact' if compile matched the reference",
-        *_toolchain_lines(Worker.of(config).matrix, (result.toolchain for result in results)),
+        *_toolchain_lines(
+            Worker.of(config).matrix,
+            ((r.toolchain, r.toolchain_version) for r in results if r.toolchain_version),
+        ),
         *warning_lines(results, verbose=config.get_verbosity() > 0),
     ]
 

@@ -48,7 +48,7 @@ class CellNode(pytest.Collector):
         self._cell, self._harness = cell, harness
 
     def collect(self) -> Iterator["StageItem"]:
-        for stage in self._cell.toolchain.stages:
+        for stage in self._cell.stages:
             yield StageItem.from_parent(
                 self, name=stage, stage=stage, cell=self._cell, harness=self._harness
             )

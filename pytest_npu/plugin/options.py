@@ -9,7 +9,7 @@ import pytest
 
 CASE_SUFFIXES = (".npu.yaml", ".npu.yml")
 CACHE_FOLDER = ".npu_cache"
-_NAMES = ("target", "toolchain", "thresholds", "json", "cache_dir", "no_cache", "timeout")
+_NAMES = ("target", "toolchain", "thresholds", "json", "cache_dir", "no_cache", "timeout", "device")
 _RUN_ID = pytest.StashKey[str]()
 
 
@@ -49,6 +49,7 @@ def add_options(parser: pytest.Parser) -> None:
         help="use nothing from earlier runs, and keep nothing",
     )
     add("--npu-timeout", type=_seconds, metavar="SECONDS", help="limit for each child process")
+    add("--npu-device", action="store_true", help="also run on the boards that npu.yaml lists")
 
 
 def options_given(config: pytest.Config) -> bool:
@@ -78,6 +79,7 @@ def rerun_command(config: pytest.Config, path: Path, inner_id: str, target: str)
     for name in ("thresholds", "cache-dir", "timeout"):
         if value := config.getoption(f"--npu-{name}"):
             words.append(f"--npu-{name}={value}")
+    words += ["--npu-device"] * config.getoption("npu_device")
     # Without an ini file the rootdir, and with it thresholds.yaml, depends on the arguments.
     if config.inipath is None or config.getoption("rootdir"):
         root = os.path.relpath(config.rootpath, config.invocation_params.dir)

@@ -49,6 +49,7 @@ class Worker:
                 config.getoption("npu_target") or (),
                 config.getoption("npu_toolchain") or (),
                 path_option(config, "npu_thresholds"),
+                live_boards=config.getoption("npu_device"),
             )
         except InputError as error:
             raise UsageError(str(error)) from None
@@ -74,7 +75,7 @@ class Worker:
 
     def plan(self) -> dict[str, list[str]]:
         cells = [cell for cells in self._cells.values() for cell in cells]
-        planned = [cell.test_id(stage) for cell in cells for stage in cell.toolchain.stages]
+        planned = [cell.test_id(stage) for cell in cells for stage in cell.stages]
         return {"planned": planned, "deselected": [i for i in planned if i not in self.selected]}
 
     @pytest.hookimpl(wrapper=True)

@@ -3,13 +3,12 @@
 import contextlib
 import json
 import os
-import re
 import shlex
-import signal
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+
+from pytest_npu.process.ending import Exit
 
 # One thread each: workers supply the parallelism, and sums keep one order.
 CHILD_ENVIRONMENT = {
@@ -19,27 +18,6 @@ CHILD_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "PYTHONUNBUFFERED": "1",
 }
-_TAIL_BYTES = 16_384
-_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
-# Python's account of where it was stays in the log; the tail is for the last words before it.
-_STACK = re.compile(
-    r'Traceback \(most recent|Stack \(most recent|Extension modules:|  File "|    .*|\s*$'
-)
-
-
-@dataclass(frozen=True)
-class Exit:
-    status: int  # negative: the signal that ended the child
-    timed_out: bool = False
-
-    def describe(self) -> str:
-        if self.status >= 0:
-            return f"exited with status {self.status}"
-        try:
-            name = signal.Signals(-self.status).name
-        except ValueError:
-            name = f"signal {-self.status}"
-        return f"was killed by {name} ({signal.strsignal(-self.status)})"
 
 
 class Children:
@@ -87,15 +65,3 @@ class Children:
                 env=os.environ | CHILD_ENVIRONMENT,
                 start_new_session=True,  # Ctrl-C reaches pytest, which closes the server
             )
-
-
-def log_tail(log: Path, lines: int = 8) -> list[str]:
-    """The last telling lines of a log, whatever bytes it holds."""
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-            text = file.read().decode("utf-8", "replace")
-    except OSError:
-        return []
-    cleaned = (_CONTROL.sub("", line) for line in text.splitlines())
-    return [line[:200] for line in cleaned if not _STACK.match(line)][-lines:]

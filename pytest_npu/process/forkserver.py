@@ -6,6 +6,7 @@ inherits another's state.
 """
 
 import contextlib
+import ctypes
 import faulthandler
 import gc
 import importlib
@@ -17,10 +18,16 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
+
+from pytest_npu.process.ending import CLEANUP_VARIABLE, clean_up, kill_descendants
+from pytest_npu.process.logs import trim
 
 POLL_SECONDS = 0.002
 SLOW_POLL_SECONDS = 0.05
+_CLEANUP_FILE = "cleanup.json"
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def _be_child(main: Callable[[list[str]], int], request: dict[str, Any]) -> NoReturn:
@@ -32,6 +39,7 @@ def _be_child(main: Callable[[list[str]], int], request: dict[str, Any]) -> NoRe
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.chdir(request["folder"])
+        os.environ[CLEANUP_VARIABLE] = str(Path(request["folder"], _CLEANUP_FILE))
         faulthandler.enable(all_threads=False)
         status = main(request["argv"])
     except BaseException:
@@ -42,8 +50,8 @@ def _be_child(main: Callable[[list[str]], int], request: dict[str, Any]) -> NoRe
         os._exit(status)
 
 
-def _supervise(child: int, timeout: float) -> dict[str, Any]:
-    """Wait for the child, and leave none of its process group behind."""
+def _supervise(child: int, request: dict[str, Any]) -> dict[str, Any]:
+    """Wait for the child, and leave nothing that it started behind."""
     start = time.monotonic()
     timed_out = False
     while True:
@@ -51,7 +59,9 @@ def _supervise(child: int, timeout: float) -> dict[str, Any]:
         if finished:
             break
         elapsed = time.monotonic() - start
-        timed_out = elapsed > timeout
+        timed_out = elapsed > request["timeout"]
+        with contextlib.suppress(OSError):
+            trim(Path(request["log"]))
         pause = POLL_SECONDS if elapsed < 1 else SLOW_POLL_SECONDS
         # Nothing is sent while a child runs, so a readable stdin means that pytest has gone.
         if timed_out or select.select([sys.stdin], [], [], pause)[0]:
@@ -60,10 +70,26 @@ def _supervise(child: int, timeout: float) -> dict[str, Any]:
             break
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(child, signal.SIGKILL)
+    _end_orphans()
+    with contextlib.suppress(OSError, ValueError):
+        trim(Path(request["log"]))
+    with contextlib.suppress(OSError, ValueError):
+        clean_up(json.loads(Path(request["folder"], _CLEANUP_FILE).read_bytes()))
     return {"status": os.waitstatus_to_exitcode(status), "timed_out": timed_out}
 
 
+def _end_orphans() -> None:
+    """On Linux they have become our children, daemons included."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                kill_descendants(os.getpid())
+                os.wait()
+
+
 def serve(module: str) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     replies = os.dup(1)
     os.dup2(2, 1)  # a library that prints on import must not be taken for a reply
     jobs = importlib.import_module(module)
@@ -75,7 +101,7 @@ def serve(module: str) -> None:
         if child == 0:
             os.close(replies)
             _be_child(jobs.main, request)
-        reply = _supervise(child, request["timeout"])
+        reply = _supervise(child, request)
         with contextlib.suppress(BrokenPipeError):
             os.write(replies, json.dumps(reply).encode() + b"\n")
 

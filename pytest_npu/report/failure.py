@@ -2,7 +2,7 @@
 
 import re
 
-from pytest_npu.results import Finding, Result
+from pytest_npu.results import Finding, Mismatch, Result
 
 MAX_FINDINGS = 6
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -16,6 +16,19 @@ def printable(text: str) -> str:
 def finding_line(finding: Finding) -> str:
     node = f" at '{finding.node}'" if finding.node and finding.node not in finding.message else ""
     return printable(f"[{finding.code}]{node} {finding.message}")
+
+
+def mismatch_lines(found: Mismatch) -> list[str]:
+    attributes = ", ".join(f"{name} {value}" for name, value in found.attributes.items())
+    operator = ", ".join(filter(None, [found.operator, attributes]))
+    steps = f", by at most {found.max_lsb} step(s)" if found.max_lsb else ""
+    inputs = {True: "its inputs were identical", False: "its inputs differed too"}
+    return [
+        found.layer + (f" ({operator:.200})" if operator else ""),
+        f"{found.count} of {found.elements} values differ{steps}"
+        + (f": {found.pattern}" if found.pattern else ""),
+        *([] if found.inputs_identical is None else [inputs[found.inputs_identical]]),
+    ]
 
 
 def failure_text(result: Result, rerun: str) -> str:
@@ -34,7 +47,10 @@ def failure_text(result: Result, rerun: str) -> str:
     if result.compared:
         reference, tested = result.compared
         rows.append(("compared", f"{tested} with {reference}, on {result.samples} samples"))
-    if result.first_bad_layer:
+    if result.mismatch:
+        first, *rest = mismatch_lines(result.mismatch)
+        rows += [("first bad", first), *(("", line) for line in rest)]
+    elif result.first_bad_layer:
         rows.append(("first bad", result.first_bad_layer))
     warnings = [finding for finding in result.findings if finding.severity == "warning"]
     rows += [("warning", finding_line(finding)) for finding in warnings[:3]]
@@ -42,6 +58,8 @@ def failure_text(result: Result, rerun: str) -> str:
         ("hint", hint) for hint in list(dict.fromkeys(f.hint for f in result.errors if f.hint))[:3]
     ]
     if result.log:
+        said = ("it said", result.log.telling), ("meaning", result.log.meaning)
+        rows += [(name, text) for name, text in said if text]
         rows += [("log" if not i else "", f"| {line}") for i, line in enumerate(result.log.tail)]
         rows += [("full log", result.log.path), ("replay", result.log.replay)]
     rows.append(("rerun", rerun))

@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_npu.documents import Document, Section, read_document, validate
 from pytest_npu.errors import InputError, Key, UsageError, suggest
-from pytest_npu.targets.profile import Profile
+from pytest_npu.targets.profile import Profile, Scalar
 
 SHIPPED = Path(__file__).parent / "profiles"
 
@@ -22,6 +22,7 @@ class ProfileFile(Section):
     description: str = ""
     vendor_toolchain: str | None = None
     default_toolchain: str | None = None
+    vendor_settings: dict[str, Scalar] = {}
     documented: dict[str, Any] = {}
     inferred: dict[str, Any] = {}
 
@@ -113,6 +114,7 @@ def _load(name: str, files: dict[str, Path]) -> Profile:
         "name": name,
         "aliases": [str(alias).lower() for alias in written.aliases],
         "description": written.description,
+        "vendor_settings": {k: v for _, each in lineage for k, v in each.vendor_settings.items()},
         "facts": facts,
         "inferred": [".".join(map(str, k)) for k, (_, b) in sources.items() if b == "inferred"],
     }

@@ -1,8 +1,8 @@
 """What a profile says about a chip."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from pytest_npu.documents import Section
 
@@ -41,23 +41,24 @@ class Facts(Section):
     weights_widen_with_activations: bool = False
     bias_correction: bool = False
     bias_bits: dict[Literal["narrow", "wide"], Annotated[int, Field(ge=16, le=64)]] = {}
-    multiplier_bits: dict[OperatorClass, Annotated[int, Field(ge=0, le=31)]]
-    rounding: dict[OperatorClass, Rounding]
+    multiplier_bits: dict[OperatorClass, Annotated[int, Field(ge=0, le=31)]] = {}
+    rounding: dict[OperatorClass, Rounding] = {}
     weight_rounding: Literal["half_even", "half_away"] = "half_even"
     pool_reciprocal_bits: Annotated[int, Field(ge=8, le=16)] | None = None
     tflite_arithmetic: bool = False
-    operators: dict[str, list[Form] | None]
+    operators: dict[str, list[Form] | None] = {}
+    """Empty for a chip that only its vendor's toolchain can build for."""
     model_mb: float | None = None
     global_pool_bytes: int | None = None
     max_layers: int | None = None
     on_chip_kib: int | None = None
 
-    @field_validator("multiplier_bits", "rounding")
-    @classmethod
-    def _has_default(cls, value: dict[str, object]) -> dict[str, object]:
-        if "default" not in value:
-            raise ValueError("needs a 'default' entry")
-        return value
+    @model_validator(mode="after")
+    def _has_arithmetic(self) -> Self:
+        for name in ("multiplier_bits", "rounding") if self.operators else ():
+            if "default" not in getattr(self, name):
+                raise ValueError(f"{name} needs a 'default' entry")
+        return self
 
     @field_validator("multiplier_bits")
     @classmethod
@@ -73,6 +74,8 @@ class Profile(Section):
     description: str = ""
     vendor_toolchain: str | None = None
     default_toolchain: str
+    vendor_settings: dict[str, Scalar] = {}
+    """How the vendor's toolchain selects this chip."""
     facts: Facts
     inferred: list[str] = []
     """Dotted names of the facts that are our reasoning, not the vendor's word."""

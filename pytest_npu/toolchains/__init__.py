@@ -1,1 +1,30 @@
-"""The software that builds for a target. Each is found through an entry point."""
+"""The software that builds for a target. These names are public, for toolchains of your own."""
+
+from pytest_npu.errors import FindingError, InputError, UsageError
+from pytest_npu.process.logs import KnownMessage
+from pytest_npu.results import Finding
+from pytest_npu.tensors import Encoding, Traced
+from pytest_npu.toolchains.contract import Build, Executor, Job, Outputs, Request, Toolchain
+from pytest_npu.toolchains.float_model import OnnxRun, convert_to_onnx
+from pytest_npu.toolchains.vendor import DriverRun, Launch, VendorToolchain
+
+__all__ = [
+    "Build",
+    "DriverRun",
+    "Encoding",
+    "Executor",
+    "Finding",
+    "FindingError",
+    "InputError",
+    "Job",
+    "KnownMessage",
+    "Launch",
+    "OnnxRun",
+    "Outputs",
+    "Request",
+    "Toolchain",
+    "Traced",
+    "UsageError",
+    "VendorToolchain",
+    "convert_to_onnx",
+]

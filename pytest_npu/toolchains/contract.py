@@ -1,27 +1,46 @@
 """What the pipeline asks of a toolchain."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from pytest_npu.cases.schema import Quantization
+from pytest_npu.errors import InputError
+from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Evidence, Figures, Finding, Record, Stage
 from pytest_npu.targets import Profile
-from pytest_npu.tensors import Tensors
+from pytest_npu.tensors import Encoding, Tensors, Traced
 
 if TYPE_CHECKING:  # pytest's own process never loads a runtime
     from pytest_npu.models.source import Source
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Request:
     """What a cell asks for."""
 
+    toolchain: str
     target: Profile
     quantization: Quantization
     options: Mapping[str, Any]  # the case's, for this toolchain
+
+    def choice(self, name: str, allowed: Sequence[_T]) -> _T:
+        """A `quantization` option, or the first allowed value. Any other is refused by name."""
+        asked: _T | None = getattr(self.quantization, name)
+        if asked is None or asked == {}:
+            return allowed[0]
+        if asked not in allowed:
+            choices = " or ".join(str(value).lower() for value in allowed if value is not None)
+            raise InputError(
+                f"{self.toolchain} cannot do {name}: {str(asked).lower()} for {self.target.name}; "
+                + (f"it takes {choices}" if choices else "leave the key out"),
+                key=("quantization", name),
+            )
+        return asked
 
 
 @dataclass(frozen=True)
@@ -30,13 +49,22 @@ class Job:
 
     request: Request
     folder: Path  # private, and the only place to write in
-    artifacts: Mapping[Stage, Path]  # of the stages built so far
+    artifacts: Mapping[Stage, Path]  # of the stages built so far; what lies beside each is kept too
+    fingerprint: Mapping[str, str]
     source: Callable[[], "Source"]
     calibration: Callable[[], Iterable[Tensors]] | None
 
+    def calibration_samples(self) -> Iterable[Tensors]:
+        if self.calibration is None:
+            raise InputError(
+                "quantizing this model needs data; add `calibration: {data: ...}`",
+                key=("calibration",),
+            )
+        return self.calibration()
+
 
 class Build(Record):
-    artifact: str  # within the job's folder
+    artifact: str  # a file or a folder, within the job's folder
     metrics: Figures = {}
     options: dict[str, Any] = {}  # those that only the build could settle
     findings: list[Finding] = []
@@ -44,22 +72,26 @@ class Build(Record):
 
 @dataclass(frozen=True)
 class Outputs:
-    """One sample's outputs as real values, and the integer codes of those that have them."""
+    """One sample's outputs as real values, with the codes and encodings of those that have them."""
 
     values: Tensors
     codes: Tensors = field(default_factory=dict)
+    encodings: dict[str, Encoding] = field(default_factory=dict)
 
 
 class Executor(ABC):
-    evidence: ClassVar[Evidence] = "independent"
+    evidence: Evidence = "independent"
+    can_trace = False
+    trace_is_faithful = False
+    """Tracing changes nothing, so the inner layers count in the verdict of `compile`."""
 
     @abstractmethod
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
         """One result for each sample, in order. It may read ahead, to work in batches."""
 
-    def trace(self, sample: Tensors) -> Tensors:
-        """Each layer's integers in execution order, by name; empty if it cannot trace."""
-        return {}
+    def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
+        """For each sample, the layers' results in execution order."""
+        raise NotImplementedError
 
     def findings(self) -> list[Finding]:
         """What it noticed while it ran."""
@@ -67,21 +99,24 @@ class Executor(ABC):
 
 
 class Toolchain(ABC):
-    """`build`, `executor` and `reference` are called in child processes, the rest in pytest's."""
+    """Methods that take a job are called in child processes, the rest in pytest's too."""
 
     note: ClassVar[str] = ""
     """What a reader of its results should know."""
     stages: ClassVar[tuple[Stage, ...]] = ("convert", "quantize", "compile")
+    formats: ClassVar[tuple[str, ...]] = ("onnx", "tflite")
+    known_messages: ClassVar[Sequence[KnownMessage]] = ()
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        self.settings = settings  # its entry in npu.yaml
+    def __init__(self, name: str, settings: Mapping[str, Any], root: Path) -> None:
+        """`settings` is its entry in npu.yaml, whose paths are relative to `root`."""
+        self.name, self.settings, self.root = name, settings, root
+
+    def serves(self, target: Profile) -> bool:
+        return target.vendor_toolchain == self.name
 
     @abstractmethod
-    def serves(self, target: Profile) -> bool: ...
-
-    @abstractmethod
-    def fingerprint(self) -> dict[str, str]:
-        """All that identifies the software, with at least its `version`."""
+    def fingerprint(self, target: Profile) -> dict[str, str]:
+        """All that identifies the software, with its `version`. UsageError if it is missing."""
 
     @abstractmethod
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
@@ -91,13 +126,23 @@ class Toolchain(ABC):
         """If not, and the options are equal, targets share the stage's artifact."""
         return True
 
+    def emulates(self, target: Profile) -> bool:
+        """Should a board give what its last executor gives?"""
+        return True
+
     @abstractmethod
     def build(self, stage: Stage, job: Job) -> Build: ...
 
     @abstractmethod
-    def executor(self, stage: Stage, job: Job) -> Executor:
-        """Runs the stage's artifact."""
+    def executor(self, stage: Stage, job: Job) -> Executor | None:
+        """Runs the stage's artifact. None, for `compile` alone, if nothing on the host can."""
 
     def reference(self, job: Job) -> Executor:
         """The fixed-point reference, with which the compiled binary must agree."""
-        return self.executor("quantize", job)
+        executor = self.executor("quantize", job)
+        assert executor is not None
+        return executor
+
+    def imported_model(self, job: Job) -> Path:
+        """The ONNX file of `convert` in which a quantized source's parameters must survive."""
+        return job.artifacts["convert"]

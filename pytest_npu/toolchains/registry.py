@@ -1,11 +1,10 @@
 """The installed toolchains."""
 
-from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
 
-from pytest_npu.errors import UsageError
+from pytest_npu.cases.project import Project
+from pytest_npu.errors import InputError, UsageError
 from pytest_npu.toolchains.contract import Toolchain
 
 GROUP = "pytest_npu.toolchains"
@@ -16,7 +15,7 @@ def installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=GROUP)}
 
 
-def load_toolchain(name: str, settings: Mapping[str, Any]) -> Toolchain:
+def load_toolchain(name: str, project: Project) -> Toolchain:
     if name not in installed():
         raise UsageError(
             f"the toolchain '{name}' is not installed. Install a package that registers it under "
@@ -27,4 +26,8 @@ def load_toolchain(name: str, settings: Mapping[str, Any]) -> Toolchain:
         kind: type[Toolchain] = installed()[name].load()
     except (ImportError, AttributeError) as error:
         raise UsageError(f"the toolchain '{name}' cannot be loaded: {error}") from None
-    return kind(settings)
+    try:
+        return kind(name, project.toolchain_settings(name), project.root)
+    except InputError as error:
+        place = project.document.where(("toolchains", name, *error.key))
+        raise UsageError(f"{place}: {error}") from None

@@ -77,7 +77,8 @@ def test_header_and_matrix(runs, mode):
     run = runs[mode]
     head, _, closing = run.output.partition("= npu =")
     assert "npu targets: kl630, tda4vm" in head
-    assert "npu toolchain: faulty 1.0 (a stand-in)" in head
+    assert "npu toolchain: faulty (a stand-in)" in head
+    assert "npu toolchain: faulty 1.0 (a stand-in)" in closing
     sqnr = run.result("quantize", case="tight", target="kl630")["metrics"]["sqnr_db"]
     row = next(line for line in closing.splitlines() if line.startswith("tight"))
     assert f"FAIL quantize 1.000 {sqnr:.1f}dB exact" in row

@@ -65,7 +65,7 @@ ON_VALUES = {
 class Faulty(Builtin):
     note = "a stand-in"
 
-    def fingerprint(self):
+    def fingerprint(self, target):
         return {"version": os.environ.get("FAULTY_VERSION", "1.0")}
 
     def options(self, stage, request):

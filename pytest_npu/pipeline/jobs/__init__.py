@@ -8,12 +8,14 @@ from pathlib import Path
 
 from PIL import Image
 
+from pytest_npu.cases.project import ProjectFile
 from pytest_npu.data.hooks import files_read_by_hooks
 from pytest_npu.errors import FindingError, InputError
-from pytest_npu.pipeline.jobs import inputs, measuring
+from pytest_npu.pipeline.jobs import device, inputs, measuring
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.protocol import REPLY_FILE, JobKind, Order, Reply, Survey
 from pytest_npu.results import Finding, Measurement, Record
+from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains.contract import Build
 from pytest_npu.toolchains.registry import installed
 
@@ -36,6 +38,9 @@ JOBS: dict[JobKind, Callable[[Context], Record]] = {
     "source": inputs.run_source,
     "build": build,
     "measure": measuring.measure,
+    "recording": device.survey_recording,
+    "emulation": device.run_emulator,
+    "device": device.compare_with_board,
 }
 
 
@@ -46,6 +51,8 @@ def warm_up() -> None:
     for record in (Order, Reply, Finding, Build, Measurement, Survey):
         record.model_rebuild()
     installed()
+    Catalogue()
+    ProjectFile.model_rebuild()
     Image.preinit()
 
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from pytest_npu.cases.project import Project, load_project
 from pytest_npu.data.dataset import Dataset, Sample
 from pytest_npu.data.folders import locate
 from pytest_npu.models.files import about_model, open_model
+from pytest_npu.models.onnx_source import OnnxSource
 from pytest_npu.models.source import Source
 from pytest_npu.pipeline.protocol import Order
 from pytest_npu.tensors import Tensors
@@ -25,6 +27,10 @@ class Context:
         model = self.settings.model
         with about_model(self.model_path):
             return open_model(self.model_path, model.input_shapes, model.outputs)
+
+    @property
+    def model_format(self) -> str:
+        return "onnx" if isinstance(self.source, OnnxSource) else "tflite"
 
     def run_source(self, sample: Sample) -> Tensors:
         source = self.source
@@ -47,17 +53,22 @@ class Context:
         return (sample.inputs for sample in samples)
 
     @cached_property
+    def project(self) -> Project:
+        return load_project(Path(self.order.root))
+
+    @cached_property
     def toolchain(self) -> Toolchain:
-        return load_toolchain(self.order.toolchain, self.order.toolchain_settings)
+        return load_toolchain(self.order.toolchain, self.project)
 
     @cached_property
     def job(self) -> Job:
         order, settings = self.order, self.settings
         options = settings.options.get(order.toolchain, {})
         return Job(
-            request=Request(order.target, settings.quantization, options),
+            request=Request(order.toolchain, order.target, settings.quantization, options),
             folder=self.folder,
             artifacts={stage: Path(path) for stage, path in order.artifacts.items()},
+            fingerprint=order.fingerprint,
             source=lambda: self.source,
             calibration=self._calibration_inputs if "calibration" in order.folders else None,
         )

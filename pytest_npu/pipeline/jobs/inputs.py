@@ -41,7 +41,7 @@ def run_source(context: Context) -> SourceRun:
                 outputs = context.run_source(sample)
                 for name in context.source.outputs:
                     np.save(file, outputs[name], allow_pickle=False)
-    return SourceRun(node_names=context.source.node_names)
+    return SourceRun(format=context.model_format, node_names=context.source.node_names)
 
 
 def stored_outputs(context: Context) -> Iterator[Tensors]:

@@ -1,64 +1,47 @@
 """Runs a stage's artifact beside what it must agree with."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
 from itertools import repeat
 
 import onnx
 
-from pytest_npu.data.dataset import Sample
 from pytest_npu.errors import FindingError, blame
 from pytest_npu.judge.comparison import CodeTally, Comparison, worst_of
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import lost_parameters, read_parameters
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.inputs import stored_outputs
+from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Finding, Measurement
 from pytest_npu.tasks import scorers_for
 from pytest_npu.tensors import Tensors
-from pytest_npu.toolchains.contract import Executor, Outputs
+from pytest_npu.toolchains.contract import Executor
 
 EXACTNESS_SAMPLES = 16
 
 
 def measure(context: Context) -> Measurement:
-    stage = context.order.stage
-    count = context.settings.stages[stage].samples if stage in context.settings.stages else None
+    stage, count = context.order.stage, context.order.arguments["samples"]
+    executor = context.toolchain.executor(stage, context.job)
+    if executor is None:
+        if stage != "compile":
+            raise FindingError("toolchain-error", f"the toolchain cannot run what {stage} built")
+        return Measurement(compared=[], samples=0, evidence="build-only")
     if stage == "compile":
-        return _against_reference(context, count or EXACTNESS_SAMPLES)
-    measured = _against_source(context, count)
+        return _against_reference(context, executor, count or EXACTNESS_SAMPLES)
+    measured = _against_source(context, executor, count)
     if stage == "convert" and context.source.parameters():
         _add_parameter_survival(context, measured)
     return measured
 
 
-def _paired(executor: Executor, samples: Iterable[Sample]) -> Iterator[tuple[Sample, Outputs]]:
-    """Each sample with its outputs. An executor that returns too few or too many has failed."""
-    waiting: deque[Sample] = deque()
-    remaining = iter(samples)
-
-    def feed() -> Iterator[Tensors]:
-        for sample in remaining:
-            waiting.append(sample)
-            yield sample.inputs
-
-    for outputs in executor.run(feed()):
-        if not waiting:
-            raise FindingError("toolchain-error", "the toolchain gave more results than samples")
-        yield waiting.popleft(), outputs
-    if left := waiting[0] if waiting else next(remaining, None):
-        raise FindingError("toolchain-error", f"the toolchain gave no result for {left.name}")
-
-
-def _against_source(context: Context, count: int | None) -> Measurement:
+def _against_source(context: Context, executor: Executor, count: int | None) -> Measurement:
     stage, dataset = context.order.stage, context.evaluation
     sides = "source", "converted" if stage == "convert" else "quantized"
-    executor = context.toolchain.executor(stage, context.job)
     comparison = Comparison(*sides)
     scorers = scorers_for(context.settings.evaluation, dataset.labels, context.case_folder)
     labels = dataset.labels.read(dataset.indices[:count]) if dataset.labels else repeat(None)
     stored = stored_outputs(context)
-    for sample, outputs in _paired(executor, context.samples(count)):
+    for sample, outputs in paired(executor.run, context.samples(count)):
         reference = next(stored, None) or context.run_source(sample)
         comparison.add(sample.name, reference, outputs.values)
         with blame("evaluation", "labels"):
@@ -101,7 +84,7 @@ def _can_be_scored(context: Context, reference: Tensors, tested: Tensors) -> boo
 
 def _add_parameter_survival(context: Context, measured: Measurement) -> None:
     trained = context.source.parameters()
-    converted = Graph.from_model(onnx.load(context.job.artifacts["convert"]))
+    converted = Graph.from_model(onnx.load(context.toolchain.imported_model(context.job)))
     lost = lost_parameters(trained, read_parameters(converted))
     measured.source_is_quantized = True
     measured.layers = {"mismatches": len(lost)}
@@ -109,15 +92,14 @@ def _add_parameter_survival(context: Context, measured: Measurement) -> None:
     measured.first_bad_layer = next(iter(lost), None)
 
 
-def _against_reference(context: Context, count: int) -> Measurement:
+def _against_reference(context: Context, emulator: Executor, count: int) -> Measurement:
     """The outputs' verdict comes from the untraced run, since tracing can change fusion."""
     reference = context.toolchain.reference(context.job)
-    emulator = context.toolchain.executor("compile", context.job)
     comparison = Comparison("reference", "emulator")
     tallies: dict[str, CodeTally] = {}
     inner = CodeTally()
     differing: dict[str, bool] = {}
-    runs = (_paired(executor, context.samples(count)) for executor in (reference, emulator))
+    runs = (paired(executor.run, context.samples(count)) for executor in (reference, emulator))
     for (sample, expected), (_, found) in zip(*runs, strict=True):
         comparison.add(sample.name, expected.values, found.values)
         for name, values in expected.values.items():
@@ -127,10 +109,18 @@ def _against_reference(context: Context, count: int) -> Measurement:
                 else (values, found.values.get(name))
             )
             tallies.setdefault(name, CodeTally()).add(*pair)
-        layers = reference.trace(sample.inputs)
-        traced = emulator.trace(sample.inputs) if layers else {}
-        for name, codes in layers.items() if traced else ():
-            differing[name] = bool(inner.add(codes, traced.get(name))) or differing.get(name, False)
+        if reference.trace_is_faithful and emulator.trace_is_faithful:
+            (layers,), (others,) = (each.trace([sample.inputs]) for each in (reference, emulator))
+            traced = {layer.name: layer.codes for layer in others}
+            for layer in layers:
+                if layer.codes is not None:
+                    name, differs = (
+                        layer.node or layer.name,
+                        differing.get(layer.node or layer.name),
+                    )
+                    differing[name] = bool(
+                        inner.add(layer.codes, traced.get(layer.name)) or differs
+                    )
 
     findings = comparison.findings() + emulator.findings()
     outputs = comparison.figures()

@@ -1,29 +1,37 @@
 """The toolchain that needs no vendor software. It computes in a profile's number format."""
 
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from pytest_npu.errors import InputError, UsageError
+from pytest_npu.errors import InputError
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.results import Stage
 from pytest_npu.targets import Profile
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request, Toolchain
+from pytest_npu.toolchains.float_model import OnnxRun
+
+
+@cache
+def _version() -> str:
+    return version("pytest-npu")
 
 
 class Builtin(Toolchain):
     note = "predicts from a chip's published number format, and is not bit-true to its silicon"
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        if settings:
-            raise UsageError(f"builtin takes no settings, but is given '{next(iter(settings))}'")
-        super().__init__(settings)
+    def __init__(self, name: str, settings: Mapping[str, Any], root: Path) -> None:
+        if key := next(iter(settings), None):
+            raise InputError(f"builtin takes no settings but `stages`, not '{key}'", key=(key,))
+        super().__init__(name, settings, root)
 
     def serves(self, target: Profile) -> bool:
         return bool(target.facts.operators)
 
-    def fingerprint(self) -> dict[str, str]:
-        return {"version": version("pytest-npu")}
+    def fingerprint(self, target: Profile) -> dict[str, str]:
+        return {"version": _version()}
 
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
         if name := next(iter(request.options), None):
@@ -33,10 +41,14 @@ class Builtin(Toolchain):
             )
         if stage == "convert":
             return {}
+        request.choice("precision", ["integer"])
         return Scheme.of(request.target, request.quantization).effective_options()
 
     def depends_on_target(self, stage: Stage) -> bool:
         return stage != "convert"
+
+    def emulates(self, target: Profile) -> bool:
+        return target.facts.tflite_arithmetic
 
     # The imports below load onnxruntime, which only child processes may do.
 
@@ -46,9 +58,11 @@ class Builtin(Toolchain):
         return BUILDERS[stage](job)
 
     def executor(self, stage: Stage, job: Job) -> Executor:
-        from pytest_npu.toolchains.builtin.executors import EXECUTORS
+        from pytest_npu.toolchains.builtin.executors import EmulatorRun, SpotCheckedRun
 
-        return EXECUTORS[stage](job)
+        if stage == "convert":
+            return OnnxRun(job.artifacts[stage])
+        return SpotCheckedRun(job) if stage == "quantize" else EmulatorRun(job)
 
     def reference(self, job: Job) -> Executor:
         from pytest_npu.toolchains.builtin.executors import ReferenceRun

@@ -1,7 +1,6 @@
 """Runs each stage's artifact."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,37 +8,31 @@ from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.emulator import Emulator
 from pytest_npu.fixedpoint.program import Program
 from pytest_npu.fixedpoint.reference import Reference
-from pytest_npu.models.runtime import Session
 from pytest_npu.results import Finding, Stage
-from pytest_npu.tensors import Tensors
+from pytest_npu.tensors import Tensors, Traced
 from pytest_npu.toolchains.contract import Executor, Job, Outputs
 
 
 def _outputs(program: Program, tensors: Tensors) -> Outputs:
-    values, codes = {}, {}
+    found = Outputs({})
     for name, tensor in program.outputs.items():
-        values[name] = tensors[tensor]
+        found.values[name] = tensors[tensor]
         if program.holds_codes(tensor):
-            codes[name] = tensors[tensor]
-            values[name] = program.encoding(tensor).decode(codes[name])
-    return Outputs(values, codes)
+            found.codes[name], found.encodings[name] = tensors[tensor], program.encoding(tensor)
+            found.values[name] = program.encoding(tensor).decode(tensors[tensor])
+    return found
 
 
-def _layers(program: Program, tensors: Tensors) -> Tensors:
-    return {layer: tensors[tensor] for layer, tensor in program.layers().items()}
-
-
-class FloatRun(Executor):
-    def __init__(self, job: Job) -> None:
-        # Where the graph is QDQ, its integer rewrites would give answers that vary by CPU.
-        settings = {"session.disable_quant_qdq": "1"}
-        self._session = Session(job.artifacts["convert"].read_bytes(), settings=settings)
-
-    def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
-        return (Outputs(self._session.run(sample)) for sample in samples)
+def _layers(program: Program, tensors: Tensors) -> list[Traced]:
+    return [
+        Traced(tensor, None, tensors[tensor], program.encoding(tensor), layer)
+        for layer, tensor in program.layers().items()
+    ]
 
 
 class ReferenceRun(Executor):
+    can_trace = trace_is_faithful = True
+
     def __init__(self, job: Job) -> None:
         self._program = binary.load(job.artifacts["quantize"], job.request.target.name)
         self._reference = Reference(self._program)
@@ -54,24 +47,24 @@ class ReferenceRun(Executor):
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
         return (_outputs(self._program, self._tensors(sample)) for sample in samples)
 
-    def trace(self, sample: Tensors) -> Tensors:
-        return _layers(self._program, self._tensors(sample))
+    def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
+        return (_layers(self._program, self._tensors(sample)) for sample in samples)
 
 
 class EmulatorRun(Executor):
+    can_trace = trace_is_faithful = True
+
     def __init__(self, job: Job, stage: Stage = "compile") -> None:
         self._program = binary.load(job.artifacts[stage], job.request.target.name)
-        self._emulator = Emulator(self._program)
-
-    @cached_property
-    def _tracer(self) -> Emulator:
-        return Emulator(self._program, trace=True)
+        self._tracer: Emulator | None = None
 
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
-        return (_outputs(self._program, self._emulator.run(sample)) for sample in samples)
+        emulator = Emulator(self._program)
+        return (_outputs(self._program, emulator.run(sample)) for sample in samples)
 
-    def trace(self, sample: Tensors) -> Tensors:
-        return _layers(self._program, self._tracer.run(sample))
+    def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
+        tracer = self._tracer = self._tracer or Emulator(self._program, trace=True)
+        return (_layers(self._program, tracer.run(sample)) for sample in samples)
 
 
 class SpotCheckedRun(EmulatorRun):
@@ -82,8 +75,9 @@ class SpotCheckedRun(EmulatorRun):
         self._differing: list[str] | None = None
 
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
+        emulator = Emulator(self._program)
         for sample in samples:
-            tensors = self._emulator.run(sample)
+            tensors = emulator.run(sample)
             if self._differing is None:
                 expected = Reference(self._program).run(sample)
                 self._differing = [
@@ -103,10 +97,3 @@ class SpotCheckedRun(EmulatorRun):
             )
             for name in (self._differing or [])[:1]
         ]
-
-
-EXECUTORS: dict[Stage, Callable[[Job], Executor]] = {
-    "convert": FloatRun,
-    "quantize": SpotCheckedRun,
-    "compile": EmulatorRun,
-}

@@ -11,19 +11,12 @@ from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.placement import memory_findings
 from pytest_npu.fixedpoint.quantizer import quantize as write_program
 from pytest_npu.fixedpoint.scheme import Scheme
-from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Figures, Finding, Stage
 from pytest_npu.toolchains.contract import Build, Job
+from pytest_npu.toolchains.float_model import convert_to_onnx
 
 _PLACEMENT = "placement.json"
-
-
-def convert(job: Job) -> Build:
-    graph = job.source().graph()
-    fold(graph)
-    onnx.save(graph.to_model(), job.folder / "converted.onnx")
-    return Build(artifact="converted.onnx")
 
 
 def quantize(job: Job) -> Build:
@@ -86,7 +79,7 @@ def _fallbacks(cpu_nodes: dict[str, str]) -> Iterator[Finding]:
 
 
 BUILDERS: dict[Stage, Callable[[Job], Build]] = {
-    "convert": convert,
+    "convert": convert_to_onnx,
     "quantize": quantize,
     "compile": compile_binary,
 }

@@ -1,0 +1,1 @@
+"""Boards, live or recorded."""

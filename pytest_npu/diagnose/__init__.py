@@ -1,0 +1,1 @@
+"""Why a stage failed, and what would mend it."""

@@ -1,0 +1,1 @@
+"""Tensors that other tools have written to disk."""

@@ -1,0 +1,53 @@
+"""How a process ended, and how to make sure that all it started has ended too."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+CLEANUP_VARIABLE = "PYTEST_NPU_CLEANUP"
+_CLEANUP_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int  # negative: the signal that ended the process
+    timed_out: bool = False
+
+    def describe(self) -> str:
+        if self.status >= 0:
+            return f"exited with status {self.status}"
+        try:
+            name = signal.Signals(-self.status).name
+        except ValueError:
+            return f"was killed by signal {-self.status}"
+        return f"was killed by {name} ({signal.strsignal(-self.status)})"
+
+
+def kill_descendants(pid: int) -> None:
+    """Also those that left its process group."""
+    with contextlib.suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def run_if_killed(command: list[str] | None) -> None:
+    """Leave a command with our supervisor, for what no signal reaches: a container, say."""
+    if name := os.environ.get(CLEANUP_VARIABLE):
+        if command:
+            Path(name).write_text(json.dumps(command))
+        else:
+            Path(name).unlink(missing_ok=True)
+
+
+def clean_up(command: list[str]) -> None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_CLEANUP_SECONDS
+        )

@@ -1,0 +1,70 @@
+"""Logs, whatever bytes they hold and however long they grow."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+MAX_LOG_BYTES = 32 * 2**20
+_KEPT_BYTES = 2**20
+_TAIL_BYTES = 16_384
+_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+# Python's account of where it was stays in the log; the tail is for the last words before it.
+_STACK = re.compile(
+    r'Traceback \(most recent|Stack \(most recent|Extension modules:|  File "|    .*|\s*$'
+    r"|Current thread 0x|Fatal Python error"
+)
+_ALARMING = re.compile(
+    r"(?<!\b0 )(error|exception)\b|\b(fatal|fail(ed|ure)|abort(ed)?|assertion|terminate called)\b"
+    r"|segmentation fault",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class KnownMessage:
+    """A line that a toolchain is known to print. A fatal one fails a call that exits with 0."""
+
+    pattern: str  # a regular expression
+    meaning: str
+    fatal: bool = False
+
+
+def readable(raw: bytes) -> str:
+    return _CONTROL.sub("", raw.decode("utf-8", "replace").replace("\r", "\n"))
+
+
+def _lines(log: Path, last_bytes: int) -> list[str]:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - last_bytes))
+            return readable(file.read(last_bytes)).split("\n")
+    except OSError:
+        return []
+
+
+def log_tail(log: Path, lines: int = 8) -> list[str]:
+    return [line[:200] for line in _lines(log, _TAIL_BYTES) if not _STACK.match(line)][-lines:]
+
+
+def telling_line(log: Path, known: Sequence[KnownMessage]) -> tuple[str, str | None] | None:
+    """The first line that is known, with its meaning; or else the first that sounds alarming."""
+    lines = [line[:1000] for line in _lines(log, MAX_LOG_BYTES)]
+    patterns = [(re.compile(message.pattern), message.meaning) for message in known]
+    for line in lines if patterns else ():
+        for pattern, meaning in patterns:
+            if pattern.search(line):
+                return line.strip()[:300], meaning
+    found = next((n for n in lines if not _STACK.match(n) and _ALARMING.search(n)), None)
+    return (found.strip()[:300], None) if found else None
+
+
+def trim(log: Path) -> None:
+    """Drop the middle of a log that has grown too long. Its writers append, and so go on."""
+    if log.stat().st_size > MAX_LOG_BYTES:
+        with log.open("r+b") as file:
+            file.seek(-_KEPT_BYTES, 2)
+            end = file.read(_KEPT_BYTES)
+            file.truncate(_KEPT_BYTES)
+        with log.open("ab") as file:
+            file.write(b"\n[the middle of this log was dropped]\n" + end)

@@ -1,0 +1,93 @@
+"""The driver's side of a call. It is copied beside the driver, and must stay valid Python 3.7.
+
+call.json            the action, its arguments, the inputs' names and the number of samples
+samples/I_K.npy      input K of sample I
+results/I.json       the tensors that sample I gave, each with the names of its .npy files
+reply.json           what the action returned, or why it could not; written last
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+
+class Refusal(Exception):
+    """A failure that has a finding code of its own."""
+
+    def __init__(self, code: str, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.code, self.hint = code, hint
+
+
+class Call:
+    """The working folder is the call's own, and holds the files that the host sent."""
+
+    def __init__(self, folder: Path) -> None:
+        order = json.loads((folder / "call.json").read_text(encoding="utf-8"))
+        self.folder = folder
+        self.action: str = order["action"]
+        self.arguments: dict[str, Any] = order["arguments"]
+        self.input_names: list[str] = order["inputs"]
+        self.sample_count: int = order["samples"]
+        self._tensors: list[dict[str, Any]] = []
+        self._results = 0
+
+    def sample_files(self, index: int) -> list[Path]:
+        return [self.folder / f"samples/{index}_{k}.npy" for k in range(len(self.input_names))]
+
+    def samples(self) -> Iterator[dict[str, Any]]:
+        import numpy as np
+
+        for index in range(self.sample_count):
+            yield dict(zip(self.input_names, map(np.load, self.sample_files(index))))
+
+    def add_tensor(
+        self,
+        name: str,
+        values: Any = None,
+        codes: Any = None,
+        encoding: Sequence[float] | None = None,
+        node: str | None = None,
+    ) -> None:
+        """An output or a traced tensor. An encoding is (scale, zero point, lowest, highest)."""
+        import numpy as np
+
+        entry: dict[str, Any] = {"name": name, "node": node}
+        if encoding is not None:
+            entry["encoding"] = [float(encoding[0]), *map(int, encoding[1:])]
+        for kind, array in (("values", values), ("codes", codes)):
+            if array is not None:
+                entry[kind] = f"results/{self._results}_{len(self._tensors)}_{kind}.npy"
+                np.save(self.folder / entry[kind], array, allow_pickle=False)
+        self._tensors.append(entry)
+
+    def end_sample(self) -> None:
+        (self.folder / f"results/{self._results}.json").write_text(json.dumps(self._tensors))
+        self._tensors, self._results = [], self._results + 1
+
+
+def serve(actions: Mapping[str, Callable[[Call], Mapping[str, Any] | None]]) -> None:
+    folder = Path(sys.argv[0]).resolve().parent
+    os.chdir(folder)
+    if folder.stat().st_uid != os.getuid():
+        os.umask(0)  # what a container's root writes, the host's user must be able to delete
+    faulthandler.enable(all_threads=False)
+    call = Call(folder)
+    reply: dict[str, Any]
+    try:
+        reply = {"result": dict(actions[call.action](call) or {})}
+    except Refusal as refusal:
+        reply = {"problem": [refusal.code, str(refusal), refusal.hint]}
+    except (Exception, SystemExit) as error:  # some vendors exit where others raise
+        traceback.print_exc()
+        last_line = (str(error).strip().splitlines() or [""])[-1]
+        reply = {"problem": ["toolchain-error", f"{type(error).__name__}: {last_line:.400}", None]}
+    (folder / "reply.json").write_text(json.dumps(reply, default=str))
+    sys.exit(1 if "problem" in reply else 0)
