@@ -64,12 +64,26 @@ def _drop_identities(graph: Graph) -> None:
     for node in graph.nodes:
         result, *rest = node.output
         used_mask = any(consumers[name] or name in graph.outputs for name in rest)
-        if node.op_type in ("Identity", "Dropout") and not used_mask:
+        holds_codes = any(user.op_type == "DequantizeLinear" for user in consumers[result])
+        if node.op_type in ("Identity", "Dropout") and not (used_mask or holds_codes):
             node.op_type = "Identity"
             del node.input[1:], node.output[1:], node.attribute[:]
             for consumer in consumers[result]:
                 consumer.input[:] = [node.input[0] if n == result else n for n in consumer.input]
     graph.prune()
+    _drop_final_identities(graph)
+
+
+def _drop_final_identities(graph: Graph) -> None:
+    """Paddle and tf2onnx name their outputs with these. The node before takes over the name."""
+    for node in [node for node in graph.nodes if node.op_type == "Identity"]:
+        inner, known = node.input[0], graph.types.get(node.input[0])
+        named = inner in graph.inputs or inner in graph.outputs or inner in graph.trained
+        if known and known.dtype == "float32" and not named:
+            graph.nodes.remove(node)
+            for other in graph.nodes:
+                for names in (other.input, other.output):
+                    names[:] = [node.output[0] if name == inner else name for name in names]
 
 
 def _takes_folds(graph: Graph, node: NodeProto) -> bool:

@@ -1,6 +1,7 @@
 """ONNX files, run by onnxruntime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,29 +11,48 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper, helper, numpy_helper
 
 from pytest_npu.errors import InputError
-from pytest_npu.models.graph import Graph, TensorType, reads
+from pytest_npu.models.float16 import widen
+from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads
 from pytest_npu.models.opsets import runnable, upgraded
-from pytest_npu.models.parameters import Parameters, encodings, read_parameters
+from pytest_npu.models.parameters import Parameters, coded_tensors, encoding_of, read_parameters
 from pytest_npu.models.qdq import rewrite_as_qdq
 from pytest_npu.models.runtime import Session, refusal
 from pytest_npu.models.settling import name_nodes, settle
 from pytest_npu.models.source import Source, check_cut, fixed_shapes
+from pytest_npu.models.unrolling import unroll
 from pytest_npu.tensors import Port, Tensors
 
 
+@contextmanager
+def _onnxruntime() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its exceptions have no common base
+        raise InputError(f"onnxruntime cannot run it: {refusal(error)}") from None
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    """Protobuf parses much that is no model: names that are not text, nodes with no inputs."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"is a damaged ONNX model ({error})") from None
+
+
 class OnnxSource(Source):
+    @_well_formed()
     def __init__(
         self, path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] | None
     ) -> None:
         model = _load(path)
         graph = Graph.from_model(model)
         name_nodes(graph)
-        _hoist_constants(graph)
         graph.sort()
-        self._encodings = encodings(graph)
         if outputs:
-            check_cut(outputs, [name for node in graph.nodes for name in node.output])
-            graph.outputs = list(outputs)
+            check_cut(outputs, {node.name: node.output for node in graph.nodes})
+        graph.outputs = list(dict.fromkeys(outputs or graph.outputs))
+        _hoist_constants(graph)
         graph.prune()
         used = {name for node in graph.nodes for name in reads(node)}.union(graph.outputs)
         declared = {v.name: v.type.tensor_type for v in model.graph.input if v.name in graph.inputs}
@@ -46,6 +66,12 @@ class OnnxSource(Source):
 
         self._graph = runnable(graph)
         self._session: Session | None = None
+        coded = coded_tensors(graph)
+        self._encodings = {
+            name: encoding
+            for name in (*graph.inputs, *graph.outputs)
+            if name in coded and (encoding := encoding_of(graph, coded[name]))
+        }
         self.inputs = [
             Port(name, known.shape, known.dtype, self._encodings.get(name))
             for name, known in graph.types.items()
@@ -58,11 +84,9 @@ class OnnxSource(Source):
         for port in self.inputs:
             if port.encoding:
                 feeds[port.name] = port.encoding.encode(inputs[port.name]).astype(port.dtype)
-        try:
+        with _onnxruntime():
             self._session = self._session or self._open()
             outputs = self._session.run(feeds)
-        except Exception as error:
-            raise InputError(f"onnxruntime cannot run it: {refusal(error)}") from None
         for name, value in outputs.items():
             if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
                 raise InputError(f"output '{name}' is not a tensor of numbers; cut before it")
@@ -72,7 +96,7 @@ class OnnxSource(Source):
 
     def _open(self) -> Session:
         model = self._graph.to_model()
-        if self._encodings:
+        if self.parameters():
             # Without this, u8×s8 kernels saturate on CPUs that lack VNNI. It does not load for
             # s8×s8 operators, which are exact as they are.
             try:
@@ -84,32 +108,41 @@ class OnnxSource(Source):
     def parameters(self) -> dict[str, list[Parameters]]:
         return read_parameters(self._graph)
 
+    @_well_formed()
     def graph(self) -> Graph:
         graph = Graph.from_model(self._graph.to_model())
-        try:
-            settle(graph)
-        except Exception as error:
-            raise InputError(f"onnxruntime cannot run it: {refusal(error)}") from None
+        _settle(graph)
         graph = upgraded(graph)
-        rewrite_as_qdq(graph)
-        name_nodes(graph)
-        settle(graph)
+        rewrite_as_qdq(graph, self._encodings)
+        _settle(graph)
+        while unroll(graph):
+            _settle(graph)
         return graph
 
 
+def _settle(graph: Graph) -> None:
+    name_nodes(graph)
+    with _onnxruntime():
+        settle(graph)
+
+
+@_well_formed()
 def external_files(path: Path) -> list[Path]:
     """The files in which the model keeps weights."""
-    model = _parse(path)
+    return _external_files(_parse(path), path.parent)
+
+
+def _external_files(model: onnx.ModelProto, folder: Path) -> list[Path]:
     tensors = filter(
         external_data_helper.uses_external_data, external_data_helper._get_all_tensors(model)
     )
     locations = {e.value for t in tensors for e in t.external_data if e.key == "location"}
     for location in locations:
-        if Path(location).is_absolute() or ".." in Path(location).parts:
+        if not (folder / location).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"its external data '{location}' lies outside the model's folder")
-        if not (path.parent / location).is_file():
+        if not (folder / location).is_file():
             raise InputError(f"its weights are in '{location}', which is not beside it")
-    return sorted(path.parent / location for location in locations)
+    return sorted(folder / location for location in locations)
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -124,6 +157,7 @@ def _parse(path: Path) -> onnx.ModelProto:
 
 def _load(path: Path) -> onnx.ModelProto:
     model = _parse(path)
+    _external_files(model, path.parent)
     try:
         external_data_helper.load_external_data_for_model(model, str(path.parent))
         for tensor in model.graph.initializer:
@@ -132,17 +166,28 @@ def _load(path: Path) -> onnx.ModelProto:
         raise InputError(f"its weights cannot be read: {error}") from None
     if not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):
         model.opset_import.append(helper.make_opsetid("", 13))
-    return onnx.inliner.inline_local_functions(model) if model.functions else model
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    for node in all_nodes(model.graph.node):
+        if node.domain == "ai.onnx":
+            node.domain = ""
+    widen(model.graph)
+    return model
 
 
 def _hoist_constants(graph: Graph) -> None:
-    def is_tensor(node: onnx.NodeProto) -> bool:
-        simple = node.op_type == "Constant" and [a.name for a in node.attribute] == ["value"]
-        return simple and node.output[0] not in graph.outputs
-
-    for node in filter(is_tensor, graph.nodes):
-        graph.constants[node.output[0]] = numpy_helper.to_array(node.attribute[0].t)
-    graph.nodes = [node for node in graph.nodes if not is_tensor(node)]
+    """PyTorch also writes an Identity for each further use of a constant."""
+    old_nodes, graph.nodes = graph.nodes, []
+    for node in old_nodes:
+        value = None
+        if node.op_type == "Constant" and [a.name for a in node.attribute] == ["value"]:
+            value = numpy_helper.to_array(node.attribute[0].t)
+        elif node.op_type == "Identity":
+            value = graph.constant(node, 0)
+        if value is None or node.output[0] in graph.outputs:
+            graph.nodes.append(node)
+        else:
+            graph.constants[node.output[0]] = value
 
 
 def _sizes(tensor: onnx.TypeProto.Tensor) -> list[int | str] | None:

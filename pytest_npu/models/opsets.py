@@ -2,15 +2,20 @@
 
 from functools import cache
 
+import numpy as np
 import onnx
-from onnx import helper, version_converter
+from onnx import NodeProto, helper, version_converter
 
 from pytest_npu.errors import InputError
-from pytest_npu.models.graph import Graph, TensorType, attribute, set_attribute
+from pytest_npu.models.graph import Graph, TensorType, all_nodes, attribute, set_attribute
+from pytest_npu.models.parameters import DERIVED
 from pytest_npu.models.runtime import Session
+from pytest_npu.tensors import Array
 
 OLDEST_READ = 7
 WORKING_OPSET = 13
+# Opset 13 dropped tf_half_pixel_for_nn, which lies half a pixel beyond half_pixel.
+_HALF_PIXEL_EQUIVALENTS = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}
 
 
 def upgraded(graph: Graph) -> Graph:
@@ -18,16 +23,15 @@ def upgraded(graph: Graph) -> Graph:
     opset = graph.opsets[""]
     if opset >= WORKING_OPSET:
         return graph
-    old_resizes = [node for node in graph.nodes if node.op_type in ("Upsample", "Resize")]
+    if opset < 11:
+        graph.nodes = [part for node in graph.nodes for part in _one_way_resizes(graph, node)]
+    for node in graph.nodes:
+        _replace_tf_half_pixel(node)
     result = _converted(graph, WORKING_OPSET)
     producers = {name: node for node in result.nodes for name in node.output}
-    for old in old_resizes if opset < 11 else []:
-        # The converter leaves opset 11's defaults, which sample elsewhere than the old operators.
-        node = producers[old.output[0]]
-        set_attribute(node, "coordinate_transformation_mode", "asymmetric")
-        set_attribute(node, "nearest_mode", "floor")
-        if attribute(node, "mode") == "bilinear":
-            set_attribute(node, "mode", "linear")
+    for old in graph.nodes:
+        if opset < 11 and old.op_type in ("Upsample", "Resize"):
+            _restore_sampling(producers[old.output[0]], graph.constant(old, 1))
     names = {node.name for node in result.nodes}
     for old in graph.nodes:
         if old.name not in names and old.output[0] in producers:
@@ -35,14 +39,46 @@ def upgraded(graph: Graph) -> Graph:
     return result
 
 
+def _one_way_resizes(graph: Graph, node: NodeProto) -> list[NodeProto]:
+    """Opset 10's nearest Resize rounds down where it enlarges and up where it shrinks."""
+    scales = graph.constant(node, 1) if node.op_type == "Resize" else None
+    nearest = attribute(node, "mode", "nearest") == "nearest"
+    if scales is None or not (nearest and scales.min() < 1 < scales.max()):
+        return [node]
+    down, up = (graph.add_constant(node.input[1], f(scales, 1)) for f in (np.minimum, np.maximum))
+    shrunk = f"{node.output[0]}{DERIVED}shrunk"
+    first = helper.make_node("Resize", [node.input[0], down], [shrunk], shrunk)
+    node.input[:] = [shrunk, up]
+    return [first, node]
+
+
+def _restore_sampling(node: NodeProto, scales: Array | None) -> None:
+    """The converter leaves opset 11's defaults, which sample elsewhere than the old operators."""
+    shrinks = scales is not None and scales.min() < 1
+    set_attribute(node, "coordinate_transformation_mode", "asymmetric")
+    set_attribute(node, "nearest_mode", "ceil" if shrinks else "floor")
+    if attribute(node, "mode") == "bilinear":
+        set_attribute(node, "mode", "linear")
+
+
+def _replace_tf_half_pixel(node: NodeProto) -> None:
+    rounding = _HALF_PIXEL_EQUIVALENTS.get(attribute(node, "nearest_mode", "round_prefer_floor"))
+    shifted = attribute(node, "coordinate_transformation_mode") == "tf_half_pixel_for_nn"
+    if shifted and rounding and attribute(node, "mode", "nearest") == "nearest":
+        set_attribute(node, "coordinate_transformation_mode", "half_pixel")
+        set_attribute(node, "nearest_mode", rounding)
+
+
 def runnable(graph: Graph) -> Graph:
     """The onnx package stamps new models with opsets that onnxruntime does not take yet."""
+    used = {"", *(node.domain for node in all_nodes(graph.nodes))}
+    graph.opsets = {domain: version for domain, version in graph.opsets.items() if domain in used}
     opset = graph.opsets[""]
     if opset < OLDEST_READ:
         raise InputError(f"uses opset {opset}; export it again at opset {OLDEST_READ} or later")
     if opset <= WORKING_OPSET or opset <= (newest := _newest_runnable()):
         return graph
-    standard = {node.op_type for node in graph.nodes if node.domain in ("", "ai.onnx")}
+    standard = {node.op_type for node in all_nodes(graph.nodes) if not node.domain}
     if opset <= onnx.defs.onnx_opset_version() and all(
         onnx.defs.has(op) and onnx.defs.get_schema(op, opset).since_version <= newest
         for op in standard
@@ -60,7 +96,7 @@ def _converted(graph: Graph, opset: int) -> Graph:
         raise InputError(
             f"cannot be converted from opset {graph.opsets['']} to {opset}: {cause}"
         ) from None
-    result.types = {name: graph.types[name] for name in graph.inputs}
+    result.types = graph.types
     return result
 
 

@@ -1,14 +1,14 @@
 """The weights, scales and zero points of a model that is already quantized."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, replace
 
 import numpy as np
 from onnx import NodeProto
 
-from pytest_npu.models.graph import Graph
-from pytest_npu.tensors import Array, Encoding
+from pytest_npu.errors import InputError
+from pytest_npu.models.graph import Graph, attribute
+from pytest_npu.tensors import Array, Encoding, Shape
 
 # An importer that needs several tensors for one of the source's names them NAME::PURPOSE.
 DERIVED = "::"
@@ -23,6 +23,13 @@ _LAYOUTS = {
     "QuantizeLinear": ((), 1),
     "DequantizeLinear": ((0,), None),
 }
+_WIDEST_CODES = 16  # that QuantizeLinear can write
+_BIAS_POSITIONS = {"QLinearConv": 8, "QGemm": 6}
+# Operators that quantizers leave to work on the integers themselves.
+SCALE_PRESERVING = {
+    "MaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Identity", "Slice",
+    "Split", "Gather", "Resize", "DepthToSpace", "SpaceToDepth", "Pad", "Tile", "Expand",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -39,13 +46,30 @@ class Parameters:
     scale: Array
     zero_point: Array
     codes: Array | None  # of a constant
+    axis: int = 0  # along which its scales differ
+    orders: tuple[Shape | None, ...] = (None,)
+    """The orders in which a converted graph may hold its axes; None is its own."""
 
     def survive_in(self, other: "Parameters") -> bool:
         return (
             _same_values(self.scale, other.scale)
             and _same_values(self.zero_point, other.zero_point)
-            and (self.codes is None or _same_but_for_layout(self.codes, other.codes))
+            and any(self._codes_survive_in(other, order) for order in self.orders)
         )
+
+    def _codes_survive_in(self, other: "Parameters", order: Shape | None) -> bool:
+        if self.codes is None or other.codes is None:
+            return self.codes is None
+        order = order or tuple(range(self.codes.ndim))
+        if len(order) < self.codes.ndim:
+            return False
+        codes = self.codes.reshape((1,) * (len(order) - self.codes.ndim) + self.codes.shape)
+        if not np.array_equal(codes.transpose(order), other.codes):
+            return False
+        if self.scale.size == 1:
+            return True
+        added = codes.ndim - self.codes.ndim
+        return order[other.axis % codes.ndim] == self.axis % self.codes.ndim + added
 
 
 def operands(node: NodeProto) -> tuple[list[Operand], Operand | None] | None:
@@ -64,23 +88,46 @@ def operands(node: NodeProto) -> tuple[list[Operand], Operand | None] | None:
     return [Operand(*names[index : index + 3]) for index in inputs], result
 
 
-def _all_operands(graph: Graph) -> Iterator[Operand]:
+def scale_axis(node: NodeProto) -> int:
+    """The axis along which the scales of the node's operands may differ."""
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        return int(attribute(node, "axis", 1))
+    return 0 if node.op_type == "QLinearConv" or attribute(node, "transB", 0) else -1
+
+
+def integer_bias(graph: Graph, node: NodeProto) -> tuple[str, Array] | None:
+    """The name of a QLinearConv's or QGemm's bias, and the scale that the operator implies."""
+    position = _BIAS_POSITIONS.get(node.op_type, len(node.input))
+    if not any(node.input[position : position + 1]):
+        return None
+    first, second = graph.constant(node, 1), graph.constant(node, 4)
+    if first is None or second is None:
+        raise InputError(f"node '{node.name}' has a bias whose scale is not a constant")
+    return node.input[position], np.squeeze(first * second)
+
+
+def _all_operands(graph: Graph) -> Iterator[tuple[NodeProto, Operand]]:
     for node in graph.nodes:
         inputs, output = operands(node) or ([], None)
-        yield from inputs
-        if output and node.input[0] not in graph.constants:
-            yield output
+        yield from ((node, operand) for operand in inputs)
+        if output and (inputs or node.input[0] not in graph.constants):
+            yield node, output
 
 
 def read_parameters(graph: Graph) -> dict[str, list[Parameters]]:
     found: dict[str, list[Parameters]] = {}
-    for operand in _all_operands(graph):
+    zero = np.zeros((), np.int64)
+    for node, operand in _all_operands(graph):
         if operand.scale in graph.constants:
-            zero_point = graph.constants.get(operand.zero_point, np.zeros((), np.int64))
             parameters = Parameters(
-                graph.constants[operand.scale], zero_point, graph.constants.get(operand.tensor)
+                graph.constants[operand.scale],
+                graph.constants.get(operand.zero_point, zero),
+                graph.constants.get(operand.tensor),
+                scale_axis(node),
             )
-            found.setdefault(operand.tensor.partition(DERIVED)[0], []).append(parameters)
+            found.setdefault(operand.tensor, []).append(parameters)
+    for name, scale in filter(None, (integer_bias(graph, node) for node in graph.nodes)):
+        found.setdefault(name, []).append(Parameters(scale, zero, graph.constants.get(name), -1))
     return found
 
 
@@ -97,29 +144,48 @@ def encoding_of(graph: Graph, operand: Operand) -> Encoding | None:
     return Encoding.of_type(zero_point.dtype, scale.flat[0], zero_point.flat[0])
 
 
-def encodings(graph: Graph) -> dict[str, Encoding]:
-    """Of each integer tensor that an operator gives a scale."""
-    found = {operand.tensor: encoding_of(graph, operand) for operand in _all_operands(graph)}
-    return {name: encoding for name, encoding in found.items() if encoding}
+def coded_tensors(graph: Graph) -> dict[str, Operand]:
+    """The computed tensors of integers that stand for real values by one scale."""
+    found = {
+        operand.tensor: operand
+        for _, operand in _all_operands(graph)
+        if operand.tensor not in graph.constants
+        if (encoding := encoding_of(graph, operand)) and encoding.bits <= _WIDEST_CODES
+    }
+    links = [
+        (node.input[0], result)
+        for node in graph.nodes
+        if node.op_type in SCALE_PRESERVING and node.input[0] not in graph.constants
+        for result in value_outputs(node)
+    ]
+    backward = [(result, source) for source, result in reversed(links)]
+    for known, other in (*backward, *links):
+        if known in found:
+            found.setdefault(other, replace(found[known], tensor=other))
+    return found
+
+
+def value_outputs(node: NodeProto) -> list[str]:
+    """A MaxPool's second output holds indices."""
+    return list(filter(None, node.output[: 1 if node.op_type == "MaxPool" else None]))
 
 
 def lost_parameters(
     source: dict[str, list[Parameters]], converted: dict[str, list[Parameters]]
 ) -> list[str]:
     """The source's tensors whose parameters did not come through exactly."""
+    kept: dict[str, list[Parameters]] = {name: [] for name in source}
+    for name, uses in converted.items():
+        # A source's own names may hold the separator too, as PyTorch's onnx::Conv_1 does.
+        while name and name not in source:
+            name = name.rpartition(DERIVED)[0]
+        kept.get(name, []).extend(uses)
     return [
         name
         for name, uses in source.items()
-        if not all(any(use.survive_in(kept) for kept in converted.get(name, [])) for use in uses)
+        if not all(any(use.survive_in(other) for other in kept[name]) for use in uses)
     ]
 
 
 def _same_values(a: Array, b: Array) -> bool:
     return bool((a.size == b.size or 1 in (a.size, b.size)) and (a.ravel() == b.ravel()).all())
-
-
-def _same_but_for_layout(a: Array, b: Array | None) -> bool:
-    if b is None:
-        return False
-    a, b = a.squeeze(), b.squeeze()
-    return any(np.array_equal(a.transpose(order), b) for order in permutations(range(a.ndim)))

@@ -1,5 +1,6 @@
 """Writes any pre-quantized ONNX graph as QDQ, with real values at its inputs and outputs."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -7,35 +8,54 @@ from onnx import NodeProto, helper
 
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph, attribute, set_attribute
-from pytest_npu.models.parameters import DERIVED, Operand, operands
+from pytest_npu.models.parameters import (
+    DERIVED,
+    SCALE_PRESERVING,
+    Operand,
+    coded_tensors,
+    encoding_of,
+    integer_bias,
+    operands,
+    scale_axis,
+    value_outputs,
+)
 
-# Operators that quantizers leave to work on the integers themselves.
-_SCALE_PRESERVING = {
-    "MaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Identity", "Slice",
-    "Split", "Gather", "Resize", "DepthToSpace", "SpaceToDepth",
-}  # fmt: skip
 
-
-def rewrite_as_qdq(graph: Graph) -> None:
-    known: dict[str, Operand] = {}
-    for node in graph.nodes:
-        inputs, output = operands(node) or ([], None)
-        known |= {operand.tensor: operand for operand in (*inputs, output) if operand}
-    if not known:
-        return
+def rewrite_as_qdq(graph: Graph, real_ends: Collection[str]) -> None:
+    """`real_ends` are the integer inputs and outputs that travel as real values."""
+    known = coded_tensors(graph)
     old_nodes, graph.nodes = graph.nodes, []
     for node in old_nodes:
-        first = node.input[0] if node.input else ""
         if node.op_type.startswith(("QLinear", "QGemm")) and (found := operands(node)):
             _expand(graph, node, *found)
-        elif node.op_type in _SCALE_PRESERVING and first in known and first not in graph.constants:
-            results = [replace(known[first], tensor=name) for name in node.output if name]
-            known = {result.tensor: result for result in results} | known
-            node.input[0] = _dequantize(graph, known[first], node.name)
-            _add_quantized(graph, node, results[: 1 if node.op_type == "MaxPool" else None])
+        elif node.op_type in SCALE_PRESERVING and node.input[0] in known:
+            _lift(graph, node, known[node.input[0]])
         else:
             graph.nodes.append(node)
-    _make_ends_real(graph, known)
+    for name in real_ends:
+        _make_real(graph, known[name])
+
+
+def _lift(graph: Graph, node: NodeProto, source: Operand) -> None:
+    """From moving codes to moving the real values that they stand for."""
+    if node.op_type == "Pad":
+        node.input.extend([""] * (3 - len(node.input)))
+        encoding, fill = encoding_of(graph, source), graph.constant(node, 2)
+        if encoding is None or (fill is None and node.input[2]):
+            graph.nodes.append(node)
+            return
+        real_fill = encoding.decode(np.zeros(()) if fill is None else fill)
+        node.input[2] = graph.add_constant(f"{node.name}.fill", real_fill)
+    node.input[0] = _dequantize(graph, source, node.name)
+    _add_quantized(graph, node, [replace(source, tensor=name) for name in value_outputs(node)])
+
+
+def _zero_point(graph: Graph, operand: Operand) -> str:
+    """Without one, QuantizeLinear would give uint8 whatever the tensor's type."""
+    known = graph.types.get(operand.tensor)
+    if operand.zero_point or known is None:
+        return operand.zero_point
+    return graph.add_constant(f"{operand.tensor}.zero_point", np.zeros((), known.dtype))
 
 
 def _dequantize(graph: Graph, operand: Operand, user: str, axis: int = 1) -> str:
@@ -50,7 +70,7 @@ def _add_quantized(graph: Graph, node: NodeProto, results: list[Operand]) -> Non
     graph.nodes.append(node)
     for index, result in enumerate(results):
         node.output[index] = real = f"{result.tensor}{DERIVED}real"
-        inputs = [real, result.scale, result.zero_point]
+        inputs = [real, result.scale, _zero_point(graph, result)]
         graph.nodes.append(helper.make_node("QuantizeLinear", inputs, [result.tensor], real))
 
 
@@ -58,14 +78,13 @@ def _expand(graph: Graph, node: NodeProto, inputs: list[Operand], output: Operan
     op = "Gemm" if node.op_type == "QGemm" else node.op_type.removeprefix("QLinear")
     if attribute(node, "channels_last", 0):
         raise InputError(f"node '{node.name}' is laid out for onnxruntime's own kernels (NHWC)")
-    weight_axis = 0 if op == "Conv" or attribute(node, "transB", 0) else -1
-    real = [_dequantize(graph, operand, node.name, weight_axis) for operand in inputs]
-    bias_index = {"Conv": 8, "Gemm": 6}.get(op, len(node.input))
-    if any(node.input[bias_index : bias_index + 1]):
-        scale = graph.constants[inputs[0].scale] * graph.constants[inputs[1].scale]
-        scale_name = graph.add_constant(f"{node.name}.bias_scale", np.squeeze(scale))
-        bias = Operand(node.input[bias_index], scale_name, "")
+    real = [_dequantize(graph, operand, node.name, scale_axis(node)) for operand in inputs]
+    if found := integer_bias(graph, node):
+        bias = Operand(found[0], graph.add_constant(f"{node.name}.bias_scale", found[1]), "")
         real.append(_dequantize(graph, bias, node.name, axis=-1))
+    if op == "Softmax" and attribute(node, "opset", 13) < 13 and output:
+        node = _over_trailing_axes(graph, node, real[0])
+        op, real = node.op_type, list(node.input)
     if op == "Gemm":
         set_attribute(node, "beta", attribute(node, "alpha"))  # QGemm scales its bias by alpha
     for private in ("channels_last", "opset"):
@@ -75,19 +94,31 @@ def _expand(graph: Graph, node: NodeProto, inputs: list[Operand], output: Operan
     _add_quantized(graph, node, [output] if output else [])
 
 
-def _make_ends_real(graph: Graph, known: dict[str, Operand]) -> None:
-    for name in filter(known.__contains__, dict.fromkeys([*graph.inputs, *graph.outputs])):
-        codes, operand = f"{name}{DERIVED}codes", known[name]
-        for node in graph.nodes:
-            node.input[:] = [codes if n == name else n for n in node.input]
-            node.output[:] = [codes if n == name else n for n in node.output]
-        if name in graph.inputs:
-            zero_point = operand.zero_point or graph.add_constant(
-                f"{name}.zero_point", np.zeros((), graph.types[name].dtype)
-            )
-            inputs = [name, operand.scale, zero_point]
-            graph.nodes.insert(0, helper.make_node("QuantizeLinear", inputs, [codes], codes))
-            graph.types[name] = replace(graph.types[name], dtype="float32")
-        else:
-            inputs = [codes, operand.scale, operand.zero_point]
-            graph.nodes.append(helper.make_node("DequantizeLinear", inputs, [name], codes))
+def _over_trailing_axes(graph: Graph, softmax: NodeProto, x: str) -> NodeProto:
+    """Before opset 13, Softmax took all the axes from its `axis` on as one."""
+    shape, axis = graph.shape(softmax.input[0]), attribute(softmax, "axis", -1)
+    if axis % len(shape) == len(shape) - 1:
+        return helper.make_node("Softmax", [x], softmax.output, softmax.name, axis=-1)
+    source, result = Operand(*softmax.input[:3]), Operand(softmax.output[0], *softmax.input[3:5])
+    rows, done = (
+        replace(o, tensor=f"{o.tensor}{DERIVED}{softmax.name}.rows") for o in (source, result)
+    )
+    _add_quantized(graph, helper.make_node("Flatten", [x], [""], axis=axis), [rows])
+    flat = helper.make_node("Softmax", [_dequantize(graph, rows, "in")], [""], softmax.name)
+    _add_quantized(graph, flat, [done])
+    sizes = graph.add_constant(f"{softmax.name}.shape", np.array(shape, np.int64))
+    return helper.make_node("Reshape", [_dequantize(graph, done, "in"), sizes], [""])
+
+
+def _make_real(graph: Graph, end: Operand) -> None:
+    name, codes = end.tensor, f"{end.tensor}{DERIVED}codes"
+    for node in graph.nodes:
+        node.input[:] = [codes if n == name else n for n in node.input]
+        node.output[:] = [codes if n == name else n for n in node.output]
+    if name in graph.inputs:
+        inputs = [name, end.scale, _zero_point(graph, end)]
+        graph.nodes.insert(0, helper.make_node("QuantizeLinear", inputs, [codes], codes))
+        graph.types[name] = replace(graph.types[name], dtype="float32")
+    else:
+        inputs = [codes, end.scale, end.zero_point]
+        graph.nodes.append(helper.make_node("DequantizeLinear", inputs, [name], codes))

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import NodeProto
 
-from pytest_npu.models.graph import Graph, TensorType, reads, subgraphs, unused_name
+from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads, unused_name
 from pytest_npu.models.runtime import Session
 
 _DATA_DEPENDENT = {"NonZero", "NonMaxSuppression", "Compress", "Unique", "Loop"}
@@ -63,6 +63,15 @@ def settle(graph: Graph) -> None:
     kept = {id(node) for node in (*static_nodes, *filter(is_output, constant_nodes))}
     graph.nodes = [node for node in graph.nodes if id(node) in kept] + dynamic_nodes
     graph.prune()
+    for node in graph.nodes:
+        if node.op_type == "Cast" and _keeps_type(graph, node):
+            node.op_type = "Identity"
+            del node.attribute[:]
+
+
+def _keeps_type(graph: Graph, node: NodeProto) -> bool:
+    known = graph.types.get(node.input[0])
+    return known is not None and known == graph.types.get(node.output[0])
 
 
 def _varies(node: NodeProto, variable: set[str]) -> bool:
@@ -76,8 +85,7 @@ def _varies(node: NodeProto, variable: set[str]) -> bool:
 def _has_dynamic_shape(node: NodeProto, variable: set[str]) -> bool:
     if "Sequence" in node.op_type or "Optional" in node.op_type:
         return True
-    inner = {inner.op_type for body in subgraphs(node) for inner in body.node}
-    if _DATA_DEPENDENT.intersection({node.op_type, *inner}):
+    if any(inner.op_type in _DATA_DEPENDENT for inner in all_nodes([node])):
         return bool(variable.intersection(reads(node)))
     first = _FIRST_SHAPE_INPUT.get(node.op_type, len(node.input))
     last = 2 if node.op_type in ("Pad", "OneHot") else None

@@ -1,7 +1,7 @@
 """A user's model, as it is, in its own runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from pytest_npu.errors import InputError, some, suggest
 from pytest_npu.models.graph import Graph
@@ -58,9 +58,13 @@ def fixed_shapes(
     return shapes
 
 
-def check_cut(outputs: Sequence[str], tensors: Collection[str]) -> None:
+def check_cut(outputs: Sequence[str], results: Mapping[str, Sequence[str]]) -> None:
+    """`results` has each node's outputs."""
+    tensors = dict.fromkeys(name for names in results.values() for name in names if name)
     for index, name in enumerate(outputs):
         key = ("model", "outputs", index)
+        if name not in tensors and name in results:
+            raise InputError(f"'{name}' is a node; its result is '{results[name][0]}'", key=key)
         if name not in tensors:
             raise InputError(f"computes no tensor '{name}'; {suggest(name, tensors)}", key=key)
         if name in outputs[:index]:

@@ -1,7 +1,8 @@
 """Reads and cuts a .tflite file."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import flatbuffers
@@ -18,17 +19,23 @@ _TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() i
 _MAX_ELEMENTS = 2**31
 
 
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
+    except (struct.error, LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"is a damaged or incomplete TFLite model ({error})") from None
+
+
 class TfliteFile:
     """The main subgraph, less what its outputs do not depend on. Tensors go by their index."""
 
     def __init__(self, data: bytes, outputs: Sequence[str] | None) -> None:
         if data[4:8] != b"TFL3":
             raise InputError("is not a TFLite model: it lacks the TFL3 mark")
-        try:
+        with _well_formed():
             self._read(data)
             self._cut(outputs)
-        except (struct.error, LookupError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"is a damaged or incomplete TFLite model ({error})") from None
 
     def _read(self, data: bytes) -> None:
         self._model = schema.ModelT.InitFromPackedBuf(data, 0)
@@ -54,17 +61,19 @@ class TfliteFile:
     def _cut(self, outputs: Sequence[str] | None) -> None:
         subgraph = self._subgraph
         if outputs:
-            check_cut(outputs, [self.names[i] for op in subgraph.operators for i in op.outputs])
+            made = [self.names[i] for op in subgraph.operators for i in outputs_of(op)]
+            check_cut(outputs, {name: [name] for name in made})
             subgraph.outputs = [self.names.index(name) for name in outputs]
-        self.outputs = [int(index) for index in subgraph.outputs]
+        self.outputs = list(dict.fromkeys(int(index) for index in subgraph.outputs))
         needed, kept = set(self.outputs), []
         for op in reversed(subgraph.operators):
             # Operators that write a variable have no output by which they would be kept.
-            if op.outputs is None or not len(op.outputs) or needed.intersection(op.outputs):
+            if not outputs_of(op) or needed.intersection(op.outputs):
                 kept.append(op)
                 needed.update(inputs_of(op))
         self.operators: list[Any] = kept[::-1]
         self.inputs = [int(index) for index in subgraph.inputs if index in needed]
+        self.unused_inputs = [self.names[i] for i in subgraph.inputs if i not in needed]
         self.used = sorted(needed - {-1})
         if (
             not (self.inputs and self.operators)
@@ -74,12 +83,25 @@ class TfliteFile:
             raise ValueError("its outputs do not follow from its inputs")
         for op in self.operators:
             self.operator_name(op)
+            if not all(0 <= index < len(self.names) for index in outputs_of(op)):
+                raise ValueError("an operator writes a tensor that does not exist")
+        for index in self.used:
+            self._check_scales(index)
         subgraph.operators, subgraph.inputs = self.operators, self.inputs
         self._model.signatureDefs = None  # they name the old ends
 
+    def _check_scales(self, index: int) -> None:
+        if (found := self.quantization(index)) is None:
+            return
+        scale, _, axis = found
+        fits = len(scale) == 1 or len(scale) == self.shape(index)[axis]
+        if not (fits and np.isfinite(scale).all() and scale.min() >= 0):
+            raise ValueError(f"tensor '{self.names[index]}' has scales that cannot be its own")
+
     def packed(self) -> bytes:
         builder = flatbuffers.Builder()
-        builder.Finish(self._model.Pack(builder), file_identifier=b"TFL3")
+        with _well_formed():
+            builder.Finish(self._model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
 
     def operator_name(self, op: Any) -> str:
@@ -88,6 +110,15 @@ class TfliteFile:
         number = max(code.builtinCode, code.deprecatedBuiltinCode)
         name = _OPERATORS.get(number, f"operator {number}")
         return str(code.customCode.decode(errors="replace")) if name == "CUSTOM" else name
+
+    def dequantized(self) -> dict[int, int]:
+        """For each result of a DEQUANTIZE, the tensor that it is made from."""
+        return {
+            result: stored
+            for op in self.operators
+            if self.operator_name(op) == "DEQUANTIZE"
+            for result, stored in zip(outputs_of(op), inputs_of(op), strict=False)
+        }
 
     def shape(self, index: int) -> tuple[int, ...]:
         shape = self.tensors[index].shape
@@ -119,7 +150,7 @@ class TfliteFile:
     def quantization(self, index: int) -> tuple[Array, Array, int] | None:
         """Scales, zero points and their axis."""
         found = self.tensors[index].quantization
-        if found is None or found.scale is None or not len(found.scale):
+        if found is None or found.scale is None or not np.any(found.scale):
             return None
         if self.dtype(index).kind not in "iu":
             return None
@@ -132,6 +163,10 @@ class TfliteFile:
     def encoding(self, index: int) -> Encoding | None:
         found = self.quantization(index)
         return found and Encoding.of_type(self.dtype(index), found[0][0], found[1][0])
+
+
+def outputs_of(op: Any) -> list[int]:
+    return [] if op.outputs is None else [int(index) for index in op.outputs]
 
 
 def inputs_of(op: Any) -> list[int]:

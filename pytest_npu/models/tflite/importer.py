@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import helper
 
-from pytest_npu.errors import InputError
+from pytest_npu.errors import InputError, some
 from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.parameters import DERIVED
-from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of
+from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
 from pytest_npu.tensors import Array, Shape
 
 TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -29,11 +29,7 @@ class Importer:
         self._forms: dict[tuple[int, bool], str] = {}
         self._count = 0
         # Weights behind a DEQUANTIZE are imported as they are stored.
-        self._dequantized = {
-            int(op.outputs[0]): int(op.inputs[0])
-            for op in file.operators
-            if file.operator_name(op) == "DEQUANTIZE"
-        }
+        self._dequantized = file.dequantized()
         self.op: Any = None  # the operator being imported
         for index in file.inputs:
             name = file.names[index]
@@ -44,14 +40,13 @@ class Importer:
 
     def begin(self, op: Any) -> None:
         self.op, self.inputs, self.options = op, inputs_of(op), op.builtinOptions
-        self.outputs = [int(index) for index in op.outputs]
+        self.outputs = outputs_of(op)
         self._own_nodes: list[Any] = []
 
     def refuse(self, what: str) -> InputError:
+        results = some(self.file.names[index] for index in self.outputs)
         name = self.file.operator_name(self.op)
-        return InputError(
-            f"{name} '{self.file.names[self.outputs[0]]}' has {what}, which is not supported"
-        )
+        return InputError(f"{name} '{results}' has {what}, which is not supported")
 
     def shape(self, index: int) -> Shape:
         return self._observed(index).shape
@@ -148,6 +143,16 @@ class Importer:
         parameters = self._parameters(index, codes)
         self._plumb("QuantizeLinear", [real, *parameters], codes)
         return self._plumb("DequantizeLinear", [codes, *parameters], result)
+
+    def with_codes_of(self, index: int, value: str, gain: float = 1.0) -> str:
+        """A step within an operator that keeps a tensor's codes, at `gain` times its scale."""
+        if self.file.encoding(index) is None:
+            return value
+        codes = self._fresh("codes")
+        scale, zero_point = self._parameters(index, codes)
+        self.graph.constants[scale] = np.asarray(self.graph.constants[scale] * np.float32(gain))
+        self._plumb("QuantizeLinear", [value, scale, zero_point], codes)
+        return self._plumb("DequantizeLinear", [codes, scale, zero_point], self._fresh("real"))
 
     def define(
         self,

@@ -84,6 +84,13 @@ def strided_slice(at: Importer) -> None:
     _slice(at, at.inputs[0], [range(size)[pick] for size, pick in zip(shape, given, strict=True)])
 
 
+def reverse(at: Importer) -> None:
+    shape = at.shape(at.inputs[0])
+    axes = (at.values(1).ravel() % len(shape)).tolist()
+    ranges = [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(shape)]
+    _slice(at, at.inputs[0], ranges)
+
+
 def split(at: Importer) -> None:
     """SPLIT, SPLIT_V and UNPACK, as a Slice for each output."""
     name = at.file.operator_name(at.op)
@@ -125,6 +132,7 @@ def space_to_batch(at: Importer) -> None:
     block, amounts = _blocks(at)
     result, count = at.shape(at.outputs[0]), len(block)
     x = at.node("Pad", at.tensor(at.inputs[0]), at.number(amounts.T.ravel()))
+    x = at.with_codes_of(at.inputs[0], x)
     split_axes = [size for pair in zip(result[1:], block, strict=False) for size in pair]
     x = at.rearranged(x, "Reshape", at.number([at.shape(at.inputs[0])[0], *split_axes, -1]))
     order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)]

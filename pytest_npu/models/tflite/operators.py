@@ -5,9 +5,10 @@ from typing import Any
 
 from pytest_npu.errors import InputError, some
 from pytest_npu.models.graph import Graph
+from pytest_npu.models.runtime import refusal
 from pytest_npu.models.settling import settle
 from pytest_npu.models.tflite import movement, pointwise, spatial
-from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of
+from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
 from pytest_npu.models.tflite.importer import Importer
 from pytest_npu.models.tflite.pointwise import Import, formula, plain
 from pytest_npu.tensors import Array
@@ -18,6 +19,10 @@ _SAME_NAME = (
 )  # fmt: skip
 OPERATORS: dict[str, Import] = {
     **{name: plain(name.title()) for name in _SAME_NAME},
+    "GREATER_EQUAL": plain("GreaterOrEqual"),
+    "LESS_EQUAL": plain("LessOrEqual"),
+    "NOT_EQUAL": formula(lambda at, a, b: at.node("Not", at.node("Equal", a, b))),
+    **{f"LOGICAL_{name}": plain(name.title()) for name in ("AND", "OR", "NOT")},
     "ADD_N": plain("Sum"),
     "MAXIMUM": plain("Max"),
     "MINIMUM": plain("Min"),
@@ -42,6 +47,7 @@ OPERATORS: dict[str, Import] = {
     "SUM": pointwise.reduction("ReduceSum"),
     "REDUCE_MAX": pointwise.reduction("ReduceMax"),
     "REDUCE_MIN": pointwise.reduction("ReduceMin"),
+    "REDUCE_PROD": pointwise.reduction("ReduceProd"),
     "ARG_MAX": pointwise.index_of("ArgMax"),
     "ARG_MIN": pointwise.index_of("ArgMin"),
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D"), spatial.conv),
@@ -59,6 +65,7 @@ OPERATORS: dict[str, Import] = {
     "PACK": movement.pack,
     "SLICE": movement.slice_,
     "STRIDED_SLICE": movement.strided_slice,
+    "REVERSE_V2": movement.reverse,
     "GATHER": movement.gather,
     "TILE": movement.tile,
     "BROADCAST_TO": movement.broadcast_to,
@@ -67,7 +74,7 @@ OPERATORS: dict[str, Import] = {
 }
 
 
-def _variable_operators(file: TfliteFile) -> list[Any]:
+def variable_operators(file: TfliteFile) -> list[Any]:
     """Those whose results depend on the data. LiteRT has computed the others."""
     variable = {*file.inputs, *(i for i in file.used if file.tensors[i].isVariable)}
     found = []
@@ -75,13 +82,13 @@ def _variable_operators(file: TfliteFile) -> list[Any]:
         name = file.operator_name(op)
         stateful = "VARIABLE" in name or name.startswith(("VAR_", "CALL_ONCE", "RANDOM"))
         if stateful or (variable.intersection(inputs_of(op)) and name not in ("SHAPE", "RANK")):
-            variable.update([] if op.outputs is None else op.outputs)
+            variable.update(outputs_of(op))
             found.append(op)
     return found
 
 
 def check_supported(file: TfliteFile) -> None:
-    unknown = [op for op in _variable_operators(file) if file.operator_name(op) not in OPERATORS]
+    unknown = [op for op in variable_operators(file) if file.operator_name(op) not in OPERATORS]
     if not unknown:
         return
     before = [
@@ -97,13 +104,19 @@ def check_supported(file: TfliteFile) -> None:
 
 def import_graph(file: TfliteFile, observed: Callable[[int], Array]) -> Graph:
     importer = Importer(file, observed)
-    for op in _variable_operators(file):
+    for op in variable_operators(file):
         importer.begin(op)
-        OPERATORS[file.operator_name(op)](importer)
+        try:
+            OPERATORS[file.operator_name(op)](importer)
+        except (AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError) as error:
+            raise importer.refuse(f"options or operands of an unknown form ({error})") from None
     graph = importer.graph
     graph.outputs = [importer.tensor(index) for index in file.outputs]
     if graph.outputs != [file.names[index] for index in file.outputs]:
         raise InputError("has an output that no operator computes from its inputs")
     graph.prune()
-    settle(graph)
+    try:
+        settle(graph)
+    except Exception as error:  # onnxruntime's exceptions have no common base
+        raise InputError(f"cannot be expressed in ONNX: {refusal(error)}") from None
     return graph

@@ -66,6 +66,7 @@ def softmax(at: Importer) -> None:
     x = at.tensor(at.inputs[0])
     if at.options.beta != 1:
         x = at.node("Mul", x, real(at, at.options.beta))
+        x = at.with_codes_of(at.inputs[0], x, at.options.beta)
     at.define(at.node("Softmax", x, axis=-1))
 
 
@@ -84,6 +85,9 @@ def reduction(op_type: str) -> Import:
         index, result = at.inputs[0], at.shape(at.outputs[0])
         rank = len(at.shape(index))
         axes = sorted({int(axis) % rank for axis in at.values(1).ravel()})
+        if not axes:  # ONNX would take that to mean all of them
+            at.define(at.tensor(index))
+            return
         kept = len(result) == rank
         # Dropping the reduced axes afterwards must leave the others in their order.
         first = at.is_channels_first(index) and (kept or 3 in axes or {1, 2} <= {*axes})

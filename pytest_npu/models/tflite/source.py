@@ -13,9 +13,17 @@ from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import Parameters
 from pytest_npu.models.source import Source, fixed_shapes
-from pytest_npu.models.tflite.flatbuffer import TfliteFile
-from pytest_npu.models.tflite.operators import check_supported, import_graph
-from pytest_npu.tensors import Port, Tensors
+from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
+from pytest_npu.models.tflite.operators import check_supported, import_graph, variable_operators
+from pytest_npu.tensors import Array, Port, Shape, Tensors
+
+# Stated apart from the importer, whose work they check.
+_KERNEL_ORDERS = {
+    "CONV_2D": (0, 3, 1, 2),
+    "DEPTHWISE_CONV_2D": (3, 0, 1, 2),
+    "TRANSPOSE_CONV": (3, 0, 1, 2),
+}
+_EITHER_LAYOUT = (None, (0, 3, 1, 2))
 
 
 @contextmanager
@@ -33,13 +41,15 @@ class TfliteSource(Source):
         self._file = file = TfliteFile(path.read_bytes(), outputs)
         check_supported(file)
         declared = {file.names[index]: file.declared_shape(index) for index in file.inputs}
-        shapes = fixed_shapes(declared, input_shapes)
+        # Sizes may be given for an input that the cut leaves unused.
+        given = {n: sizes for n, sizes in input_shapes.items() if n not in file.unused_inputs}
+        shapes = fixed_shapes(declared, given)
         self.inputs = [
             Port(name, shapes[name], file.dtype(index).name, file.encoding(index))
             for name, index in zip(declared, file.inputs, strict=True)
         ]
         self.outputs = [file.names[index] for index in file.outputs]
-        self.node_names = [file.names[op.outputs[0]] for op in file.operators]
+        self.node_names = [file.names[i] for op in file.operators for i in outputs_of(op)]
 
     def _open(self, kernels: Any, *, preserve: bool = False) -> Any:
         interpreter = Interpreter(
@@ -74,12 +84,21 @@ class TfliteSource(Source):
         return outputs
 
     def parameters(self) -> dict[str, list[Parameters]]:
-        file = self._file
-        return {
-            file.names[index]: [Parameters(found[0], found[1], file.constant(index))]
-            for index in file.used
-            if (found := file.quantization(index))
-        }
+        file, found = self._file, {}
+        stored = file.dequantized()
+        orders: dict[int, tuple[Shape | None, ...]] = {}
+        for op in variable_operators(file):
+            kernel_order = _KERNEL_ORDERS.get(file.operator_name(op))
+            for position, index in enumerate(inputs_of(op)):
+                is_kernel = kernel_order and position == 1
+                orders[stored.get(index, index)] = (kernel_order,) if is_kernel else _EITHER_LAYOUT
+        for index in (*orders, *file.outputs):
+            if index >= 0 and (quantization := file.quantization(index)):
+                scale, zero_point, axis = quantization
+                allowed = orders.get(index, _EITHER_LAYOUT)
+                parameters = Parameters(scale, zero_point, file.constant(index), axis, allowed)
+                found[file.names[index]] = [parameters]
+        return found
 
     def graph(self) -> Graph:
         """One run in LiteRT gives the true shapes, and the values that follow from shapes alone."""
@@ -88,4 +107,12 @@ class TfliteSource(Source):
             for port, index in zip(self.inputs, self._file.inputs, strict=True):
                 probe.set_tensor(index, np.zeros(port.shape, port.dtype))
             probe.invoke()
-            return import_graph(self._file, lambda index: np.asarray(probe.get_tensor(index)))
+
+        def observed(index: int) -> Array:
+            shape = self._file.shape(index)
+            if 0 in shape and self._file.tensors[index].buffer:  # LiteRT gives no empty constant
+                return np.zeros(shape, self._file.dtype(index))
+            with _litert():
+                return np.asarray(probe.get_tensor(index))
+
+        return import_graph(self._file, observed)

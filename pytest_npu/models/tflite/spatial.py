@@ -1,8 +1,14 @@
 """Operators that ONNX has channels-first, and the other layers with weights."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from onnx import helper
+
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.runtime import Session
 from pytest_npu.models.tflite.importer import TO_NCHW, Importer
+from pytest_npu.tensors import Array
 
 _SAME = 0
 
@@ -82,20 +88,37 @@ def resize(at: Importer) -> None:
     options, linear = at.options, at.file.operator_name(at.op) == "RESIZE_BILINEAR"
     corners = bool(options and options.alignCorners)
     centres = bool(options and options.halfPixelCenters)
-    sizes = at.number(np.take(at.shape(at.outputs[0]), TO_NCHW))
-    result = at.node(
-        "Resize",
-        at.tensor(at.inputs[0], True),
-        "",
-        "",
-        sizes,
-        mode="linear" if linear else "nearest",
-        coordinate_transformation_mode=(
+    attrs = {
+        "mode": "linear" if linear else "nearest",
+        "coordinate_transformation_mode": (
             "align_corners" if corners else "half_pixel" if centres else "asymmetric"
         ),
-        nearest_mode="round_prefer_ceil" if corners or centres else "floor",
-    )
-    at.define(result, True)
+        "nearest_mode": "round_prefer_ceil" if corners or centres else "floor",
+    }
+    x, shape = at.tensor(at.inputs[0], True), at.shape(at.outputs[0])
+    sizes = list(zip(at.shape(at.inputs[0])[1:3], shape[1:3], strict=True))
+    picks = [_nearest(old, new, corners, centres) for old, new in sizes]
+    if linear or all(map(np.array_equal, picks, (_resized_ramp(*pair, attrs) for pair in sizes))):
+        at.define(at.node("Resize", x, "", "", at.number(np.take(shape, TO_NCHW)), **attrs), True)
+    else:
+        # At some ratios, rounding in float32 makes the two runtimes pick different pixels.
+        rows = at.node("Gather", x, at.number(picks[0]), axis=2)
+        at.define(at.node("Gather", rows, at.number(picks[1]), axis=3), True)
+
+
+def _nearest(old: int, new: int, corners: bool, centres: bool) -> Array:
+    """The pixels that TFLite picks."""
+    spanned = corners and new > 1
+    step = np.float32(old - spanned) / np.float32(new - spanned)
+    positions = (np.arange(new, dtype=np.float32) + np.float32(centres / 2)) * step
+    return np.asarray(np.minimum(np.floor(positions.astype(float) + corners / 2), old - 1))
+
+
+def _resized_ramp(old: int, new: int, attrs: dict[str, Any]) -> Array:
+    node = helper.make_node("Resize", ["x", "", "", "size"], ["y"], **attrs)
+    graph = Graph([node], {}, [], ["y"], {"": 13})
+    graph.constants = {"x": np.arange(old, dtype=np.float32), "size": np.array([new], np.int64)}
+    return Session(graph.to_model(), optimize=False).run({})["y"]
 
 
 def depth_and_space(at: Importer) -> None:
