@@ -1,0 +1,24 @@
+"""What the readers of dumps share."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_npu.errors import InputError
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """2 comes before 10."""
+
+    def key(path: Path) -> tuple[list[int | str], str]:
+        parts = re.split(r"([0-9]+)", str(path))
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
+
+    return sorted(paths, key=key)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
