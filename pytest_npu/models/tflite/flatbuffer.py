@@ -17,13 +17,14 @@ from pytest_npu.tensors import Array, Encoding
 _OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 _MAX_ELEMENTS = 2**31
+_SIGNS_OF_DAMAGE = (struct.error, LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 @contextmanager
 def _well_formed() -> Iterator[None]:
     try:
         yield
-    except (struct.error, LookupError, TypeError, ValueError, AttributeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise InputError(f"is a damaged or incomplete TFLite model ({error})") from None
 
 
