@@ -1,0 +1,3 @@
+extends: _htp
+description: Qualcomm Hexagon HTP v79
+vendor_settings: {htp_arch: "79"}
