@@ -93,7 +93,10 @@ class Project:
 
     def use_stand_ins(self):
         """Makes the toolchains in tests/stand_ins known, through their entry points."""
-        paths = [str(STAND_INS), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return self.add_to_python_path(STAND_INS)
+
+    def add_to_python_path(self, folder):
+        paths = [str(folder), *filter(None, [self.environment().get("PYTHONPATH")])]
         self.env["PYTHONPATH"] = os.pathsep.join(paths)
         return self
 
@@ -118,7 +121,7 @@ class Project:
                 if stage in (stages or cell.stages)
             ]
         red = [result for result in results if result.outcome == "failed"]
-        output = "\n\n".join(failure_text(result, "") for result in red)
+        output = "\n\n".join(failure_text(result) for result in red)
         return Run(int(bool(red)), output, {"results": [r.model_dump() for r in results]})
 
     def cli(self, *arguments):

@@ -1,33 +1,48 @@
-"""The `pytest-npu` command. It exits 0 for good, and 2 for bad usage or input."""
+"""The `pytest-npu` command. It exits 0 for good, 1 for a failed check, 2 for bad usage or input."""
 
 import argparse
-import json
+import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pytest_npu.cases.json_schema import case_schema
-from pytest_npu.cli import init, targets
 from pytest_npu.errors import InputError
-from pytest_npu.report.failure import printable
+
+# Each is a module here, imported only when it is called for.
+COMMANDS = {
+    "init": "write a case for a model and its data",
+    "targets": "list the targets, or describe some",
+    "doctor": "take a tiny model through each toolchain",
+    "schema": "print the JSON Schema of case files",
+}
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pytest-npu", description="The plugin's companion.")
     parser.add_argument("--version", action="version", version=version("pytest-npu"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    init.add_arguments(commands.add_parser("init", help="write a case for a model and its data"))
-    targets.add_arguments(commands.add_parser("targets", help="list the targets, or describe some"))
-    schema = commands.add_parser("schema", help="print the JSON Schema of case files")
-    schema.set_defaults(run=lambda _: print(json.dumps(case_schema(), indent=1)))
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if name in argv[:1]:
+            importlib.import_module(f"{__name__}.{name}").add_arguments(command)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
     try:
-        arguments.run(arguments)
+        arguments = _parser(argv).parse_args(argv)
+        status: int = arguments.run(arguments) or 0
+        sys.stdout.flush()
     except InputError as error:
+        from pytest_npu.report.failure import printable
+
         print(f"pytest-npu: {printable(str(error))}", file=sys.stderr)
         return 2
-    return 0
+    except BrokenPipeError:  # as under `| head`; the verdict is unknown, so it is not "good"
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status

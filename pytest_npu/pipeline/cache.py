@@ -56,14 +56,16 @@ class Cache:
     def _shelf(self, key: str, lasting: bool) -> Path:
         return (self._root if lasting and self._lasting else self.run_folder) / "entries" / key
 
+    def prepare(self) -> None:
+        if not self._root.exists():
+            self._root.mkdir(parents=True, exist_ok=True)
+            (self._root / ".gitignore").write_text("*\n")
+
     @contextmanager
     def lock(self, key: str, lasting: bool) -> Iterator[None]:
         locks = self._shelf(key, lasting).parents[1] / "locks"
-        if not locks.exists():
-            is_new = not self._root.exists()
-            locks.mkdir(parents=True, exist_ok=True)
-            if is_new:
-                (self._root / ".gitignore").write_text("*\n")
+        self.prepare()
+        locks.mkdir(parents=True, exist_ok=True)
         with FileLock(locks / key).acquire(poll_interval=0.01):
             yield
 

@@ -100,6 +100,13 @@ class Matrix:
                     cells.append(self._cell(variant, target, name))
         return cells
 
+    def bare_cell(self, path: Path, target: Profile, name: str) -> Cell:
+        """Of a case that we wrote, to which the project's limits and boards do not apply."""
+        (variant,), toolchain = load_case(path), self.toolchain(name)
+        at = Coordinates(variant.case, target, variant.name, name)
+        stages = self.project.stages.get(name, {})
+        return Cell(variant, at, toolchain, variant.layers, toolchain.fingerprint(target), stages)
+
     def _cell(self, variant: Variant, target: Profile, name: str) -> Cell:
         at, toolchain = Coordinates(variant.case, target, variant.name, name), self.toolchain(name)
         try:

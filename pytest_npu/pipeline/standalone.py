@@ -11,9 +11,11 @@ from pytest_npu.process import Children
 
 
 @contextmanager
-def open_steps(cache_folder: Path, children: Children | None = None) -> Iterator[Steps]:
+def open_steps(
+    cache_folder: Path, children: Children | None = None, *, lasting: bool = True
+) -> Iterator[Steps]:
     """One run. Children that are given stay open for the next."""
-    cache = Cache(cache_folder.absolute(), os.urandom(6).hex())
+    cache = Cache(cache_folder.absolute(), os.urandom(6).hex(), lasting=lasting)
     steps = Steps(cache, children)
     try:
         yield steps

@@ -61,6 +61,12 @@ class Steps:
         self._children = children or Children(JOBS_MODULE)
         self._entries: dict[tuple[str, str], Entry] = {}
 
+    @property
+    def scratch_folder(self) -> Path:
+        """It goes at the end of the run, unless a failed job may need it for its replay."""
+        self._cache.prepare()
+        return self._cache.run_folder / "scratch"
+
     def close(self) -> None:
         self._children.close()
 

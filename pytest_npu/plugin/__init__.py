@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_npu.option_values import CASE_SUFFIXES
 from pytest_npu.plugin.controller import Controller
-from pytest_npu.plugin.options import CASE_SUFFIXES, add_options, options_given
+from pytest_npu.plugin.options import add_options, options_given
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

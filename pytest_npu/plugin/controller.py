@@ -6,7 +6,8 @@ from typing import Any
 
 import pytest
 
-from pytest_npu.plugin.options import CASE_SUFFIXES, options_given, path_option, run_id
+from pytest_npu.option_values import CASE_SUFFIXES
+from pytest_npu.plugin.options import options_given, path_option, run_id
 
 
 def _case_id(node_id: str) -> str | None:

@@ -7,26 +7,10 @@ from pathlib import Path
 
 import pytest
 
-CASE_SUFFIXES = (".npu.yaml", ".npu.yml")
-CACHE_FOLDER = ".npu_cache"
+from pytest_npu.option_values import CACHE_FOLDER, names, seconds
+
 _NAMES = ("target", "toolchain", "thresholds", "json", "cache_dir", "no_cache", "timeout", "device")
 _RUN_ID = pytest.StashKey[str]()
-
-
-def _names(text: str) -> list[str]:
-    # An unset variable in `--npu-target=$CHIP` must not come to mean "any target".
-    if not all(names := [name.strip() for name in text.split(",")]):
-        raise argparse.ArgumentTypeError(f"'{text}' holds an empty name")
-    return names
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < float("inf"):
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"'{text}' is not a positive number of seconds")
 
 
 def _path(text: str) -> str:
@@ -37,7 +21,7 @@ def _path(text: str) -> str:
 
 def add_options(parser: pytest.Parser) -> None:
     add = parser.getgroup("npu", "NPU accuracy tests (*.npu.yaml)").addoption
-    listed = {"action": "extend", "type": _names, "metavar": "NAMES"}
+    listed = {"action": "extend", "type": names, "metavar": "NAMES"}
     add("--npu-target", **listed, help="targets, as in 630,tda4vm or 'kl*'; may be repeated")
     add("--npu-toolchain", **listed, help="toolchains to use, in place of those that cases name")
     add("--npu-thresholds", type=_path, metavar="PATH", help="default: thresholds.yaml in rootdir")
@@ -48,7 +32,7 @@ def add_options(parser: pytest.Parser) -> None:
         action="store_true",
         help="use nothing from earlier runs, and keep nothing",
     )
-    add("--npu-timeout", type=_seconds, metavar="SECONDS", help="limit for each child process")
+    add("--npu-timeout", type=seconds, metavar="SECONDS", help="limit for each child process")
     add("--npu-device", action="store_true", help="also run on the boards that npu.yaml lists")
 
 

@@ -31,7 +31,7 @@ def mismatch_lines(found: Mismatch) -> list[str]:
     ]
 
 
-def failure_text(result: Result, rerun: str) -> str:
+def failure_text(result: Result, rerun: str | None = None) -> str:
     """The first line must stand alone, since summaries show no more."""
     lines = [finding_line(finding) for finding in result.errors[:MAX_FINDINGS]]
     if len(result.errors) > MAX_FINDINGS:
@@ -62,5 +62,6 @@ def failure_text(result: Result, rerun: str) -> str:
         rows += [(name, text) for name, text in said if text]
         rows += [("log" if not i else "", f"| {line}") for i, line in enumerate(result.log.tail)]
         rows += [("full log", result.log.path), ("replay", result.log.replay)]
-    rows.append(("rerun", rerun))
+    if rerun:
+        rows.append(("rerun", rerun))
     return "\n".join([*lines, "", *(printable(f"  {name:<10} {text}") for name, text in rows)])

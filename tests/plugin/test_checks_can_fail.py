@@ -2,10 +2,11 @@
 
 import shlex
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+
+from tests.process.watching import all_end
 
 FAULTS = {
     "wrong-fold": "convert",
@@ -115,18 +116,7 @@ def test_success_needs_evidence(run, fault, code, words):
 
 def test_a_hang_is_stopped_with_all_its_processes(run, shared_project):
     assert run.codes("compile", case="hang") == {"timeout"}
-    pids = (shared_project.root / "pids").read_text().split()
-    deadline = time.monotonic() + 10
-    while any(map(is_running, pids)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert not any(map(is_running, pids))
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
+    assert all_end(shared_project.root / "pids")
 
 
 def test_a_blocked_test_is_red_when_its_cause_is_not_selected(run, shared_project):

@@ -1,0 +1,76 @@
+"""`pytest-npu doctor`"""
+
+import argparse
+import textwrap
+from pathlib import Path
+
+from pytest_npu.cli.arguments import add_run_options, listed
+from pytest_npu.diagnose.doctor import specimen_cell, targets_to_try
+from pytest_npu.errors import UsageError
+from pytest_npu.pipeline.matrix import Cell, Matrix
+from pytest_npu.pipeline.runner import run_stage
+from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.pipeline.steps import Steps
+from pytest_npu.report.failure import failure_text, finding_line, printable
+from pytest_npu.results import Result
+from pytest_npu.toolchains.registry import installed
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--toolchain", **listed("default: all that are configured or found"))
+    parser.add_argument("--target", **listed("default: one for each toolchain"))
+    add_run_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    matrix = Matrix(Path.cwd(), arguments.target or (), arguments.toolchain or ())
+    # With no word on them, these are tried only if they happen to be there.
+    wanted = set(arguments.toolchain or matrix.project.settings.toolchains)
+    wanted.update(p.default_toolchain for found in matrix.requested.values() for p in found)
+    verdicts = []
+    with open_steps(arguments.cache_dir, lasting=False) as steps:
+        for name in arguments.toolchain or dict.fromkeys([*installed(), *sorted(wanted)]):
+            for target in targets_to_try(matrix, name):
+                try:
+                    folder = steps.scratch_folder / f"specimen-{name}-{target.name}"
+                    cell = specimen_cell(matrix, name, target, folder)
+                except UsageError as error:
+                    if name not in wanted:
+                        print(f"{name}: not set up; `doctor --toolchain {name}` says how")
+                        break
+                    print(f"{name} for {target.name}: FAILED\n{_indented(str(error))}")
+                    verdicts.append(False)
+                else:
+                    verdicts.append(_examine(cell, steps, arguments.timeout))
+    if not verdicts:
+        raise UsageError("none of these toolchains serves any of these targets")
+    return 0 if all(verdicts) else 1
+
+
+def _examine(cell: Cell, steps: Steps, timeout: float | None) -> bool:
+    version = cell.fingerprint["version"]
+    print(printable(f"{cell.at.toolchain} {version} for {cell.at.target.name}"), flush=True)
+    healthy = True
+    for stage in cell.stages:
+        result = run_stage(cell, stage, steps, timeout)
+        healthy &= result.outcome == "passed"
+        print(f"  {stage:<9} {_line(result)}", flush=True)
+        if result.outcome == "failed":
+            print(_indented(failure_text(result), 4))
+        for finding in result.findings if result.outcome == "passed" else ():
+            print(_indented(f"warning: {finding_line(finding)}", 4))
+    return healthy
+
+
+def _line(result: Result) -> str:
+    if result.outcome != "passed":
+        return result.outcome.upper()
+    figures = result.metrics
+    if "mismatches" in figures:
+        return f"ok, {figures['mismatches']} mismatches ({result.evidence})"
+    return f"ok, {figures['sqnr_db']:.1f} dB" if "sqnr_db" in figures else f"ok ({result.evidence})"
+
+
+def _indented(text: str, spaces: int = 2) -> str:
+    return textwrap.indent(printable(text), " " * spaces)

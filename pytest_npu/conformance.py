@@ -1,0 +1,123 @@
+"""Tests that every toolchain must pass. Subclass `ToolchainConformance` in a test module."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pytest
+
+from pytest_npu.cases.schema import Quantization
+from pytest_npu.diagnose.doctor import specimen_cell
+from pytest_npu.digests import tree_digest
+from pytest_npu.errors import InputError
+from pytest_npu.pipeline.matrix import Cell, Matrix
+from pytest_npu.pipeline.runner import run_stage
+from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.report.failure import failure_text
+from pytest_npu.results import Result, Stage
+from pytest_npu.toolchains import Request
+
+__all__ = ["ToolchainConformance"]
+
+_OPPOSITES: dict[str, tuple[Any, Any]] = {
+    "precision": ("integer", "float16"),
+    "activation_bits": (8, 16),
+    "weight_bits": (8, 4),
+    "per_channel": (True, False),
+    "symmetric": (True, False),
+    "range_method": ("minmax", "entropy"),
+    "percentile": (99.0, 99.9),
+    "bias_correction": (True, False),
+}
+_Run = Callable[[Cell, Stage], Result]
+
+
+class ToolchainConformance:
+    toolchain: ClassVar[str]
+    target: ClassVar[str]
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def npu_yaml(cls) -> dict[str, Any]:
+        """The content of npu.yaml. Override it to configure the toolchain, or to add a profile."""
+        return {}
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def _cell(
+        cls, npu_yaml: dict[str, Any], tmp_path_factory: pytest.TempPathFactory
+    ) -> Callable[..., Cell]:
+        root = tmp_path_factory.mktemp("conformance")
+        (root / "npu.yaml").write_text(json.dumps(npu_yaml))
+        matrix = Matrix(root)
+        (target,) = matrix.catalogue.match(cls.target)
+
+        def cell(name: str, more: str = "", seed: int = 0) -> Cell:
+            # Users' folders have spaces and more than ASCII in their names.
+            return specimen_cell(matrix, cls.toolchain, target, root / "ä b" / name, more, seed)
+
+        return cell
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def _run(cls, tmp_path_factory: pytest.TempPathFactory) -> Iterator[_Run]:
+        with open_steps(tmp_path_factory.mktemp("cache") / "ä b") as steps:
+            yield lambda cell, stage: run_stage(cell, stage, steps, None)
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def _results(cls, _cell: Callable[..., Cell], _run: _Run) -> dict[Stage, Result]:
+        cell = _cell("plain")
+        before = tree_digest(cell.variant.folder)
+        results = {stage: _run(cell, stage) for stage in cell.stages}
+        assert tree_digest(cell.variant.folder) == before, "the user's files were changed"
+        return results
+
+    def test_it_serves_the_target_and_has_a_version(self, _cell: Callable[..., Cell]) -> None:
+        cell = _cell("plain")
+        assert cell.toolchain.serves(cell.at.target), f"it does not serve {self.target}"
+        assert cell.fingerprint.get("version"), "its fingerprint has no version"
+        assert {"quantize", "compile"} <= set(cell.stages), "it lacks quantize or compile"
+
+    def test_every_stage_passes(self, _results: dict[Stage, Result]) -> None:
+        for result in _results.values():
+            assert result.outcome == "passed", failure_text(result)
+            assert result.artifact and Path(result.artifact).exists(), "an artifact is gone"
+
+    def test_it_really_quantizes(self, _results: dict[Stage, Result]) -> None:
+        result = _results["quantize"]
+        assert list(result.outputs) == ["scores", "contrast"], "it renames or drops outputs"
+        assert result.metrics["sqnr_db"] < 100, "what quantize runs is the float model"
+
+    def test_it_states_its_evidence_and_placement(self, _results: dict[Stage, Result]) -> None:
+        result = _results["compile"]
+        compared = result.evidence != "build-only"
+        assert ("mismatches" in result.metrics) == compared, "the figures belie the evidence"
+        assert "cpu_nodes" in result.metrics, "compile does not report cpu_nodes"
+
+    def test_it_runs_the_model_that_it_was_given(
+        self, _cell: Callable[..., Cell], _run: _Run, _results: dict[Stage, Result]
+    ) -> None:
+        other = _run(_cell("other", seed=1), "quantize")
+        assert other.outcome == "passed", failure_text(other)
+        assert other.outputs != _results["quantize"].outputs, "two models gave one result"
+
+    def test_an_unknown_option_never_passes(self, _cell: Callable[..., Cell], _run: _Run) -> None:
+        cell = _cell("misspelt", f"options: {{{self.toolchain}: {{no_such_option: 1}}}}\n")
+        errors = (finding for stage in cell.stages for finding in _run(cell, stage).errors)
+        assert any("no_such_option" in finding.message for finding in errors), "it is ignored"
+
+    @pytest.mark.parametrize("name", _OPPOSITES)
+    def test_an_option_is_translated_or_refused(
+        self, _cell: Callable[..., Cell], name: str
+    ) -> None:
+        cell, effective = _cell("plain"), []
+        for value in _OPPOSITES[name]:
+            request = Request(self.toolchain, cell.at.target, Quantization(**{name: value}), {})
+            try:
+                effective.append([cell.toolchain.options(each, request) for each in cell.stages])
+            except InputError as error:
+                assert name in f"{error} {error.key}", f"the refusal does not name {name}: {error}"
+                return
+        assert json.dumps(effective[0]) != json.dumps(effective[1]), f"{name} changes nothing"

@@ -1,0 +1,22 @@
+"""Values of options that the plugin and the command share. It must stay cheap to import."""
+
+import argparse
+
+CACHE_FOLDER = ".npu_cache"
+CASE_SUFFIXES = (".npu.yaml", ".npu.yml")
+
+
+def names(text: str) -> list[str]:
+    # An unset variable in `--npu-target=$CHIP` must not come to mean "any target".
+    if not all(found := [name.strip() for name in text.split(",")]):
+        raise argparse.ArgumentTypeError(f"'{text}' holds an empty name")
+    return found
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a positive number of seconds")
