@@ -1,0 +1,103 @@
+"""Edits a .tflite file into the form that the quantizer, TFLite Micro and Vela all take."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
+from pytest_npu.tensors import Port
+
+SIGNATURE = "serving_default"
+
+
+def standalone(file: TfliteFile, inputs: Sequence[Port]) -> bytes:
+    """The cut model, with fixed shapes, unique names, and nothing that it does not use."""
+    model = _unpacked(file)
+    graph = model.subgraphs[0]
+    probe = Interpreter(
+        model_content=file.packed(),
+        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        experimental_preserve_all_tensors=True,
+    )
+    for port, index in zip(inputs, file.inputs, strict=True):
+        probe.resize_tensor_input(index, port.shape)
+    probe.allocate_tensors()
+    for port, index in zip(inputs, file.inputs, strict=True):
+        probe.set_tensor(index, np.zeros(port.shape, port.dtype))
+    probe.invoke()  # some shapes are known only after a run
+    for index in (*file.inputs, *(i for op in file.operators for i in outputs_of(op))):
+        graph.tensors[index].shape = list(probe.get_tensor(index).shape)
+    for tensor, name in zip(graph.tensors, file.names, strict=True):
+        tensor.name, tensor.shapeSignature = name, None
+    # Where an older file leaves this at 0, the quantizer reports success and writes int8 biases.
+    for code in model.operatorCodes:
+        code.builtinCode = max(code.builtinCode, code.deprecatedBuiltinCode)
+    graph.outputs = file.outputs
+    return _packed(model)
+
+
+def with_float_weights(file: TfliteFile) -> bytes:
+    """Weights that a float model stores as integers or in float16, as the quantizer needs them."""
+    model = _unpacked(file)
+    graph = model.subgraphs[0]
+    stored = {result: i for result, i in file.dequantized().items() if file.constant(i) is not None}
+    graph.operators = [op for op in graph.operators if stored.keys().isdisjoint(outputs_of(op))]
+    for index in {index for op in graph.operators for index in inputs_of(op) if index >= 0}:
+        origin = stored.get(index, index)
+        values, found = file.constant(origin), file.quantization(origin)
+        if values is None or not (found or index in stored):
+            continue
+        if found:
+            scale, zero_point, axis = found
+            spread = [-1 if each == axis else 1 for each in range(values.ndim)]
+            values = (values - zero_point.reshape(spread)) * scale.reshape(spread)
+        tensor, buffer = graph.tensors[index], schema.BufferT()
+        buffer.data = np.frombuffer(values.astype(np.float32).tobytes(), np.uint8)
+        tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
+        tensor.buffer = len(model.buffers)
+        model.buffers.append(buffer)
+    return _packed(model)
+
+
+def _unpacked(file: TfliteFile) -> Any:
+    return schema.ModelT.InitFromPackedBuf(file.packed(), 0)
+
+
+def _packed(model: Any) -> bytes:
+    graph = model.subgraphs[0]
+    model.subgraphs = [graph]
+    model.metadata = model.metadataBuffer = None  # a memory plan among them would be stale
+    _drop_unused(model, graph)
+
+    def ends(indices: Sequence[int]) -> list[Any]:
+        return [schema.TensorMapT(graph.tensors[index].name, index) for index in indices]
+
+    # The quantizer feeds a model through its signature, which older files lack.
+    model.signatureDefs = [schema.SignatureDefT(ends(graph.inputs), ends(graph.outputs), SIGNATURE)]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def _drop_unused(model: Any, graph: Any) -> None:
+    def keep(items: list[Any], used: set[int]) -> dict[int, int]:
+        """Leaves those that are used, and gives their new positions."""
+        items[:] = [items[index] for index in sorted(used)]
+        return {old: new for new, old in enumerate(sorted(used))}
+
+    users = [graph, *graph.operators]
+    used = {index for user in users for index in (*inputs_of(user), *outputs_of(user))}
+    tensors = keep(graph.tensors, used - {-1}) | {-1: -1}
+    for user in users:
+        user.inputs = [tensors[index] for index in inputs_of(user)]
+        user.outputs = [tensors[index] for index in outputs_of(user)]
+    codes = keep(model.operatorCodes, {op.opcodeIndex for op in graph.operators})
+    for op in graph.operators:
+        op.opcodeIndex = codes[op.opcodeIndex]
+    buffers = keep(model.buffers, {0, *(tensor.buffer for tensor in graph.tensors)})
+    for tensor in graph.tensors:
+        tensor.buffer = buffers[tensor.buffer]
