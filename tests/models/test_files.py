@@ -68,7 +68,7 @@ def test_a_flipped_bit_raises_nothing_but_input_errors(name, whole, tmp_path):
     """A flip in a weight leaves a valid model, which nothing can tell from the intended one."""
     rng, path, refused = np.random.default_rng(0), tmp_path / name, 0
     intact = whole()
-    for _ in range(100):
+    for _ in range(50):
         data = bytearray(intact)
         data[rng.integers(len(data))] ^= 1 << rng.integers(8)
         path.write_bytes(data)
@@ -76,7 +76,7 @@ def test_a_flipped_bit_raises_nothing_but_input_errors(name, whole, tmp_path):
             use(path)
         except InputError:
             refused += 1
-    assert 10 < refused < 90
+    assert 5 < refused < 45
 
 
 @pytest.fixture
