@@ -1,6 +1,7 @@
 extends: _kneron
 aliases: [520]
 description: Kneron KL520
+vendor_settings: {platform: "520"}
 documented:
   activation_bits: [8]
   weight_bits: [8]

@@ -1,6 +1,7 @@
 extends: _kneron_x30
 aliases: [630]
 description: Kneron KL630
+vendor_settings: {platform: "630"}
 documented:
   model_mb: 60
 inferred:

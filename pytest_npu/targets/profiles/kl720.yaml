@@ -1,6 +1,7 @@
 extends: _kneron_after_520
 aliases: [720]
 description: Kneron KL720
+vendor_settings: {platform: "720"}
 documented:
   model_mb: 75
   operators:

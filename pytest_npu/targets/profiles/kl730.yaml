@@ -1,6 +1,7 @@
 extends: _kneron_x30
 aliases: [730]
 description: Kneron KL730
+vendor_settings: {platform: "730"}
 documented:
   model_mb: 350
   operators:

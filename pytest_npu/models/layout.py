@@ -1,0 +1,77 @@
+"""Takes a channels-last model's changes of layout out of its graph, as vendors' importers do."""
+
+from dataclasses import replace
+
+from onnx import NodeProto
+
+from pytest_npu.models.graph import Graph, attribute
+
+Axes = dict[str, list[int]]
+QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+
+
+def peel_layout(graph: Graph) -> dict[str, Axes]:
+    """Returns the transpositions that the caller must now make, of `inputs` and of `outputs`."""
+    axes = {"inputs": _peel_inputs(graph), "outputs": _peel_outputs(graph)}
+    _bypass_idle_transposes(graph)
+    return axes
+
+
+def _peel_inputs(graph: Graph) -> Axes:
+    axes = {}
+    for name in graph.inputs:
+        consumers, chain = graph.consumers(), [name]
+        while len(users := consumers[chain[-1]]) == 1 and _is_ours(graph, users[0], *QUANTIZERS):
+            chain.append(users[0].output[0])
+        if len(users) == 1 and _is_ours(graph, users[0], "Transpose"):
+            result = users[0].output[0]
+            if not {*chain, result}.intersection(graph.outputs):
+                axes[name] = attribute(users[0], "perm")
+                graph.nodes.remove(users[0])
+                for tensor in chain:
+                    graph.types[tensor] = replace(graph.types[tensor], shape=graph.shape(result))
+                rename(graph, result, chain[-1])
+    return axes
+
+
+def _peel_outputs(graph: Graph) -> Axes:
+    axes = {}
+    for name in graph.outputs:
+        node = producer(graph, name)
+        if node and _is_ours(graph, node, "Transpose") and not graph.consumers()[name]:
+            source = node.input[0]
+            if source not in graph.inputs and source not in graph.outputs:
+                axes[name] = attribute(node, "perm")
+                graph.nodes.remove(node)
+                graph.types[name] = replace(graph.types[name], shape=graph.shape(source))
+                rename(graph, source, name)
+    return axes
+
+
+def _bypass_idle_transposes(graph: Graph) -> None:
+    """Between the last pool and the classifier stands one that moves only axes of size 1."""
+    consumers = graph.consumers()
+    for node in graph.nodes:
+        if node.op_type == "Transpose" and node.input[0] in graph.types:
+            shape = graph.shape(node.input[0])
+            order = [a for a in attribute(node, "perm", range(len(shape))[::-1]) if shape[a] > 1]
+            for user in consumers[node.output[0]] if order == sorted(order) else ():
+                sizes = graph.constant(user, 1)
+                if user.op_type == "Reshape" and sizes is not None and sizes.all():
+                    user.input[0] = node.input[0]
+    graph.prune()
+
+
+def _is_ours(graph: Graph, node: NodeProto, *operators: str) -> bool:
+    return node.op_type in operators and node.name in graph.plumbing
+
+
+def producer(graph: Graph, tensor: str) -> NodeProto | None:
+    return next((node for node in graph.nodes if tensor in node.output), None)
+
+
+def rename(graph: Graph, old: str, new: str) -> None:
+    for node in graph.nodes:
+        for names in (node.input, node.output):
+            if old in names:
+                names[:] = [new if name == old else name for name in names]

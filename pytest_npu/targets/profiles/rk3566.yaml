@@ -1,0 +1,3 @@
+extends: _rknn
+description: Rockchip RK3566
+vendor_settings: {target_platform: rk3566}

@@ -1,0 +1,3 @@
+extends: _rknn
+description: Rockchip RK3576
+vendor_settings: {target_platform: rk3576}

@@ -1,0 +1,3 @@
+extends: _rknn
+description: Rockchip RV1103
+vendor_settings: {target_platform: rv1103, float16: false}

@@ -1,0 +1,3 @@
+extends: _rknn
+description: Rockchip RV1106
+vendor_settings: {target_platform: rv1106, float16: false}

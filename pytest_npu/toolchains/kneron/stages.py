@@ -1,0 +1,167 @@
+"""What each stage builds, and how each artifact is run. Only child processes import this."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from pytest_npu.errors import FindingError, InputError, some
+from pytest_npu.fixedpoint.scheme import matches
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.layout import Axes
+from pytest_npu.results import Finding, Record, Stage
+from pytest_npu.toolchains.contract import Build, Job
+from pytest_npu.toolchains.float_model import convert_to_onnx
+from pytest_npu.toolchains.kneron.model import prepare
+from pytest_npu.toolchains.kneron.options import platform_of, translate
+from pytest_npu.toolchains.kneron.report import Placement, ignored_options
+from pytest_npu.toolchains.vendor import DriverRun, VendorToolchain
+
+IMPORTED = "converted.onnx"
+_NOTES = "model.json"
+_FILE_KINDS = {"convert": "onnx", "quantize": "bie", "compile": "nef"}
+
+
+class Notes(Record):
+    """Lies beside each artifact, since a BIE or NEF cannot be read."""
+
+    platform: str
+    inputs: list[str]
+    outputs: dict[str, list[int]]  # their shapes
+    axes: dict[str, Axes]
+    placement: Placement | None = None
+    output_bits: int = 8
+
+    @classmethod
+    def of(cls, job: Job, stage: Stage) -> "Notes":
+        notes = cls(**json.loads(job.artifacts[stage].with_name(_NOTES).read_bytes()))
+        if notes.platform != platform_of(job.request):
+            raise FindingError(
+                "target-mismatch",
+                f"{job.artifacts[stage].name} is for the KL{notes.platform}, "
+                f"not for {job.request.target.name}",
+            )
+        return notes
+
+    def save(self, job: Job) -> None:
+        (job.folder / _NOTES).write_text(self.model_dump_json())
+
+    def arguments(self, job: Job) -> dict[str, Any]:
+        return self.model_dump(exclude={"placement"}) | {"version": job.fingerprint["version"]}
+
+
+def convert(toolchain: VendorToolchain, job: Job) -> Build:
+    graph = _graph(job.folder / convert_to_onnx(job).artifact)
+    axes = prepare(graph, int(job.fingerprint["opset"]))
+    prepared = job.folder / "prepared.onnx"
+    prepared.write_bytes(graph.to_model().SerializeToString())
+    arguments = {"options": dict(job.request.options)}
+    with toolchain.call(job, "optimize", arguments, files={"model.onnx": prepared}) as done:
+        optimized = _graph(done.keep("optimized.onnx", job.folder / "optimized.onnx"))
+    for kind in ("inputs", "outputs"):
+        before, after = getattr(graph, kind), getattr(optimized, kind)
+        if set(before) != set(after):
+            raise FindingError(
+                "toolchain-error",
+                f"the optimizer changed the model's {kind} from {some(before)} to {some(after)}",
+                "cut the model at tensors that survive, with `model.outputs`",
+            )
+    shapes = {n: list(graph.shape(n)) if n in graph.types else [] for n in optimized.outputs}
+    platform = platform_of(job.request)
+    Notes(platform=platform, inputs=optimized.inputs, outputs=shapes, axes=axes).save(job)
+    return Build(artifact="optimized.onnx")
+
+
+def quantize(toolchain: VendorToolchain, job: Job) -> Build:
+    notes, model = Notes.of(job, "convert"), job.artifacts["convert"]
+    nodes = [node.name for node in _graph(model).nodes if node.op_type != "Constant"]
+    options, settled = translate(job.request).all, {}
+    if job.request.quantization.layers:
+        settled["quan_config"] = _node_widths(job, nodes)
+    with toolchain.call(
+        job,
+        "quantize",
+        notes.arguments(job) | {"options": options | settled},
+        files={"model.onnx": model},
+        samples=job.calibration_samples(),
+    ) as done:
+        bie = done.keep(done.reply["artifact"], job.folder / Path(done.reply["artifact"]).name)
+        for path in (done.folder / "analysis").glob("model_fx_report.*"):
+            path.rename(job.folder / path.name)
+        report = done.reply["report"]
+        notes.placement = Placement.read(done.reply["estimate"] | report, done.log, nodes)
+    width = report.get("output bitwidth", options.get("model_out_bitwidth_mode"))
+    notes.output_bits = 15 if width == "int16" else 8
+    notes.save(job)
+    findings = [*ignored_options(options, report, notes.platform), *notes.placement.no_offload()]
+    if job.source().parameters():
+        findings.append(
+            Finding(
+                code="requantized",
+                message="the model was quantized afresh: Kneron's quantizer cannot be skipped, "
+                "and takes no trained scales",
+                hint="what training made up for is lost, so watch the task metric",
+            )
+        )
+    metrics = notes.placement.metrics()
+    return Build(artifact=bie.name, metrics=metrics, options=settled, findings=findings)
+
+
+def _node_widths(job: Job, nodes: list[str]) -> dict[str, Any]:
+    folded = _graph(job.artifacts["convert"].with_name("prepared.onnx")).folded
+    widths = {}
+    for pattern, bits in job.request.quantization.layers.items():
+        found = [n for n in nodes if any(matches(m, pattern) for m in (n, *folded.get(n, [])))]
+        if not found:
+            raise InputError(
+                f"no node that matches '{pattern}' is left after Kneron's optimizer",
+                key=("quantization", "layers", pattern),
+            )
+        widths |= {name: {"bitwidth": {"all": min(bits, 15)}} for name in found}
+    return widths
+
+
+def compile_nef(toolchain: VendorToolchain, job: Job) -> Build:
+    notes, bie = Notes.of(job, "quantize"), job.artifacts["quantize"]
+    arguments = notes.arguments(job) | {"options": translate(job.request).all, "file": bie.name}
+    with toolchain.call(job, "compile", arguments, files={bie.name: bie}) as done:
+        nef = done.keep(done.reply["artifact"], job.folder / Path(done.reply["artifact"]).name)
+    notes.save(job)
+    placement = notes.placement
+    assert placement is not None
+    return Build(
+        artifact=nef.name,
+        metrics=placement.metrics() | {"binary_bytes": nef.stat().st_size},
+        findings=[*placement.no_offload(), *placement.fallbacks()],
+    )
+
+
+def simulator(toolchain: VendorToolchain, job: Job, stage: Stage, *, exact: bool) -> DriverRun:
+    """With `exact`, integer codes are always the simulator's own, never derived from floats."""
+    notes, artifact = Notes.of(job, stage), job.artifacts[stage]
+    arguments = notes.arguments(job)
+    arguments |= {"file": artifact.name, "kind": _FILE_KINDS[stage], "exact": exact}
+    can_trace = stage == "quantize" and job.fingerprint["layer_dumps"] == "yes"
+    if can_trace:
+        arguments["tensors"] = _traceable(job, notes)
+    return DriverRun(toolchain, job, arguments, {artifact.name: artifact}, can_trace=can_trace)
+
+
+def _traceable(job: Job, notes: Notes) -> list[tuple[str, list[int], str]]:
+    """The optimized model's tensors that the source has too, with their shapes and nodes."""
+    model = job.artifacts["convert"]
+    known = _graph(model.with_name(IMPORTED)).types
+    return [
+        (name, notes.outputs.get(name, list(known[name].shape)), node.name)
+        for node in _graph(model).nodes
+        for name in node.output
+        if name in known
+    ]
+
+
+def _graph(path: Path) -> Graph:
+    return Graph.from_model(onnx.load(path))
+
+
+BUILDERS = {"convert": convert, "quantize": quantize, "compile": compile_nef}

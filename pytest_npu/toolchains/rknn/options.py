@@ -1,0 +1,73 @@
+"""Turns a case's options into arguments of RKNN.config()."""
+
+from typing import Any
+
+from pytest_npu.errors import InputError
+from pytest_npu.toolchains.contract import Request
+
+_DEFAULTS = {
+    "quantized_dtype": "w8a8",
+    "quantized_algorithm": "normal",
+    "quantized_method": "channel",
+    "optimization_level": 3,
+}
+_ALGORITHMS = {"minmax": "normal", "mse": "mmse", "entropy": "kl_divergence"}
+_NOT_FOR_CASES = {
+    "target_platform": "the target sets it",
+    "dynamic_input": "a case has one shape for each input",
+    "auto_hybrid_cos_thresh": "choose the wide layers with `quantization.layers`",
+    "auto_hybrid_euc_thresh": "choose the wide layers with `quantization.layers`",
+}
+
+
+def effective_options(request: Request) -> dict[str, Any]:
+    """The build adds the rest of the defaults, from the installed toolkit."""
+    wanted = request.quantization
+    return config_arguments(request) | {
+        "precision": wanted.precision or "integer",
+        "layers": dict(wanted.layers),
+    }
+
+
+def config_arguments(request: Request) -> dict[str, Any]:
+    translated = _from_quantization(request)
+    for name, value in request.options.items():
+        key = ("options", request.toolchain, name)
+        if name in _NOT_FOR_CASES:
+            raise InputError(f"a case cannot set {name}: {_NOT_FOR_CASES[name]}", key=key)
+        in_float = request.quantization.precision == "float16" and name.startswith("quantized_")
+        if in_float or translated.get(name, value) != value:
+            raise InputError(f"{name}: {value} conflicts with `quantization`; remove one", key=key)
+    platform = request.target.vendor_settings.get("target_platform", request.target.name)
+    return _DEFAULTS | translated | dict(request.options) | {"target_platform": platform}
+
+
+def _from_quantization(request: Request) -> dict[str, Any]:
+    wanted = request.quantization
+    has_float = request.target.vendor_settings.get("float16", True)
+    if request.choice("precision", ["integer", "float16"][: 2 if has_float else 1]) == "float16":
+        for key in wanted.model_dump(exclude_defaults=True, exclude={"precision"}):
+            raise InputError(
+                f"{key} has no meaning with precision: float16", key=("quantization", key)
+            )
+        return {}
+    bits = request.choice("activation_bits", [8, 16])
+    # The toolkit's other pairs of widths have float16 activations.
+    request.choice("weight_bits", [bits])
+    request.choice("symmetric", [bits == 16])
+    request.choice("percentile", [None])
+    request.choice("bias_correction", [False])
+    for pattern, width in wanted.layers.items():
+        if width < bits:
+            raise InputError(
+                f"{request.toolchain} can widen layers of an 8-bit model, but cannot narrow any",
+                key=("quantization", "layers", pattern),
+            )
+    found = {}
+    if wanted.activation_bits or wanted.weight_bits or wanted.symmetric is not None:
+        found["quantized_dtype"] = "w16a16i_dfp" if bits == 16 else "w8a8"
+    if wanted.range_method:
+        found["quantized_algorithm"] = _ALGORITHMS[request.choice("range_method", [*_ALGORITHMS])]
+    if wanted.per_channel is not None:
+        found["quantized_method"] = "channel" if wanted.per_channel else "layer"
+    return found

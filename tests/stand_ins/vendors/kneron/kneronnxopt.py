@@ -1,0 +1,27 @@
+"""A stand-in for Kneron's optimizer. It checks the model and changes nothing."""
+
+from ktc.image import FAULT, MINOR
+from ktc.onnx_optimizer import checked
+
+if MINOR < 25:
+    raise ModuleNotFoundError("No module named 'kneronnxopt'", name="kneronnxopt")
+
+
+def optimize(
+    model,
+    duplicate_shared_weights=1,
+    skip_check=False,
+    overwrite_input_shapes=None,
+    convert_f16=True,
+    skipped_optimizers=None,
+    skip_fuse_qkv=False,
+    clear_descriptions=False,
+    opt_matmul=False,
+    clear_shapes=False,
+    replace_avgpool_with_conv=False,
+    replace_dilated_conv=False,
+    defuse_gaps=False,
+):
+    if FAULT == "optimize changes the model":
+        next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Abs"
+    return checked(model, 18)
