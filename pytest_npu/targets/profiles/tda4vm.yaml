@@ -2,6 +2,7 @@
 extends: _ti
 aliases: [am68pa, j721e]
 description: TI TDA4VM
+vendor_settings: {soc: am68pa, device_name: 0}
 documented:
   symmetric: [true]
   per_channel: [false, true]
