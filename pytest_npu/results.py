@@ -9,6 +9,8 @@ Outcome = Literal["passed", "failed", "blocked", "xfailed", "skipped"]
 Evidence = Literal["build-only", "same-simulator", "independent"]
 Severity = Literal["error", "warning", "ignore"]
 Figures = dict[str, int | float]
+Scatter = dict[str, list[tuple[float, float]]]
+"""For each output, some of its values: the reference's, and the tested one's."""
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 EVIDENCE_WEAKEST_FIRST: tuple[Evidence, ...] = get_args(Evidence)
@@ -80,6 +82,48 @@ class Mismatch(Record):
     pattern: str | None = None
 
 
+class Slices(Record):
+    axis: int
+    indices: list[int]
+
+
+class LayerFigures(Record):
+    """A layer is the nodes between the tensors that a toolchain traces."""
+
+    name: str
+    operator: str
+    tensor: str
+    nodes: list[str] = []
+    inputs: list[str] = []  # the traced tensors that it reads
+    macs: int = 0
+    sqnr_db: float = 0  # against the float model
+    inherited_sqnr_db: float = 0  # of the float layer on the toolchain's inputs
+    own_sqnr_db: float = 0  # against that
+    impact_sqnr_db: float | None = None  # of the worst output, with only this layer's own error
+    bits: int | None = None
+    step: float | None = None
+    saturated: float | None = None
+    channels: int | None = None
+    flat_channels: int | None = None  # that vary by less than a step
+
+
+class Widening(Record):
+    """What rebuilding with some layers in 16 bits did to the worst output."""
+
+    layers: list[str]
+    sqnr_db_before: float
+    sqnr_db: float
+    confirms: bool
+
+
+class LayerAnalysis(Record):
+    samples: int = 0
+    layers: list[LayerFigures] = []
+    suspects: list[str] = []
+    widening: Widening | None = None
+    note: str | None = None
+
+
 class Measurement(Record):
     """What comparing two executions found. It is cached; the verdict on it never is."""
 
@@ -92,6 +136,9 @@ class Measurement(Record):
     findings: list[Finding] = []
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
+    collapsed: dict[str, Slices] = {}
+    scatter: Scatter = {}
+    output_digest: str | None = None
     labelled: bool = False
     source_is_quantized: bool = False
 
@@ -117,6 +164,9 @@ class Result(Record):
     findings: list[Finding] = []
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
+    layer_analysis: LayerAnalysis | None = None
+    scatter: Scatter = {}
+    output_digest: str | None = None
     options: dict[str, Any] = {}
     toolchain_version: str | None = None
     toolchain_fingerprint: dict[str, str] = {}

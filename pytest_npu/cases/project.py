@@ -13,6 +13,7 @@ from pytest_npu.results import Stage
 from pytest_npu.targets import Catalogue
 
 PROJECT_FILE = "npu.yaml"
+_ROOT_MARKS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
 class Board(Section):
@@ -45,6 +46,14 @@ class Project:
     def toolchain_settings(self, name: str) -> dict[str, Any]:
         written = self.settings.toolchains.get(name) or {}
         return {key: value for key, value in written.items() if key != "stages"}
+
+
+def find_root(start: Path) -> Path:
+    """For the commands: the folder that pytest would take for its rootdir, if run on `start`."""
+    for folder in (start, *start.parents):
+        if any((folder / mark).is_file() for mark in _ROOT_MARKS):
+            return folder
+    return Path.cwd() if start.is_relative_to(Path.cwd()) else start
 
 
 def load_project(root: Path) -> Project:

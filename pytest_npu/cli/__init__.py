@@ -14,6 +14,9 @@ COMMANDS = {
     "init": "write a case for a model and its data",
     "targets": "list the targets, or describe some",
     "doctor": "take a tiny model through each toolchain",
+    "check": "hold a model against a target's profile, with no data or toolchain",
+    "layers": "show each layer's error, and which is to blame",
+    "tune": "search for the cheapest options that meet a case's budget",
     "schema": "print the JSON Schema of case files",
 }
 

@@ -1,17 +1,91 @@
 """Options that several commands take."""
 
 import argparse
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.option_values import CACHE_FOLDER, names, seconds
+from pytest_npu.cases.project import find_root
+from pytest_npu.errors import InputError, UsageError, some
+from pytest_npu.option_values import CACHE_FOLDER, CASE_SUFFIXES, names, seconds
+from pytest_npu.pipeline.matrix import Cell, Matrix
 
 
 def listed(help_text: str) -> dict[str, Any]:
     return {"action": "extend", "type": names, "metavar": "NAMES", "help": help_text}
 
 
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _input_shape(text: str) -> tuple[str, list[int]]:
+    if not (match := re.fullmatch(r"(.+)=([1-9][0-9]*(?:[,x][1-9][0-9]*)*)", text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form NAME=1,3,224,224")
+    return match[1], [int(size) for size in re.split("[,x]", match[2])]
+
+
+def add_input_shapes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input-shape", action="append", default=[], type=_input_shape, metavar="NAME=SIZES"
+    )
+
+
+@contextmanager
+def with_flag_advice() -> Iterator[None]:
+    """A message that names a case's key would not help where there is no case."""
+    try:
+        yield
+    except InputError as error:
+        advice = re.sub(r"model: \{path.*", "--input-shape NAME=SIZES", str(error))
+        raise InputError(advice) from None
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--cache-dir", type=Path, default=Path(CACHE_FOLDER), help=f"default: {CACHE_FOLDER}")
+    add("--cache-dir", type=Path, help=f"default: {CACHE_FOLDER} in the project's root")
     add("--timeout", type=seconds, metavar="SECONDS", help="limit for each child process")
+
+
+def add_cell_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("case", type=Path, metavar="CASE", help="a .npu.yaml file")
+    add("--target", **listed("unless the case has only one"))
+    add("--variant", help="unless the case has only one")
+    add("--toolchain", **listed("in place of the one that the case names"))
+    add("--thresholds", type=Path, metavar="PATH", help="default: the project's thresholds.yaml")
+    add("--device", action="store_true", help="use the board that npu.yaml lists")
+    add_run_options(parser)
+
+
+def chosen_cell(arguments: argparse.Namespace) -> tuple[Cell, Path]:
+    """The one cell that the options come to, and the cache's folder."""
+    path = arguments.case.absolute()
+    if not path.name.endswith(CASE_SUFFIXES):
+        raise UsageError(f"{arguments.case} is not a case: its name does not end in .npu.yaml")
+    root = find_root(path.parent)
+    chosen = arguments.target or (), arguments.toolchain or ()
+    try:
+        cells = Matrix(root, *chosen, arguments.thresholds, arguments.device).cells(path)
+    except UsageError as error:
+        raise UsageError(str(error).replace("--npu-", "--")) from None
+    fitting = [cell for cell in cells if arguments.variant in (None, cell.at.variant)]
+    if len(fitting) != 1:
+        choice = f"; it has {some((cell.name for cell in cells), 8)}" if cells else ""
+        raise UsageError(
+            f"{arguments.case} has {len(fitting)} such cells; choose one with --target, "
+            f"--toolchain and --variant{choice}"
+        )
+    return fitting[0], arguments.cache_dir or root / CACHE_FOLDER
+
+
+def write_json(path: Path, value: object) -> None:
+    try:
+        path.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 from tabulate import tabulate
 
+from pytest_npu.cases.project import find_root
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.targets import Profile
 from pytest_npu.toolchains.registry import installed
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    matrix = Matrix(Path.cwd(), arguments.names)
+    matrix = Matrix(find_root(Path.cwd()), arguments.names)
     for profiles in matrix.requested.values():
         for profile in profiles:
             print(_facts(profile), end="\n\n")

@@ -12,8 +12,7 @@ def targets_to_try(matrix: Matrix, name: str) -> list[Profile]:
     """Those asked for; or else the first for which the software is there, the project's first."""
     toolchain = matrix.toolchain(name)
     if matrix.requested:
-        asked = {p.name: p for profiles in matrix.requested.values() for p in profiles}
-        return list(filter(toolchain.serves, asked.values()))
+        return list(filter(toolchain.serves, matrix.requested_targets))
     own = [
         p for each in matrix.project.settings.targets or [] for p in matrix.catalogue.match(each)
     ]

@@ -1,11 +1,13 @@
 """Which nodes a target runs, and whether they fit its memory."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from math import prod
 
 from onnx import NodeProto
 
+from pytest_npu.errors import some
 from pytest_npu.fixedpoint.traits import Traits, traits_of
 from pytest_npu.models.geometry import is_global_pool
 from pytest_npu.models.graph import Graph
@@ -13,6 +15,31 @@ from pytest_npu.results import Finding
 from pytest_npu.targets import Profile
 from pytest_npu.targets.profile import Between, Condition, Form, Scalar
 from pytest_npu.tensors import shape_text
+
+
+def is_plain_float(graph: Graph, node: NodeProto) -> bool:
+    """Does the node turn float32 tensors of known, non-empty shapes into others?"""
+    variables = graph.variables(node)
+    known = [graph.types.get(name) for name in (*variables, *filter(None, node.output))]
+    standard = node.domain in ("", "ai.onnx") and bool(variables)
+    return standard and all(t and t.dtype == "float32" and all(t.shape) for t in known)
+
+
+def why_float(graph: Graph, target: Profile) -> dict[str, str]:
+    """The nodes that the target does not take, each with the reason."""
+    reasons = {}
+    for node in graph.nodes:
+        if is_plain_float(graph, node):
+            reason = why_refused(graph, node, target)
+        elif any(name not in graph.types for name in node.output if name):
+            reason = f"the shape of this {node.op_type}'s result depends on the data"
+        elif not target.facts.operators.get(node.op_type):
+            reason = f"{target.name} has no {node.op_type}"
+        else:
+            reason = f"this {node.op_type} does not work on float32 tensors alone"
+        if reason:
+            reasons[node.name] = reason
+    return reasons
 
 
 def why_refused(graph: Graph, node: NodeProto, target: Profile) -> str | None:
@@ -47,6 +74,26 @@ def _meets(value: Scalar, condition: Condition) -> bool:
             and (condition.max is None or value <= condition.max)
         )
     return fnmatchcase(str(value), condition) if isinstance(condition, str) else value == condition
+
+
+def no_offload(npu_nodes: int, cpu_nodes: dict[str, str]) -> Iterator[Finding]:
+    if not npu_nodes:
+        reasons = some(dict.fromkeys(cpu_nodes.values()), 2)
+        yield Finding(code="no-offload", message=f"no node runs on the NPU: {reasons}")
+
+
+def placement_findings(npu_nodes: int, cpu_nodes: dict[str, str]) -> Iterator[Finding]:
+    yield from no_offload(npu_nodes, cpu_nodes)
+    by_reason = defaultdict(list)
+    for node, reason in cpu_nodes.items():
+        by_reason[reason].append(node)
+    for reason, nodes in by_reason.items():
+        yield Finding(
+            code="cpu-fallback",
+            node=nodes[0],
+            message=f"{reason}; left in float: {some(nodes, 3)}",
+            hint="replace the node, or cut the model before it with `model.outputs`",
+        )
 
 
 def memory_findings(
@@ -86,5 +133,5 @@ def memory_findings(
                 message=f"{node.op_type} over {shape_text(shape)} may need {needed} bytes on "
                 f"chip, and {target.name} has {facts.global_pool_bytes} "
                 f"({basis('global_pool_bytes')})",
-                hint="keep the node at 8 bits in the vendor's toolchain, or pool in two steps",
+                hint=facts.global_pool_hint or "pool in two steps",
             )

@@ -6,6 +6,9 @@ from typing import Any
 from pytest_npu.targets import Rounding
 from pytest_npu.tensors import Array, Encoding, Shape
 
+ENTERED = "::int"
+"""Ends the name of the codes of a tensor that is given or computed in float."""
+
 
 @dataclass(frozen=True)
 class Rescale:

@@ -1,14 +1,17 @@
 """Compares two streams of outputs, in memory that does not grow with the samples."""
 
+import hashlib
 import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from pytest_npu.results import Figures, Finding
+from pytest_npu.results import Figures, Finding, Scatter
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 MAX_DB = 200.0
+_SCATTER_SAMPLES = 16
+_SCATTER_VALUES = 12  # from each sample
 _LARGEST = float(np.finfo(np.float32).max)
 # How the figures of several outputs come to those of the worst.
 _WORST = {
@@ -63,6 +66,8 @@ class _OutputTally:
         self.broken = False
         self.first: list[Array] = []
         self.varied = [False, False]
+        self.points: list[tuple[float, float]] = []
+        self.samples = 0
 
     def add(self, reference: Array, tested: Array) -> None:
         a, b = reference.astype(np.float64).ravel(), tested.astype(np.float64).ravel()
@@ -75,6 +80,12 @@ class _OutputTally:
         self.max_error = max(self.max_error, error.max(initial=0), -error.min(initial=0))
         self.worst_sample = min(self.worst_sample, sqnr_db(signal, noise))
         self.elements += a.size
+        self.samples += 1
+        if a.size and self.samples <= _SCATTER_SAMPLES:
+            # A random few would miss the rare values that matter, so the extremes are added.
+            drawn = np.random.RandomState(self.samples).randint(a.size, size=_SCATTER_VALUES - 3)
+            chosen = {*drawn.tolist(), int(a.argmax()), int(a.argmin()), int(abs(error).argmax())}
+            self.points += [(float(f"{a[i]:.4g}"), float(f"{b[i]:.4g}")) for i in sorted(chosen)]
         self.first = self.first or [reference.copy(), tested.copy()]
         for side, value in enumerate((reference, tested)):
             self.varied[side] = self.varied[side] or not np.array_equal(value, self.first[side])
@@ -104,6 +115,7 @@ class Comparison:
         self._sides = reference_name, tested_name
         self._tallies: dict[str, _OutputTally] = {}
         self._findings: dict[tuple[str, str], Finding] = {}
+        self._digest = hashlib.sha256()
         self.samples = 0
 
     def add(self, sample: str, reference: Tensors, tested: Tensors) -> None:
@@ -120,6 +132,7 @@ class Comparison:
                 )
             else:
                 tally.add(reference[name], tested[name])
+                self._digest.update((tested[name] + np.float32(0)).tobytes())  # no -0.0
 
     def _fault(self, a: Array | None, b: Array | None) -> tuple[str, str, str | None] | None:
         if a is None or b is None:
@@ -136,6 +149,13 @@ class Comparison:
 
     def figures(self) -> dict[str, Figures]:
         return {name: tally.figures() for name, tally in self._tallies.items()}
+
+    def digest(self) -> str:
+        """Of the tested side's outputs."""
+        return self._digest.hexdigest()
+
+    def scatter(self) -> Scatter:
+        return {name: tally.points for name, tally in self._tallies.items() if tally.points}
 
     def findings(self) -> list[Finding]:
         findings = list(self._findings.values())

@@ -161,9 +161,7 @@ def _measured(stage: Stage, check: Check, metrics: Figures) -> str:
 def _hint(stage: Stage, check: Check) -> str | None:
     if stage != "quantize" or check.limit in (*_COSTS, "min_evidence"):
         return None
-    return (
-        "in `quantization`, try another range_method, bias_correction, or 16 bits for some layers"
-    )
+    return "`pytest-npu tune CASE --target T` searches for options that meet the budget"
 
 
 def number(value: float | str, unlike: float | str | None = None) -> str:

@@ -1,6 +1,8 @@
 """The jobs behind one cell's stages, and what each depends on."""
 
+import math
 import sys
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,10 +10,10 @@ from typing import Any
 from pytest_npu.digests import digest_of, path_digest, tree_digest
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.fixedpoint.scheme import matches
-from pytest_npu.judge.data_checks import calibration_findings
+from pytest_npu.judge.data_checks import calibration_findings, range_findings
 from pytest_npu.pipeline.cache import Entry
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.protocol import JobKind, Order, SourceRun, Survey
+from pytest_npu.pipeline.protocol import InputRanges, JobKind, Order, SourceRun, Survey
 from pytest_npu.pipeline.steps import StepFailed, Steps
 from pytest_npu.results import Finding, Measurement, Stage
 from pytest_npu.toolchains.contract import Build
@@ -23,8 +25,12 @@ _WHERE_DATA_IS = {"data", "labels", "classes", "skip", "samples", "seed", "unlab
 class Chain:
     """A stage gets whatever it needs, so no test depends on another having run."""
 
-    def __init__(self, cell: Cell, steps: Steps, timeout: float | None) -> None:
-        self.cell, self._steps, self._timeout = cell, steps, timeout
+    def __init__(
+        self, cell: Cell, steps: Steps, timeout: float | None, deadline: float = math.inf
+    ) -> None:
+        """`timeout` is for each job, and `deadline`, on the monotonic clock, for them all."""
+        self.cell, self._steps, self._timeout, self._deadline = cell, steps, timeout, deadline
+        self.node_names: set[str] = set()
         self._settings = cell.variant.settings
         self._folders: dict[str, str] = {}
         self.artifacts: dict[Stage, str] = {}
@@ -46,12 +52,15 @@ class Chain:
         evaluation = self._survey("evaluation", first, settings.evaluation.model_dump())
         source = self.obtain("source", first, (model_inputs, evaluation.digest, preprocess))
 
+        ran = SourceRun(**source.record)
+        self.node_names = set(ran.node_names)
+
         software = cell.at.toolchain, cell.fingerprint
         self.fingerprints["toolchain"] = digest_of(software)
         setup = software, dict(toolchain.settings), _module_digest(type(toolchain).__module__)
         earlier: object = model_inputs
         for each in toolchain.stages[: toolchain.stages.index(stage) + 1]:
-            options = self._options(each, SourceRun(**source.record))
+            options = self._options(each, ran)
             self.options |= {k: v for k, v in options.items() if k not in self.built.options}
             asked, about_data = None, []
             if each == "quantize":
@@ -59,9 +68,11 @@ class Chain:
                 if settings.calibration:
                     data = self._survey("calibration", each, settings.calibration.model_dump())
                     earlier = earlier, data.digest, preprocess
-                    about_data = calibration_findings(
-                        data.sample_digests, evaluation.sample_digests
-                    )
+                    seen = self.obtain("ranges", each, (model_inputs, data.digest, preprocess))
+                    about_data = [
+                        *calibration_findings(data.sample_digests, evaluation.sample_digests),
+                        *range_findings(InputRanges(**seen.record).ranges, ran.ranges),
+                    ]
             target = cell.at.target.model_dump() if toolchain.depends_on_target(each) else None
             inputs = each, earlier, setup, target, options, asked, dict(cell.request.options)
             entry = self.obtain("build", each, inputs)
@@ -110,6 +121,7 @@ class Chain:
             artifacts=self.artifacts,
         )
         timeout = self._timeout or cell.stage_settings(stage).timeout or DEFAULT_TIMEOUT
+        timeout = max(min(timeout, self._deadline - time.monotonic()), 0)
         entry = self._steps.obtain(order, (inputs, arguments), timeout, lasting=lasting)
         self._folders[kind] = str(entry.folder)
         return entry

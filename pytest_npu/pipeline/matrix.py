@@ -1,9 +1,10 @@
 """Expands a case into cells: variants × targets × toolchains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from pytest_npu.cases.case import Variant, load_case
 from pytest_npu.cases.limits import Layer
@@ -39,6 +40,22 @@ class Cell:
         dumps = [each.model_dump(exclude_none=True) for each in given if each]
         return StageSettings(**{key: value for dump in dumps for key, value in dump.items()})
 
+    def changed(self, **settings: Any) -> "Cell":
+        """As if its case said otherwise, for trials."""
+        new = self.variant.settings.model_copy(update=settings)
+        return replace(self, variant=replace(self.variant, settings=new))
+
+    def with_quantization(self, **options: Any) -> "Cell":
+        return self.changed(quantization=self.request.quantization.model_copy(update=options))
+
+    def widened(self, nodes: Sequence[str]) -> "Cell":
+        others = {k: v for k, v in self.request.quantization.layers.items() if k not in nodes}
+        return self.with_quantization(layers=others | dict.fromkeys(nodes, 16))
+
+    def with_samples(self, stage: Stage, count: int) -> "Cell":
+        own = self.stage_settings(stage).model_copy(update={"samples": count})
+        return self.changed(stages=self.variant.settings.stages | {stage: own})
+
     @property
     def name(self) -> str:
         return f"{self.at.target.name}-{self.at.toolchain}-{self.at.variant}"
@@ -66,13 +83,15 @@ class Matrix:
         self.project = load_project(root)
         self.catalogue = self.project.catalogue
         self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
+        by_name = {p.name: p for profiles in self.requested.values() for p in profiles}
+        self.requested_targets = list(by_name.values())
         self._chosen_toolchains = list(toolchains)
         self._boards = self.project.boards if live_boards else {}
         if live_boards and not self._boards:
             raise UsageError(f"--npu-device: no board is listed under `devices` in {PROJECT_FILE}")
         if thresholds is None and (root / THRESHOLDS_FILE).exists():
             thresholds = root / THRESHOLDS_FILE
-        self._thresholds = ProjectThresholds(thresholds, self.catalogue)
+        self.thresholds = ProjectThresholds(thresholds, self.catalogue)
         self._loaded: dict[str, Toolchain] = {}
         self._case_files: dict[str, Path] = {}
         vendors = (profile.vendor_toolchain for profile in self.catalogue.profiles.values())
@@ -113,7 +132,7 @@ class Matrix:
             fingerprint = toolchain.fingerprint(target)
         except UsageError as error:
             raise UsageError(f"{variant.where(('toolchain',))}: {error}") from None
-        layers = (*self._thresholds.layers(at), *variant.layers)
+        layers = (*self.thresholds.layers(at), *variant.layers)
         stages = self.project.stages.get(name, {})
         return Cell(variant, at, toolchain, layers, fingerprint, stages, self._device(variant, at))
 
@@ -155,8 +174,8 @@ class Matrix:
                         self._check_toolchain(name, variant.where((key, index, "match")))
 
     def _targets(self, variant: Variant) -> list[Profile]:
-        requested = {p.name: p for profiles in self.requested.values() for p in profiles}
-        patterns = variant.settings.targets or list(requested) or self.project.settings.targets
+        requested = [profile.name for profile in self.requested_targets]
+        patterns = variant.settings.targets or requested or self.project.settings.targets
         if not patterns:
             raise UsageError(
                 f"{variant.where(())}: the case names no target; pass --npu-target, or set "

@@ -12,7 +12,7 @@ LOG_FILE = "log.txt"
 
 JobKind = Literal[
     "model", "evaluation", "calibration", "source", "build", "measure", "recording", "emulation",
-    "device",
+    "device", "ranges", "layers", "check",
 ]  # fmt: skip
 
 
@@ -50,3 +50,12 @@ class Survey(Record):
 class SourceRun(Record):
     format: str
     node_names: list[str]
+    ranges: dict[str, list[float]]
+
+
+class InputRanges(Record):
+    ranges: dict[str, list[float]]
+
+
+class Findings(Record):
+    findings: list[Finding]

@@ -7,12 +7,17 @@ from pytest_npu.cases.schema import ExpectedFailure
 from pytest_npu.judge.verdict import judge
 from pytest_npu.pipeline.chain import Chain
 from pytest_npu.pipeline.device_stage import measure_device
+from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS, Effort, Explainer
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.steps import StepFailed, Steps
 from pytest_npu.process.logs import telling_line
-from pytest_npu.results import Finding, Result, Stage
+from pytest_npu.results import Finding, Measurement, Result, Stage
 
-_MEASURED = ("compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer", "mismatch")
+_MEASURED = (
+    "compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer", "mismatch",
+    "scatter", "output_digest",
+)  # fmt: skip
+_INACCURATE = ("limit-missed", "output-collapsed", "output-constant", "baseline-regressed")
 
 
 def blank_result(cell: Cell, stage: Stage) -> Result:
@@ -29,7 +34,15 @@ def blank_result(cell: Cell, stage: Stage) -> Result:
     )
 
 
-def run_stage(cell: Cell, stage: Stage, steps: Steps, timeout: float | None) -> Result:
+def run_stage(
+    cell: Cell,
+    stage: Stage,
+    steps: Steps,
+    timeout: float | None,
+    explain: float = EXPLAIN_SECONDS,
+    effort: Effort | None = None,
+) -> Result:
+    """A failure is explained for `explain` seconds at most; with an `effort`, so is a pass."""
     result = blank_result(cell, stage)
     result.toolchain_version = cell.fingerprint["version"]
     result.toolchain_fingerprint = cell.fingerprint
@@ -37,33 +50,53 @@ def run_stage(cell: Cell, stage: Stage, steps: Steps, timeout: float | None) -> 
     try:
         measured = measure_device(chain) if stage == "device" else chain.measure(stage)
     except StepFailed as failure:
-        result.findings, result.log = [_placed(cell, failure)], failure.log
-        if result.log:
-            found = telling_line(Path(result.log.path), cell.toolchain.known_messages)
-            result.log.telling, result.log.meaning = found or (None, None)
-        if failure.stage != stage:
-            result.outcome, result.blocked_by = "blocked", failure.stage
-            result.reason = (
-                f"{failure.stage} yielded nothing to go on with ({failure.finding.code})"
-            )
-        else:
-            _conclude(cell, result)
+        _record_failure(cell, result, failure)
+        if explain and result.outcome == "failed" and result.log and _is_opaque(failure, chain):
+            found = Explainer(cell, steps, explain).profile_findings(chain, stage)
+            result.findings += [f.model_copy(update={"severity": "warning"}) for f in found]
     else:
-        result.checks, missed = judge(
-            stage, measured, cell.layers, cell.variant.where(("thresholds",))
-        )
-        severities = resolve_severities(cell.layers)
-        rated = [
-            finding.model_copy(update={"severity": severities.get(finding.code, "error")})
-            for finding in (*missed, *measured.findings)
-        ]
-        result.findings = [finding for finding in rated if finding.severity != "ignore"]
-        for field in _MEASURED:
-            setattr(result, field, getattr(measured, field))
-        _conclude(cell, result)
+        _record_verdict(cell, result, measured)
+        inaccurate = any(finding.code in _INACCURATE for finding in result.errors)
+        wanted = effort or (explain and inaccurate and result.outcome == "failed")
+        if wanted and stage in ("convert", "quantize") and not result.first_bad_layer:
+            explainer = Explainer(cell, steps, explain)
+            result.layer_analysis = explainer.layers(stage, effort or Effort(), measured.collapsed)
+            if inaccurate:
+                result.first_bad_layer = explainer.accuse(stage, result.layer_analysis)
     result.options, result.fingerprints = chain.options, chain.fingerprints
     result.artifact, result.cached = chain.artifacts.get(stage), chain.cached
     return result
+
+
+def _record_failure(cell: Cell, result: Result, failure: StepFailed) -> None:
+    result.findings, result.log = [_placed(cell, failure)], failure.log
+    if result.log:
+        found = telling_line(Path(result.log.path), cell.toolchain.known_messages)
+        result.log.telling, result.log.meaning = found or (None, None)
+    if failure.stage == result.stage:
+        _conclude(cell, result)
+    else:
+        result.outcome, result.blocked_by = "blocked", failure.stage
+        result.reason = f"{failure.stage} yielded nothing to go on with ({failure.finding.code})"
+
+
+def _is_opaque(failure: StepFailed, chain: Chain) -> bool:
+    """Did the toolchain give up on a model that runs?"""
+    return failure.finding.code in ("crash", "toolchain-error") and bool(chain.node_names)
+
+
+def _record_verdict(cell: Cell, result: Result, measured: Measurement) -> None:
+    place = cell.variant.where(("thresholds",))
+    result.checks, missed = judge(result.stage, measured, cell.layers, place)
+    severities = resolve_severities(cell.layers)
+    rated = [
+        finding.model_copy(update={"severity": severities.get(finding.code, "error")})
+        for finding in (*missed, *measured.findings)
+    ]
+    result.findings = [finding for finding in rated if finding.severity != "ignore"]
+    for field in _MEASURED:
+        setattr(result, field, getattr(measured, field))
+    _conclude(cell, result)
 
 
 def is_blocked_as_expected(cell: Cell, result: Result) -> bool:

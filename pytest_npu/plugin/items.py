@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import pytest
 
 from pytest_npu.errors import InputError
+from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.runner import is_blocked_as_expected, run_stage
 from pytest_npu.pipeline.steps import Steps
@@ -65,7 +66,9 @@ class StageItem(pytest.Item):
 
     def runtest(self) -> None:
         cell, timeout = self.cell, self.config.getoption("npu_timeout")
-        self.result = result = run_stage(cell, self.stage, self._harness.steps, timeout)
+        given = self.config.getoption("npu_explain")
+        explain = EXPLAIN_SECONDS if given is None else given
+        self.result = result = run_stage(cell, self.stage, self._harness.steps, timeout, explain)
         self.user_properties += flat_properties(result)
         if self.config.getoption("allure_report_dir", None):
             allure_results.describe(result)

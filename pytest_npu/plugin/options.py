@@ -13,6 +13,10 @@ _NAMES = ("target", "toolchain", "thresholds", "json", "cache_dir", "no_cache", 
 _RUN_ID = pytest.StashKey[str]()
 
 
+def _seconds_or_none(text: str) -> float:
+    return 0.0 if text == "0" else seconds(text)
+
+
 def _path(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
@@ -33,6 +37,12 @@ def add_options(parser: pytest.Parser) -> None:
         help="use nothing from earlier runs, and keep nothing",
     )
     add("--npu-timeout", type=seconds, metavar="SECONDS", help="limit for each child process")
+    add(
+        "--npu-explain",
+        type=_seconds_or_none,
+        metavar="SECONDS",
+        help="time to spend on finding each failure's cause (120); 0 for none",
+    )
     add("--npu-device", action="store_true", help="also run on the boards that npu.yaml lists")
 
 

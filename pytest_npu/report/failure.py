@@ -2,6 +2,7 @@
 
 import re
 
+from pytest_npu.report.layers import cause_rows
 from pytest_npu.results import Finding, Mismatch, Result
 
 MAX_FINDINGS = 6
@@ -50,10 +51,15 @@ def failure_text(result: Result, rerun: str | None = None) -> str:
     if result.mismatch:
         first, *rest = mismatch_lines(result.mismatch)
         rows += [("first bad", first), *(("", line) for line in rest)]
+    elif result.layer_analysis:
+        rows += cause_rows(result.layer_analysis)
     elif result.first_bad_layer:
         rows.append(("first bad", result.first_bad_layer))
     warnings = [finding for finding in result.findings if finding.severity == "warning"]
-    rows += [("warning", finding_line(finding)) for finding in warnings[:3]]
+    warnings.sort(key=lambda finding: finding.code == "cpu-fallback")  # the least telling
+    for finding in warnings[:3]:
+        rows.append(("warning", finding_line(finding)))
+        rows += [("", finding.hint)] if finding.hint and finding.code != "cpu-fallback" else []
     rows += [
         ("hint", hint) for hint in list(dict.fromkeys(f.hint for f in result.errors if f.hint))[:3]
     ]

@@ -10,7 +10,7 @@ from pytest_npu.report.failure import finding_line, printable
 from pytest_npu.results import STAGES, Result
 
 MAX_WARNINGS = 12
-_MAIN_METRICS = ("top1", "map", "miou", "agreement")
+MAIN_METRICS = ("top1", "map", "miou", "agreement")
 _WORDS = {"failed": "FAIL", "blocked": "BLOCKED", "xfailed": "xfail", "skipped": "skip"}
 
 
@@ -42,7 +42,7 @@ def matrix_text(results: Sequence[Result], width: int) -> str:
 
 def _source_figure(results: list[Result]) -> tuple[str | None, str]:
     for result in sorted(results, key=lambda result: result.stage != "quantize"):
-        for name in _MAIN_METRICS:
+        for name in MAIN_METRICS:
             if name in result.metrics:
                 return name, f"{name} {result.metrics.get(f'{name}_reference', 1):.3f}"
     return None, ""

@@ -50,6 +50,7 @@ class Facts(Section):
     """Empty for a chip that only its vendor's toolchain can build for."""
     model_mb: float | None = None
     global_pool_bytes: int | None = None
+    global_pool_hint: str | None = None
     max_layers: int | None = None
     on_chip_kib: int | None = None
 

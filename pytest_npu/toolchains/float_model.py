@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pytest_npu.tensors import Tensors
+from pytest_npu.tensors import Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Executor, Job, Outputs
+
+# Where the graph is QDQ, onnxruntime's integer rewrites would give answers that vary by CPU.
+_AS_WRITTEN = {"session.disable_quant_qdq": "1"}
 
 
 def convert_to_onnx(job: Job) -> Build:
@@ -18,12 +21,25 @@ def convert_to_onnx(job: Job) -> Build:
 
 
 class OnnxRun(Executor):
-    def __init__(self, model: Path) -> None:
-        from pytest_npu.models.runtime import Session
+    can_trace = True
 
-        # Where the graph is QDQ, its integer rewrites would give answers that vary by CPU.
-        settings = {"session.disable_quant_qdq": "1"}
-        self._session = Session(model.read_bytes(), settings=settings)
+    def __init__(self, model: Path) -> None:
+        self._path = model
 
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
-        return (Outputs(self._session.run(sample)) for sample in samples)
+        from pytest_npu.models.runtime import Session
+
+        session = Session(self._path.read_bytes(), settings=_AS_WRITTEN)
+        return (Outputs(session.run(sample)) for sample in samples)
+
+    def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
+        import onnx
+
+        from pytest_npu.models.graph import Graph
+        from pytest_npu.models.runtime import Session
+
+        graph = Graph.from_model(onnx.load(self._path))
+        graph.outputs = [n for node in graph.nodes for n in node.output if n in graph.types]
+        session = Session(graph.to_model(), optimize=False)
+        for sample in samples:
+            yield [Traced(name, values) for name, values in session.run(sample).items()]

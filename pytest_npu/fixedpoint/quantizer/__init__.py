@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto
 
 from pytest_npu.errors import InputError
-from pytest_npu.fixedpoint.placement import why_refused
+from pytest_npu.fixedpoint.placement import why_float
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.fixedpoint.quantizer import elementwise, movement, pooling, softmax, weighted
 from pytest_npu.fixedpoint.quantizer.builder import Builder
@@ -19,7 +19,6 @@ from pytest_npu.fixedpoint.quantizer.layers import (
     WEIGHTED,
     Layer,
     group_layers,
-    is_plain_float,
 )
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, reads
@@ -66,7 +65,7 @@ def quantize(graph: Graph, scheme: Scheme, samples: Samples | None) -> Quantized
         raise InputError(
             "quantizing this model needs data; add `calibration: {data: ...}`", key=("calibration",)
         )
-    refused = {n.name: reason for n in graph.nodes if (reason := _why_float(graph, n, scheme))}
+    refused = why_float(graph, scheme.target)
     # With no samples, trained ranges are all there is, so their tensors must not be fused away.
     layers = group_layers(graph, refused, graph.trained if keep or not samples else ())
     statistics = _statistics(graph, layers, scheme, samples, keep) if samples else Statistics()
@@ -117,16 +116,6 @@ def _decide_keeping(graph: Graph, scheme: Scheme) -> tuple[bool, list[Finding]]:
         return True, []
     message = f"the model was quantized afresh: {obstacle}"
     return False, [Finding(code="requantized", message=message, hint=hint)]
-
-
-def _why_float(graph: Graph, node: NodeProto, scheme: Scheme) -> str | None:
-    if is_plain_float(graph, node):
-        return why_refused(graph, node, scheme.target)
-    if any(name not in graph.types for name in node.output if name):
-        return f"the shape of this {node.op_type}'s result depends on the data"
-    if not scheme.target.facts.operators.get(node.op_type):
-        return f"{scheme.target.name} has no {node.op_type}"
-    return f"this {node.op_type} does not work on float32 tensors alone"
 
 
 def _statistics(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_npu.fixedpoint.program import Op, Program, Rescale, Tensor
+from pytest_npu.fixedpoint.program import ENTERED, Op, Program, Rescale, Tensor
 from pytest_npu.fixedpoint.quantizer.calibration import Statistics
 from pytest_npu.fixedpoint.quantizer.layers import KEEPS_ENCODING, Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
@@ -100,7 +100,7 @@ class Builder:
     def codes(self, name: str) -> str:
         """The program's integer tensor for a tensor of the graph."""
         if name not in self._codes:
-            result = f"{name}{DERIVED}int"
+            result = name + ENTERED
             if name in self.graph.constants:
                 self._add_constant(name, result)
             else:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pytest_npu.fixedpoint.quantizer.layers import WEIGHTED, Layer, integer_kind, is_plain_float
+from pytest_npu.fixedpoint.placement import is_plain_float
+from pytest_npu.fixedpoint.quantizer.layers import WEIGHTED, Layer, integer_kind
 from pytest_npu.fixedpoint.quantizer.weighted import by_output
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, attribute

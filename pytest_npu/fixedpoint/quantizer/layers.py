@@ -61,14 +61,6 @@ class Layer:
         return [name for first in own for name in (first, *graph.folded.get(first, []))]
 
 
-def is_plain_float(graph: Graph, node: NodeProto) -> bool:
-    """Does the node turn float32 tensors of known, non-empty shapes into others?"""
-    variables = graph.variables(node)
-    known = [graph.types.get(name) for name in (*variables, *filter(None, node.output))]
-    standard = node.domain in ("", "ai.onnx") and bool(variables)
-    return standard and all(t and t.dtype == "float32" and all(t.shape) for t in known)
-
-
 def integer_kind(graph: Graph, node: NodeProto) -> str | None:
     """How a plain float node becomes integer, if it can by itself."""
     op, variables = node.op_type, graph.variables(node)

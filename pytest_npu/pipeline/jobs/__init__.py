@@ -11,7 +11,7 @@ from PIL import Image
 from pytest_npu.cases.project import ProjectFile
 from pytest_npu.data.hooks import files_read_by_hooks
 from pytest_npu.errors import FindingError, InputError
-from pytest_npu.pipeline.jobs import device, inputs, measuring
+from pytest_npu.pipeline.jobs import device, explaining, inputs, measuring
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.protocol import REPLY_FILE, JobKind, Order, Reply, Survey
 from pytest_npu.results import Finding, Measurement, Record
@@ -38,6 +38,9 @@ JOBS: dict[JobKind, Callable[[Context], Record]] = {
     "source": inputs.run_source,
     "build": build,
     "measure": measuring.measure,
+    "ranges": inputs.calibration_ranges,
+    "layers": explaining.analyse_layers,
+    "check": explaining.check_profile,
     "recording": device.survey_recording,
     "emulation": device.run_emulator,
     "device": device.compare_with_board,

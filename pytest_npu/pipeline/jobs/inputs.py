@@ -1,6 +1,8 @@
 """Jobs on the user's own files: their digests, and the source model's outputs."""
 
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +10,10 @@ import numpy as np
 from pytest_npu.data.sources import item_digest
 from pytest_npu.digests import digest_of
 from pytest_npu.errors import blame
+from pytest_npu.judge.data_checks import RANGE_SAMPLES, input_ranges
 from pytest_npu.models.files import about_model, model_digest
 from pytest_npu.pipeline.jobs.context import Context
-from pytest_npu.pipeline.protocol import SourceRun, Survey
+from pytest_npu.pipeline.protocol import InputRanges, SourceRun, Survey
 from pytest_npu.tensors import Tensors
 
 _OUTPUTS_FILE = "outputs.npys"
@@ -36,12 +39,25 @@ def survey_data(context: Context) -> Survey:
 def run_source(context: Context) -> SourceRun:
     """Every target is compared with these outputs. Those beyond the limit are computed anew."""
     with (context.folder / _OUTPUTS_FILE).open("wb") as file:
-        for sample in context.samples():
-            if file.tell() < MAX_STORED_BYTES:
-                outputs = context.run_source(sample)
-                for name in context.source.outputs:
-                    np.save(file, outputs[name], allow_pickle=False)
-    return SourceRun(format=context.model_format, node_names=context.source.node_names)
+
+        def stored() -> Iterator[Tensors]:
+            for sample in context.samples():
+                if file.tell() < MAX_STORED_BYTES:
+                    outputs = context.run_source(sample)
+                    for name in context.source.outputs:
+                        np.save(file, outputs[name], allow_pickle=False)
+                yield sample.inputs
+
+        inputs = stored()
+        ranges = input_ranges(islice(inputs, RANGE_SAMPLES))
+        deque(inputs, maxlen=0)
+    source = context.source
+    return SourceRun(format=context.model_format, node_names=source.node_names, ranges=ranges)
+
+
+def calibration_ranges(context: Context) -> InputRanges:
+    samples = islice(context.job.calibration_samples(), RANGE_SAMPLES)
+    return InputRanges(ranges=input_ranges(samples))
 
 
 def stored_outputs(context: Context) -> Iterator[Tensors]:

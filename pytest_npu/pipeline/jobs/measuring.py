@@ -5,10 +5,12 @@ from itertools import repeat
 import onnx
 
 from pytest_npu.errors import FindingError, blame
-from pytest_npu.judge.comparison import CodeTally, Comparison, worst_of
+from pytest_npu.judge.comparison import Comparison, worst_of
+from pytest_npu.judge.output_checks import OutputChecks
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import lost_parameters, read_parameters
 from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.jobs.exactness import against_reference
 from pytest_npu.pipeline.jobs.inputs import stored_outputs
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Finding, Measurement
@@ -27,7 +29,7 @@ def measure(context: Context) -> Measurement:
             raise FindingError("toolchain-error", f"the toolchain cannot run what {stage} built")
         return Measurement(compared=[], samples=0, evidence="build-only")
     if stage == "compile":
-        return _against_reference(context, executor, count or EXACTNESS_SAMPLES)
+        return against_reference(context, executor, count or EXACTNESS_SAMPLES)
     measured = _against_source(context, executor, count)
     if stage == "convert" and context.source.parameters():
         _add_parameter_survival(context, measured)
@@ -37,13 +39,14 @@ def measure(context: Context) -> Measurement:
 def _against_source(context: Context, executor: Executor, count: int | None) -> Measurement:
     stage, dataset = context.order.stage, context.evaluation
     sides = "source", "converted" if stage == "convert" else "quantized"
-    comparison = Comparison(*sides)
+    comparison, checks = Comparison(*sides), OutputChecks()
     scorers = scorers_for(context.settings.evaluation, dataset.labels, context.case_folder)
     labels = dataset.labels.read(dataset.indices[:count]) if dataset.labels else repeat(None)
     stored = stored_outputs(context)
     for sample, outputs in paired(executor.run, context.samples(count)):
         reference = next(stored, None) or context.run_source(sample)
         comparison.add(sample.name, reference, outputs.values)
+        checks.add(reference, outputs.values, outputs.encodings)
         with blame("evaluation", "labels"):
             label = next(labels)
         if not _can_be_scored(context, reference, outputs.values):
@@ -51,7 +54,7 @@ def _against_source(context: Context, executor: Executor, count: int | None) -> 
         for scorer in scorers:
             scorer.add(sample, reference, outputs.values, label)
 
-    findings = comparison.findings() + executor.findings()
+    findings = checks.findings() + comparison.findings() + executor.findings()
     metrics = worst_of(comparison.figures())
     for scorer in scorers:
         metrics |= scorer.metrics()
@@ -70,6 +73,9 @@ def _against_source(context: Context, executor: Executor, count: int | None) -> 
         metrics=metrics,
         outputs=comparison.figures(),
         findings=findings,
+        collapsed=checks.collapsed(),
+        scatter=comparison.scatter() if stage == "quantize" else {},
+        output_digest=comparison.digest() if stage == "quantize" else None,
         labelled=any(name in metrics for name in ("top1", "map", "miou")),
     )
 
@@ -90,50 +96,3 @@ def _add_parameter_survival(context: Context, measured: Measurement) -> None:
     measured.layers = {"mismatches": len(lost)}
     measured.metrics |= {"mismatches": len(lost), "layers_compared": len(trained)}
     measured.first_bad_layer = next(iter(lost), None)
-
-
-def _against_reference(context: Context, emulator: Executor, count: int) -> Measurement:
-    """The outputs' verdict comes from the untraced run, since tracing can change fusion."""
-    reference = context.toolchain.reference(context.job)
-    comparison = Comparison("reference", "emulator")
-    tallies: dict[str, CodeTally] = {}
-    inner = CodeTally()
-    differing: dict[str, bool] = {}
-    runs = (paired(executor.run, context.samples(count)) for executor in (reference, emulator))
-    for (sample, expected), (_, found) in zip(*runs, strict=True):
-        comparison.add(sample.name, expected.values, found.values)
-        for name, values in expected.values.items():
-            pair = (
-                (expected.codes[name], found.codes.get(name))
-                if name in expected.codes
-                else (values, found.values.get(name))
-            )
-            tallies.setdefault(name, CodeTally()).add(*pair)
-        if reference.trace_is_faithful and emulator.trace_is_faithful:
-            (layers,), (others,) = (each.trace([sample.inputs]) for each in (reference, emulator))
-            traced = {layer.name: layer.codes for layer in others}
-            for layer in layers:
-                if layer.codes is not None:
-                    name, differs = (
-                        layer.node or layer.name,
-                        differing.get(layer.node or layer.name),
-                    )
-                    differing[name] = bool(
-                        inner.add(layer.codes, traced.get(layer.name)) or differs
-                    )
-
-    findings = comparison.findings() + emulator.findings()
-    outputs = comparison.figures()
-    for name, tally in tallies.items():
-        outputs[name] |= tally.figures()
-    layer_figures = inner.figures() if differing else {}
-    return Measurement(
-        compared=["reference", "emulator"],
-        samples=comparison.samples,
-        evidence=emulator.evidence,
-        metrics=worst_of({**outputs, "": layer_figures}) | {"layers_compared": len(differing)},
-        outputs=outputs,
-        layers=layer_figures,
-        findings=findings,
-        first_bad_layer=next((name for name, differs in differing.items() if differs), None),
-    )

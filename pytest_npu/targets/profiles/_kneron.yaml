@@ -45,3 +45,6 @@ inferred:
   multiplier_bits: {conv: 0, default: 12}
   rounding: {default: half_up}
   weight_rounding: half_even
+  global_pool_hint: >-
+    keep the pool at 8 bits with `options: {kneron: {datapath_bitwidth_mode: all int8}}`,
+    or pool in two steps

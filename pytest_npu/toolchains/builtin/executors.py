@@ -6,7 +6,7 @@ import numpy as np
 
 from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.emulator import Emulator
-from pytest_npu.fixedpoint.program import Program
+from pytest_npu.fixedpoint.program import ENTERED, Program
 from pytest_npu.fixedpoint.reference import Reference
 from pytest_npu.results import Finding, Stage
 from pytest_npu.tensors import Tensors, Traced
@@ -25,7 +25,13 @@ def _outputs(program: Program, tensors: Tensors) -> Outputs:
 
 def _layers(program: Program, tensors: Tensors) -> list[Traced]:
     return [
-        Traced(tensor, None, tensors[tensor], program.encoding(tensor), layer)
+        Traced(
+            tensor.removesuffix(ENTERED),
+            None,
+            tensors[tensor],
+            program.encoding(tensor),
+            layer.removesuffix(ENTERED),
+        )
         for layer, tensor in program.layers().items()
     ]
 

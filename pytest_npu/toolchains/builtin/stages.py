@@ -1,18 +1,16 @@
 """What each stage builds."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import onnx
 
-from pytest_npu.errors import some
 from pytest_npu.fixedpoint import binary
-from pytest_npu.fixedpoint.placement import memory_findings
+from pytest_npu.fixedpoint.placement import memory_findings, no_offload, placement_findings
 from pytest_npu.fixedpoint.quantizer import quantize as write_program
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph
-from pytest_npu.results import Figures, Finding, Stage
+from pytest_npu.results import Figures, Stage
 from pytest_npu.toolchains.contract import Build, Job
 from pytest_npu.toolchains.float_model import convert_to_onnx
 
@@ -29,7 +27,7 @@ def quantize(job: Job) -> Build:
         artifact="quantized.program",
         metrics=_counts(result.npu_nodes, result.cpu_nodes),
         options={"prequantized": "keep" if result.kept else "requantize" if requantized else None},
-        findings=[*result.findings, *_no_offload(result.npu_nodes, result.cpu_nodes)],
+        findings=[*result.findings, *no_offload(len(result.npu_nodes), result.cpu_nodes)],
     )
 
 
@@ -44,8 +42,7 @@ def compile_binary(job: Job) -> Build:
         artifact=name,
         metrics=_counts(npu_nodes, cpu_nodes) | {"binary_bytes": size},
         findings=[
-            *_no_offload(npu_nodes, cpu_nodes),
-            *_fallbacks(cpu_nodes),
+            *placement_findings(len(npu_nodes), cpu_nodes),
             *memory_findings(_converted(job), target, size, len(program.layers())),
         ],
     )
@@ -57,25 +54,6 @@ def _converted(job: Job) -> Graph:
 
 def _counts(npu_nodes: list[str], cpu_nodes: dict[str, str]) -> Figures:
     return {"npu_nodes": len(npu_nodes), "cpu_nodes": len(cpu_nodes)}
-
-
-def _no_offload(npu_nodes: list[str], cpu_nodes: dict[str, str]) -> Iterator[Finding]:
-    if not npu_nodes:
-        reasons = some(dict.fromkeys(cpu_nodes.values()), 2)
-        yield Finding(code="no-offload", message=f"no node runs on the NPU: {reasons}")
-
-
-def _fallbacks(cpu_nodes: dict[str, str]) -> Iterator[Finding]:
-    by_reason = defaultdict(list)
-    for node, reason in cpu_nodes.items():
-        by_reason[reason].append(node)
-    for reason, nodes in by_reason.items():
-        yield Finding(
-            code="cpu-fallback",
-            node=nodes[0],
-            message=f"{reason}; left in float: {some(nodes, 3)}",
-            hint="replace the node, or cut the model before it with `model.outputs`",
-        )
 
 
 BUILDERS: dict[Stage, Callable[[Job], Build]] = {

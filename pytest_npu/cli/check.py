@@ -1,0 +1,58 @@
+"""`pytest-npu check`"""
+
+import argparse
+from pathlib import Path
+
+from pytest_npu.cases.limits import resolve_severities
+from pytest_npu.cases.matching import Coordinates
+from pytest_npu.cases.project import find_root
+from pytest_npu.cases.schema import ModelSpec
+from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
+from pytest_npu.diagnose import checking
+from pytest_npu.errors import UsageError
+from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.process.errand import run_errand
+from pytest_npu.report.failure import finding_line, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="an .onnx or .tflite file")
+    parser.add_argument("--target", required=True, **listed("targets, as in 630 or 'kl*'"))
+    parser.add_argument("--outputs", **listed("tensors at which to cut the graph"))
+    add_input_shapes(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    matrix = Matrix(find_root(Path.cwd()), arguments.target)
+    for target in matrix.requested_targets:
+        if not target.facts.operators:
+            raise UsageError(
+                f"the profile of {target.name} lists no operators; only a run of "
+                f"{target.default_toolchain} can tell what it takes"
+            )
+    model = ModelSpec(
+        path=str(arguments.model.absolute()),
+        input_shapes=dict(arguments.input_shape),
+        outputs=arguments.outputs,
+    )
+    question = checking.Question(model=model, targets=matrix.requested_targets).model_dump()
+    with with_flag_advice():
+        answers = run_errand(f"{checking.__name__}:answer", question, f"reading {arguments.model}")
+    failed = False
+    for target, fields in zip(matrix.requested_targets, answers, strict=True):
+        answer = checking.Answer(**fields)
+        figures = answer.figures
+        print(
+            f"{target.name}: {figures['npu_nodes']} nodes on the NPU and {figures['cpu_nodes']} on "
+            f"the CPU; {figures['weights'] / 1e6:.2f} MB of weights at 8 bits"
+        )
+        at = Coordinates(arguments.model.stem, target, "default", target.default_toolchain)
+        severities = resolve_severities(matrix.thresholds.layers(at))
+        for finding in answer.findings:
+            if (severity := severities[finding.code]) != "ignore":
+                failed |= severity == "error"
+                print(f"  {severity}: {finding_line(finding)}")
+                if finding.hint:
+                    print(printable(f"    {finding.hint}"))
+    return int(failed)

@@ -1,0 +1,52 @@
+"""`pytest-npu layers`"""
+
+import argparse
+import math
+from pathlib import Path
+
+from pytest_npu.cli.arguments import add_cell_options, chosen_cell, count, write_json
+from pytest_npu.errors import InputError
+from pytest_npu.pipeline.explaining import Effort
+from pytest_npu.pipeline.runner import run_stage
+from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.report.failure import failure_text, printable
+from pytest_npu.report.layers import layer_table
+
+_LEGEND = """\
+SQNR in dB, on {} samples. inherited: the float layer on the toolchain's inputs, against the
+float model. own: the toolchain against that. impact: the model's worst output, with only this
+layer's own error. flat: channels that vary by less than a step. +: fused nodes. *: suspects."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cell_options(parser)
+    add = parser.add_argument
+    add("--stage", choices=["convert", "quantize", "compile", "device"], default="quantize")
+    add("--samples", type=count, default=16, help="default: 16")
+    add("--json", type=Path, metavar="PATH", help="write the stage's result, with every layer")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cell, cache_folder = chosen_cell(arguments)
+    if arguments.stage not in cell.stages:
+        raise InputError(f"{cell.name} has no {arguments.stage} stage")
+    effort = Effort(samples=arguments.samples, runs=400)
+    with open_steps(cache_folder) as steps:
+        result = run_stage(cell, arguments.stage, steps, arguments.timeout, math.inf, effort)
+    analysis = result.layer_analysis
+    if analysis and analysis.layers:
+        print(
+            printable(layer_table(analysis)),
+            _LEGEND.format(analysis.samples),
+            sep="\n\n",
+            end="\n\n",
+        )
+    if result.outcome == "passed":
+        print(printable(analysis.note + "\n" if analysis and analysis.note else ""), end="")
+        print(f"{result.stage} meets its limits, so no layer is accused")
+    else:
+        print(failure_text(result))
+    if arguments.json:
+        write_json(arguments.json, result.model_dump(mode="json"))
+    return int(result.outcome != "passed")

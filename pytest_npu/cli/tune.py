@@ -1,0 +1,95 @@
+"""`pytest-npu tune`"""
+
+import argparse
+import json
+import sys
+import time
+from typing import Any
+
+from pytest_npu.cli.arguments import add_cell_options, chosen_cell
+from pytest_npu.diagnose.tuning import Trial, Tuner, Tuning
+from pytest_npu.option_values import seconds
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.report.failure import failure_text, printable
+from pytest_npu.report.matrix import MAIN_METRICS
+from pytest_npu.results import Figures
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cell_options(parser)
+    parser.add_argument(
+        "--time-limit", type=seconds, default=900.0, metavar="SECONDS", help="default: 900"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Progress goes to stderr, so that what is left is YAML."""
+    (cell, cache_folder), start = chosen_cell(arguments), time.monotonic()
+
+    def tell(trial: Trial) -> None:
+        if trial.result:
+            verdict = "misses" if trial.result.errors else "meets"
+            text = (
+                f"  on the evaluation data: {_figures(trial.result.metrics)}; {verdict} the budget"
+            )
+        else:
+            text = f"{_summary(trial)}: {_figures(trial.measured.metrics)}"
+        print(f"{time.monotonic() - start:5.0f} s  {printable(text)}", file=sys.stderr, flush=True)
+
+    print(f"tuning {cell.at.case} for {cell.name} on its calibration data", file=sys.stderr)
+    with open_steps(cache_folder) as steps:
+        tuning = Tuner(cell, steps, arguments.time_limit, tell).run()
+    if not tuning.before.errors:
+        print(f"# The case meets its budget as it is: {_figures(tuning.before.metrics)}.")
+        return 0
+    if tuning.found:
+        print(_yaml(cell, tuning, tuning.found))
+        return 0
+    if tuning.out_of_time:
+        print("# The time limit ran out before anything met the budget; a rerun goes on from here.")
+    elif not tuning.trials:
+        print(f"no option can mend this:\n{failure_text(tuning.before)}", file=sys.stderr)
+    else:
+        print(f"# Nothing that {cell.at.target.name} allows meets the budget.")
+    if judged := [trial for trial in tuning.trials if trial.result and trial.options]:
+        print("# The nearest was this:", _yaml(cell, tuning, judged[-1]), sep="\n")
+    return 1
+
+
+def _figures(metrics: Figures) -> str:
+    name = next((name for name in MAIN_METRICS if name in metrics), None)
+    task = [f"{name} {metrics[name]:.3f}"] if name else []
+    sqnr = [f"{metrics['sqnr_db']:.1f} dB"] if "sqnr_db" in metrics else []
+    return ", ".join(task + sqnr) or "no figures"
+
+
+def _summary(trial: Trial) -> str:
+    parts = [f"{k} {str(v).lower()}" for k, v in trial.options.items() if k != "layers"]
+    if layers := trial.options.get("layers"):
+        parts.append(f"{len(layers)} layers wide ({trial.share:.1%} of the work)")
+    return ", ".join(parts) or "as it is"
+
+
+def _yaml(cell: Cell, tuning: Tuning, trial: Trial) -> str:
+    assert trial.result is not None
+    before, after = tuning.before, trial.result
+    looks = sum(bool(each.result and each.options) for each in tuning.trials)
+    asked = cell.request.quantization.model_dump(exclude_defaults=True)
+    layers = trial.options.get("layers", {})
+    layers = {k: v for k, v in asked.pop("layers", {}).items() if k not in layers} | layers
+    options: dict[str, Any] = asked | trial.options
+    options.pop("layers", None)
+    if options.get("range_method") not in (None, "percentile"):
+        options.pop("percentile", None)
+    lines = [
+        f"# On {after.samples} evaluation samples: {_figures(after.metrics)}, "
+        f"from {_figures(before.metrics)}. {looks} candidate(s) were tried on them.",
+        f"# This puts {trial.share:.1%} of the multiply-accumulates in 16 bits.",
+        "quantization:",
+        *(f"  {name}: {str(value).lower()}" for name, value in options.items()),
+        *["  layers:"] * bool(layers),
+        *(f"    {json.dumps(name, ensure_ascii=False)}: {bits}" for name, bits in layers.items()),
+    ]
+    return printable("\n".join(lines))

@@ -1,0 +1,30 @@
+"""`check`: a model against profiles. This module is also the child process that reads the model."""
+
+from pathlib import Path
+
+from pytest_npu.cases.schema import ModelSpec
+from pytest_npu.results import Figures, Finding, Record
+from pytest_npu.targets import Profile
+
+
+class Question(Record):
+    model: ModelSpec
+    targets: list[Profile]
+
+
+class Answer(Record):
+    findings: list[Finding]
+    figures: Figures
+
+
+def answer(question: dict[str, object]) -> list[dict[str, object]]:
+    from pytest_npu.fixedpoint.survey import profile_findings
+    from pytest_npu.models.files import about_model, open_model
+    from pytest_npu.models.graph import Graph
+
+    asked = Question.model_validate(question)
+    path = Path(asked.model.path)
+    with about_model(path):
+        model = open_model(path, asked.model.input_shapes, asked.model.outputs).graph().to_model()
+    found = (profile_findings(Graph.from_model(model), target) for target in asked.targets)
+    return [Answer(findings=findings, figures=figures).model_dump() for findings, figures in found]

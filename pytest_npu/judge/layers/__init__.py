@@ -1,0 +1,1 @@
+"""Which layer causes a loss, as opposed to those that suffer from it."""
