@@ -13,7 +13,7 @@ import numpy as np
 from pytest_npu.fixedpoint.cpu import CpuNodes
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.fixedpoint.rounding import half_away, q31_product, rescaled
-from pytest_npu.tensors import Array, Shape, Tensors
+from pytest_npu.tensors import Array, Encoding, Shape, Tensors
 
 _INT32_MAX = 2**31 - 1
 
@@ -39,7 +39,7 @@ class Reference:
             return program.encoding(op.inputs[0]).decode(inputs[0])
         encoding = program.encoding(op.outputs[0])
         if op.kind == "quantize":
-            codes = encoding.encode(inputs[0])
+            codes = _quantized(op, inputs[0], encoding)
         else:
             steps = [
                 np.subtract(codes, program.encoding(name).zero_point, dtype=np.int64)
@@ -48,6 +48,14 @@ class Reference:
             result = KERNELS[op.kind](op, program.tensors[op.outputs[0]].shape, *steps)
             codes = np.clip(result + encoding.zero_point, encoding.low, encoding.high)
         return np.asarray(codes, np.int32)
+
+
+def _quantized(op: Op, real: Array, encoding: Encoding) -> Array:
+    if not op.attrs.get("ties_away"):
+        return encoding.encode(real)
+    exact = (np.asarray(real, np.float32) / np.float32(encoding.scale)).astype(np.float64)
+    steps = np.sign(exact) * np.floor(abs(exact) + 0.5)
+    return np.asarray(np.clip(steps + encoding.zero_point, encoding.low, encoding.high))
 
 
 def _exact_matmul(a: Array, b: Array) -> Array:
@@ -180,7 +188,7 @@ def interpolate(op: Op, shape: Shape, x: Array) -> Array:
         left, right, share = op.arrays[str(axis)]
         share = share.reshape(-1, *[1] * (x.ndim - 1 - axis))
         x = x.take(left, axis) * (op.attrs["unit"] - share) + x.take(right, axis) * share
-    return rescaled(x, op.rescales[0])
+    return rescaled(x + op.arrays["bias"], op.rescales[0])
 
 
 def reshape(op: Op, shape: Shape, x: Array) -> Array:

@@ -25,7 +25,13 @@ def lower(net: Net, program: Program, op: Op, inputs: list[Value]) -> Value:
 
 def quantize(at: Site, x: Value) -> Value:
     steps = at.net.op("Div", x, at.program.encoding(at.op.outputs[0]).scale)
-    return at.net.op("Round", at.net.op("Clip", steps, *at.result))
+    net, steps = at.net, at.net.op("Clip", steps, *at.result)
+    if not at.op.attrs.get("ties_away"):
+        return net.op("Round", steps)
+    # Adding a half could itself round up. Doubling is exact: floor(2x) - floor(x) has ties go up.
+    size = net.op("Abs", steps)
+    nearest = net.op("Sub", net.op("Floor", net.op("Add", size, size)), net.op("Floor", size))
+    return net.op("Mul", nearest, net.op("Sign", steps))
 
 
 def dequantize(at: Site, x: Value) -> Value:
@@ -179,7 +185,9 @@ def interpolate(at: Site, x: Value) -> Value:
         x = net.cast(x, exact_type(bound))
         near, far = (net.op("Gather", x, net.constant(side), axis=axis) for side in (left, right))
         x = net.op("Add", net.times(near, unit - share), net.times(far, share))
-    return at.finish(x, bound)
+    bias = int(at.op.arrays["bias"])
+    bound += abs(bias)
+    return at.finish(net.plus(net.cast(x, exact_type(bound)), bias), bound)
 
 
 def reshape(at: Site, x: Value) -> Value:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pytest_npu.fixedpoint.program import Rescale
+from pytest_npu.fixedpoint.quantizer import tflite_kernels
 from pytest_npu.fixedpoint.quantizer.builder import Builder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
@@ -99,10 +100,16 @@ def prelu(build: Builder, layer: Layer) -> None:
     given = build.graph.constant(node, 1)
     slope = np.float32(attribute(node, "alpha", 0.01)) if given is None else given
     encoding = build.output_encoding(layer)
-    # In float32, as TFLite Micro computes them.
-    source, result = np.float32(build.program.encoding(x).scale), np.float32(encoding.scale)
-    ratios = (source / result, source * slope / result)
-    rescales = [build.rescale(ratio, "default", layer) for ratio in ratios]
+    ratio = build.program.encoding(x).scale / encoding.scale
+    upper = build.rescale(ratio, "default", layer)
+    trained = build.graph.trained_constants.get(node.input[-1]) if build.keep else None
+    if trained and trained.encoding and build.scheme.target.facts.tflite_arithmetic:
+        # Its PRELU multiplies by the slope's code, and then rescales.
+        lower = build.rescale(ratio * trained.encoding.scale, "default", layer)
+        lower = replace(lower, multiplier=lower.multiplier * trained.steps)
+    else:
+        lower = build.rescale(ratio * slope.astype(np.float64), "default", layer)
+    rescales = [upper, lower]
     build.finish(layer, "prelu", [x], encoding, rescales=rescales)
 
 
@@ -112,7 +119,8 @@ def clamp(build: Builder, layer: Layer) -> None:
     if not build.is_integer(name):
         bits = build.override(layer) or build.entry_bits(layer.output)
         encoding = clamped(build.own_encoding(layer.output, bits), layer.clamp)
-        build.finish(layer, "quantize", [build.real(name)], encoding)
+        ties_away = build.scheme.target.facts.tflite_arithmetic
+        build.finish(layer, "quantize", [build.real(name)], encoding, ties_away=ties_away)
         return
     source = build.encoding(name)
     trained = build.graph.trained.get(layer.output) if build.keep else None
@@ -139,6 +147,8 @@ def table(build: Builder, layer: Layer) -> None:
     # Codes outside the function's domain are those that the float model never gave it.
     with np.errstate(over="ignore"):
         steps = encoding.encode(np.where(np.isnan(values), 0, values)) - encoding.zero_point
+        if build.keep and build.scheme.target.facts.tflite_arithmetic:
+            steps = tflite_kernels.table_steps(layer, np.nan_to_num(values), source, encoding)
     first = source.low - source.zero_point
     build.finish(
         layer, "table", [build.codes(name)], encoding, arrays={"table": steps}, first=first

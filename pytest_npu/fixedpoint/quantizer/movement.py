@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto
 
+from pytest_npu.fixedpoint.quantizer import tflite_kernels
 from pytest_npu.fixedpoint.quantizer.builder import Builder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
@@ -95,13 +96,22 @@ def interpolate(build: Builder, layer: Layer) -> None:
     share_bits = 10 if max(source.bits, encoding.bits) <= 8 else 14
     unit = 2 ** min(share_bits, _SHARE_BITS_OF_ALL_AXES // max(len(resized), 1))
     arrays = {}
+    as_tflite = build.scheme.target.facts.tflite_arithmetic and same_grid(source, encoding)
     for axis, positions in resized.items():
+        sizes = graph.shape(node.input[0])[axis], len(positions)
+        drifting = tflite_kernels.bilinear_positions(node, *sizes) if as_tflite and pinned else None
+        positions = positions if drifting is None else drifting
         left, share = np.divmod(round_away(positions * unit), unit)
         right = np.minimum(left + 1, graph.shape(node.input[0])[axis] - 1)
         arrays[str(axis)] = np.stack([left, right, share])
     ratio = source.scale / encoding.scale / unit ** len(arrays)
     rescales = [build.rescale(ratio, "default", layer, reach(source) * unit ** len(arrays))]
     axes = [int(axis) for axis in arrays]
+    arrays["bias"] = np.zeros(())
+    if as_tflite:
+        # TFLite blends the codes themselves, so the zero point decides where ties go.
+        arrays["bias"] += source.zero_point * unit ** len(axes)
+        rescales = [replace(rescales[0], rounding="half_away", offset=-source.zero_point)]
     build.finish(
         layer, "interpolate", [x], encoding, arrays=arrays, rescales=rescales, axes=axes, unit=unit
     )

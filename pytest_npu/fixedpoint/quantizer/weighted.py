@@ -118,7 +118,7 @@ def _quantize(
     trained = graph.trained_constants.get(node.input[1]) if build.keep else None
     if trained:
         scales = arrange(trained.scales).reshape(rows.shape)[:, 0] * alpha
-        unit = _trained_unit(build, layer, source.scale, scales)
+        unit = source.scale * scales  # the real value of one step of the accumulator
         steps, bias_steps = arrange(trained.steps), _trained_bias(build, layer, bias, unit)
         bounds = abs(steps).reshape(rows.shape).sum(1) * reach(source) + abs(bias_steps)
         return (
@@ -137,15 +137,6 @@ def _quantize(
         bias -= (error * seen).sum(1)
     bias_steps = round_away(np.clip(bias / unit, -bias_limit, bias_limit))
     return steps.reshape(weights.shape), bias_steps, rescale
-
-
-def _trained_unit(build: Builder, layer: Layer, input_scale: float, scales: Array) -> Array:
-    """The real value of one step of the accumulator."""
-    unit = input_scale * scales
-    trained = build.graph.trained_constants[layer.node.input[1]]
-    if build.scheme.target.facts.tflite_arithmetic and layer.kind == "dense" and trained.encoding:
-        return unit.astype(np.float32).astype(np.float64)  # as TFLite Micro's FULLY_CONNECTED does
-    return unit
 
 
 def _trained_bias(build: Builder, layer: Layer, bias: Array, unit: Array) -> Array:

@@ -227,18 +227,18 @@ EXACT = {
     "BATCH_TO_SPACE_ND": unary(
         "BATCH_TO_SPACE_ND", None, [(2, 2), [(1, 1), (0, 2)]], (4, 5, 5, 4), MAP
     ),
-}
-# These follow the true function, where TFLite Micro has approximations or ties of its own.
-CLOSE = {
     "PRELU": prelu,
     "QUANTIZE floats": quantize_floats,
     "RESIZE_BILINEAR": resize("Bilinear", (16, 16)),
     "RESIZE_BILINEAR centres": resize("Bilinear", (16, 16), halfPixelCenters=True),
     "RESIZE_BILINEAR corners": resize("Bilinear", (13, 19), alignCorners=True),
     "RESIZE_BILINEAR uneven": resize("Bilinear", (13, 19), halfPixelCenters=True),
-    "LOGISTIC": unary("LOGISTIC", output=PROBABILITY),
-    "TANH": unary("TANH", output=Codes(1 / 128), power=-5),
     "HARD_SWISH": unary("HARD_SWISH", output=-4),
     "ELU": unary("ELU", output=-4),
     "ABS": unary("ABS", output=-4),
+}
+# These follow the true function, where TFLite Micro has a fixed-point series.
+CLOSE = {
+    "LOGISTIC": unary("LOGISTIC", output=PROBABILITY),
+    "TANH": unary("TANH", output=Codes(1 / 128), power=-5),
 }

@@ -60,11 +60,31 @@ def test_operator_is_bit_exact(operator, ties, tmp_path):
     assert not single_operator(EXACT[operator], tmp_path, ties).any()
 
 
+@pytest.mark.parametrize(
+    "operator",
+    [
+        "CONV_2D per tensor", "FULLY_CONNECTED per tensor", "BATCH_MATMUL", "BATCH_MATMUL constant",
+        "MUL", "PRELU", "LEAKY_RELU quarter", "RELU", "ABS", "QUANTIZE coarser", "MEAN",
+    ],
+)  # fmt: skip
+def test_ratios_of_scales_are_as_precise(operator, tmp_path):
+    """Each ratio is one that makes ties, but for the last bits of float32."""
+    for seed in range(3):
+        net = Int8Net(seed, ties=True)
+        EXACT[operator](net)
+        x, *others, result = (t.quantization for t in net.graph.tensors if t.quantization)
+        first, second = net.rng.uniform(1, 1.4, 2)
+        x.scale *= np.float32(1.5 * first)
+        for other, factor in zip(others, (second, 1.5 * first * second), strict=False):
+            other.scale *= np.float32(factor)
+        result.scale *= np.float32(first * second if others and operator != "PRELU" else first)
+        assert not differences(net.save(tmp_path), seeded(6)).any()
+
+
 @pytest.mark.parametrize("ties", [True, False], ids=["ties", "random scales"])
 @pytest.mark.parametrize("operator", CLOSE)
 def test_operator_is_close(operator, ties, tmp_path):
-    limit = 2 if operator.startswith("RESIZE_BILINEAR") else 1
-    assert single_operator(CLOSE[operator], tmp_path, ties).max() <= limit
+    assert single_operator(CLOSE[operator], tmp_path, ties).max() <= 1
 
 
 @pytest.mark.parametrize(
