@@ -143,7 +143,7 @@ class Tuner:
         settings = cell.variant.settings
         assert settings.calibration is not None
         task = settings.evaluation.effective_task
-        changes = settings.calibration.model_dump() | {
+        changes: dict[str, Any] = settings.calibration.model_dump() | {
             "labels": None,
             "classes": None,
             "metrics": {},

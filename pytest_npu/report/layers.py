@@ -13,7 +13,8 @@ def layers_yaml(names: list[str]) -> str:
 
 
 def cause_rows(analysis: LayerAnalysis) -> list[tuple[str, str]]:
-    blamed = [layer for layer in analysis.layers if layer.name in analysis.suspects]
+    by_name = {layer.name: layer for layer in analysis.layers}
+    blamed = [by_name[name] for name in analysis.suspects]
     rows: list[tuple[str, str]] = []
     for layer in blamed[:3]:
         rows.append(("suspect" if rows else "first bad", f"{_title(layer)}: {_evidence(layer)}"))

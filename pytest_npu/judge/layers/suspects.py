@@ -8,6 +8,7 @@ _NEAR_THE_WORST_DB = 6
 _MOST_SUSPECTS = 8
 _SHARE_OF_HARM = 0.5
 _HARMLESS_DB = 100
+_SOUND_INPUT_DB = 20
 # These hand their input's codes on, and with them their width and scale.
 _PASSING_ON = {
     "Concat", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather",
@@ -21,18 +22,16 @@ def harm(layer: LayerFigures) -> float:
 
 
 def suspects(layers: Sequence[LayerFigures]) -> list[LayerFigures]:
-    """In graph order; none if the error is spread over many.
-
-    The first is the cause: a later layer can do as much harm only because its inputs are off.
-    """
-    worst = max(map(harm, layers), default=0)
-    near = [each for each in layers if harm(each) >= worst * 10 ** (-_NEAR_THE_WORST_DB / 10)]
-    dominant = sum(map(harm, near)) >= _SHARE_OF_HARM * sum(map(harm, layers))
-    return (
-        near
-        if dominant and len(near) <= _MOST_SUSPECTS and worst > 10 ** (-_HARMLESS_DB / 10)
-        else []
-    )
+    """The cause first, then the rest in graph order. None if the error is spread over many."""
+    worst = max(layers, key=harm, default=None)
+    if worst is None or harm(worst) <= 10 ** (-_HARMLESS_DB / 10):
+        return []
+    near = [each for each in layers if harm(each) >= harm(worst) * 10 ** (-_NEAR_THE_WORST_DB / 10)]
+    if len(near) > _MOST_SUSPECTS or sum(map(harm, near)) < _SHARE_OF_HARM * sum(map(harm, layers)):
+        return []
+    # A layer whose inputs are already far off may do its harm only because they are.
+    cause = near[0] if worst.inherited_sqnr_db < _SOUND_INPUT_DB else worst
+    return [cause, *(each for each in near if each is not cause)]
 
 
 def widened_with(

@@ -1,0 +1,1 @@
+"""Figures that a team has accepted, and what has changed since."""

@@ -1,0 +1,1 @@
+"""One verdict from the results of several machines."""

@@ -1,0 +1,81 @@
+"""What one stage of one cell measured, and what it came to."""
+
+from typing import Any
+
+from pytest_npu.results.layers import LayerAnalysis, Mismatch, Slices
+from pytest_npu.results.terms import Evidence, Figures, Finding, Outcome, Record, Scatter, Stage
+
+
+class Check(Record):
+    """One limit, held against one figure."""
+
+    limit: str
+    subject: str | None = None  # an output's or a task metric's name
+    value: int | float | str
+    bound: int | float | str
+    origin: str  # file:line
+    passed: bool
+
+
+class ProcessLog(Record):
+    path: str
+    telling: str | None = None  # its first telling line
+    meaning: str | None = None  # of that line, where it is known
+    tail: list[str]
+    replay: str
+
+
+class Measurement(Record):
+    """What comparing two executions found. It is cached; the verdict on it never is."""
+
+    compared: list[str]
+    samples: int
+    evidence: Evidence
+    metrics: Figures = {}
+    outputs: dict[str, Figures] = {}
+    layers: Figures = {}  # of the integers between input and outputs
+    findings: list[Finding] = []
+    first_bad_layer: str | None = None
+    mismatch: Mismatch | None = None
+    collapsed: dict[str, Slices] = {}
+    scatter: Scatter = {}
+    output_digest: str | None = None
+    labelled: bool = False
+    source_is_quantized: bool = False
+
+
+class Result(Record):
+    """What one stage of one cell came to."""
+
+    id: str
+    case: str
+    target: str
+    variant: str
+    toolchain: str
+    stage: Stage
+    outcome: Outcome
+    reason: str | None = None  # why it is blocked, skipped or expected to fail
+    blocked_by: Stage | None = None
+    compared: list[str] = []
+    samples: int = 0
+    evidence: Evidence | None = None
+    metrics: Figures = {}
+    outputs: dict[str, Figures] = {}
+    checks: list[Check] = []
+    findings: list[Finding] = []
+    first_bad_layer: str | None = None
+    mismatch: Mismatch | None = None
+    layer_analysis: LayerAnalysis | None = None
+    scatter: Scatter = {}
+    output_digest: str | None = None
+    options: dict[str, Any] = {}
+    toolchain_version: str | None = None
+    toolchain_fingerprint: dict[str, str] = {}
+    fingerprints: dict[str, str] = {}
+    artifact: str | None = None
+    log: ProcessLog | None = None
+    cached: bool = False
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
