@@ -49,3 +49,30 @@ def _decode_differently(expected: Traced, found: Traced) -> bool:
         return False
     assert expected.codes is not None and found.codes is not None
     return expected.codes.tobytes() == found.codes.tobytes()  # then the values have the last word
+
+
+def fitted_encoding(codes: Array, values: Array) -> Encoding | None:
+    """The one that turns these codes into these values, if there is one. Both are flat."""
+    low, high = codes.argmin(), codes.argmax()
+    if low == high or not np.isfinite(values).all():
+        return None
+    scale = (float(values[high]) - float(values[low])) / (int(codes[high]) - int(codes[low]))
+    if scale <= 0:
+        return None
+    zero_point = round(int(codes[low]) - float(values[low]) / scale)
+    steps = codes.astype(np.float64) - zero_point
+    if np.abs(values.astype(np.float64) / scale - steps).max() > 0.25:
+        return None
+    return Encoding.of_type(codes.dtype, float(steps @ values / (steps @ steps)), zero_point)
+
+
+def grid_step(values: Array) -> float | None:
+    """The step of which all these values are multiples, as decoded codes are."""
+    levels = np.unique(values).astype(np.float64)
+    if len(levels) < 6 or not np.isfinite(levels).all():
+        return None
+    gaps = np.diff(levels)
+    step = float(gaps.sum() / np.rint(gaps / gaps.min()).sum())
+    steps = levels / step
+    fits = np.abs(steps).max() < 2**16 and np.abs(steps - np.rint(steps)).max() < 0.02
+    return float(levels @ np.rint(steps) / np.sum(np.rint(steps) ** 2)) if fits else None

@@ -5,6 +5,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_npu.errors import InputError
+from pytest_npu.tensors import Array
+
+
+def file_name(tensor: str) -> str:
+    """A tensor's name as a file can bear it, without an ending."""
+    return re.sub(r"[^A-Za-z0-9_.-]|^\.", "_", tensor)
+
+
+def numbers(array: Array, place: object) -> Array:
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{place} holds {array.dtype} where numbers are expected")
+    return array
 
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pytest_npu.dumps.alignment import fitted_encoding
 from pytest_npu.dumps.files import in_natural_order, read_bytes
 from pytest_npu.errors import InputError, some
-from pytest_npu.tensors import Array, Encoding, Shape, Traced, shape_text
+from pytest_npu.tensors import Array, Shape, Traced, shape_text
 
 _END = r"_([0-9]{1,9})x([0-9]{1,9})(\.y|_float\.bin)"
 _IS_TRACE = re.compile(f".*{_END}", re.DOTALL)
@@ -165,7 +166,7 @@ def _read_layer(name: str, tensor: _Tensor) -> Traced:
     candidates = (signed, unsigned) if _looks_signed(unsigned) else (unsigned, signed)
     if values is not None:
         for codes in candidates:
-            if encoding := _fitted_encoding(codes, values.ravel()):
+            if encoding := fitted_encoding(codes, values.ravel()):
                 return Traced(name, values, codes.reshape(tensor.shape), encoding)
     return Traced(name, values, candidates[0].reshape(tensor.shape))
 
@@ -174,17 +175,3 @@ def _looks_signed(unsigned: Array) -> bool:
     """Read with the wrong sign, a tensor's values are torn apart where they lie thick."""
     eighths = np.bincount(unsigned >> (8 * unsigned.itemsize - 3), minlength=8)
     return bool(eighths[7] and min(eighths[7], eighths[0]) >= min(eighths[3], eighths[4]))
-
-
-def _fitted_encoding(codes: Array, values: Array) -> Encoding | None:
-    low, high = codes.argmin(), codes.argmax()
-    if low == high or not np.isfinite(values).all():
-        return None
-    scale = (float(values[high]) - float(values[low])) / (int(codes[high]) - int(codes[low]))
-    if scale <= 0:
-        return None
-    zero_point = round(int(codes[low]) - float(values[low]) / scale)
-    steps = codes.astype(np.float64) - zero_point
-    if np.abs(values.astype(np.float64) / scale - steps).max() > 0.25:
-        return None
-    return Encoding.of_type(codes.dtype, float(steps @ values / (steps @ steps)), zero_point)

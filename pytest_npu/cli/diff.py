@@ -1,0 +1,44 @@
+"""`pytest-npu diff`"""
+
+import argparse
+import json
+from pathlib import Path
+
+from pytest_npu.cli.init import _input_shape
+from pytest_npu.diagnose.diff import diff_dumps
+from pytest_npu.diagnose.diff_record import DumpDifference
+from pytest_npu.diagnose.diff_results import ResultsDifference, diff_results, is_results
+from pytest_npu.diagnose.diff_text import dumps_text, results_text
+from pytest_npu.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("a", metavar="A", help="the reference: dumps, a results file, or RESULTS.json#VARIANT")
+    add("b", metavar="B", help="what to hold against it")
+    add("--model", type=Path, help="the dumps' model, for execution order, operators and causes")
+    add("--input-shape", action="append", default=[], type=_input_shape, metavar="NAME=SIZES")
+    add("--json", type=Path, metavar="PATH", help="write all that was found here")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    a, b = arguments.a, arguments.b
+    found: DumpDifference | ResultsDifference
+    if is_results(a) != is_results(b):
+        raise InputError(f"of {a} and {b}, one is a results file and the other is not")
+    if is_results(a):
+        if arguments.model:
+            raise InputError("--model is for dumps, and these are results files")
+        found = diff_results(a, b)
+        print(results_text(found))
+    else:
+        found = diff_dumps(Path(a), Path(b), arguments.model, dict(arguments.input_shape))
+        print(dumps_text(found))
+    if path := arguments.json:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(found.model_dump(), indent=1, allow_nan=False) + "\n")
+        except OSError as error:
+            raise InputError(f"{path} cannot be written: {error.strerror}") from None
+    return 0 if found.same else 1

@@ -1,0 +1,95 @@
+"""Reads a board's tensors in the terms of the emulator's: names, shapes and encodings."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pytest_npu.devices.recording import Frame
+from pytest_npu.dumps.alignment import shaped_like
+from pytest_npu.dumps.files import file_name
+from pytest_npu.errors import InputError, some
+from pytest_npu.tensors import Array, Traced
+
+
+def saved_names(tensors: Sequence[str]) -> dict[str, str]:
+    """The name of each tensor's file. Those that would share one are numbered."""
+    names = {name: name for name in tensors if file_name(name) == name}
+    taken = set(names)
+    for name in tensors:
+        stem, count = file_name(name), 1
+        while name not in names:
+            if (wanted := stem if count == 1 else f"{stem}_{count}") not in taken:
+                names[name] = wanted
+                taken.add(wanted)
+            count += 1
+    return {name: names[name] for name in tensors}
+
+
+def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced], list[str]]:
+    """Those of the expected tensors that the frame has, and the names of its other tensors."""
+    left: dict[str, Traced | Array | bytes] = {t.name: t for t in frame.traces} | frame.arrays
+    found = {}
+    files = saved_names([each.name for each in expected])
+    for each in expected:
+        if (saved := next((n for n in (each.name, files[each.name]) if n in left), None)) is None:
+            continue
+        given = left.pop(saved)
+        if isinstance(given, bytes):
+            given = _from_raw(given, each, f"{frame.place}: '{saved}'")
+        tensor = _from_trace(given, each) if isinstance(given, Traced) else _from_array(given, each)
+        if tensor.values is None and each.codes is None and tensor.encoding is None:
+            raise InputError(
+                f"{frame.place}: '{saved}' holds integer codes, but the emulator gives floats "
+                "with no encoding for it; save real values"
+            )
+        found[each.name] = tensor
+    return found, list(left)
+
+
+def require(frame: Frame, outputs: Sequence[Traced], found: dict[str, Traced]) -> None:
+    if missing := [f"'{each.name}'" for each in outputs if each.name not in found]:
+        names = [*frame.arrays, *(each.name for each in frame.traces)]
+        advice = "; is *layer_info.txt beside them?" if names and "dataId" in names[0] else ""
+        raise InputError(
+            f"{frame.place} lacks the output {some(missing)}; "
+            f"it holds {some(names, 8) or 'nothing'}{advice}"
+        )
+
+
+def _from_array(array: Array, expected: Traced) -> Traced:
+    array = shaped_like(array, expected.real.shape)
+    if array.dtype.kind == "f" or (expected.codes is None and expected.real.dtype.kind != "f"):
+        return Traced(expected.name, array)
+    return Traced(expected.name, None, array.astype(np.int64), expected.encoding)
+
+
+def _from_trace(trace: Traced, expected: Traced) -> Traced:
+    values, codes = (
+        None if each is None else shaped_like(each, expected.real.shape)
+        for each in (trace.values, trace.codes)
+    )
+    if values is None and codes is not None:
+        return _from_array(codes.view(_code_type(expected, codes.itemsize)), expected)
+    return replace(trace, name=expected.name, values=values, codes=codes)
+
+
+def _code_type(expected: Traced, width: int) -> str:
+    """Bytes do not say whether they are signed."""
+    like = expected.real if expected.codes is None else expected.codes
+    signed = like.dtype.kind != "u"
+    if encoding := expected.encoding:
+        signed = encoding.low < 0
+    return f"<{'i' if signed else 'u'}{width}"
+
+
+def _from_raw(data: bytes, expected: Traced, place: str) -> Array:
+    real = expected.real
+    types = {4: "<f4"} if real.dtype.kind == "f" else {real.itemsize: real.dtype.str}
+    if expected.codes is not None:
+        types = {width: _code_type(expected, width) for width in (1, 2)} | {4: "<f4"}
+    for width, dtype in types.items():
+        if len(data) == real.size * width:
+            return np.frombuffer(data, dtype).reshape(real.shape)
+    sizes = " or ".join(f"{real.size * w} ({np.dtype(dtype).name})" for w, dtype in types.items())
+    raise InputError(f"{place} has {len(data)} bytes, where one sample takes {sizes}")
