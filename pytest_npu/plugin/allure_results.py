@@ -1,11 +1,12 @@
 """A result's parameters, steps and attachments, for Allure."""
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 from pytest_npu.judge.verdict import number
 from pytest_npu.report.failure import finding_line
-from pytest_npu.results import Result
+from pytest_npu.results import Result, Results
 
 
 def describe(result: Result) -> None:
@@ -39,3 +40,8 @@ def describe(result: Result) -> None:
     allure.attach(result.model_dump_json(indent=2), "result", allure.attachment_type.JSON)
     if result.log:
         allure.attach("\n".join(result.log.tail), "log tail", allure.attachment_type.TEXT)
+
+
+def describe_run(folder: Path, results: Results) -> None:
+    lines = (f"{name}={value}\n" for name, value in results.run.environment.items())
+    (folder / "environment.properties").write_text("".join(lines), encoding="utf-8")
