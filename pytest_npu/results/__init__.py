@@ -1,7 +1,7 @@
 """The results record, from which every report is drawn."""
 
 from pytest_npu.results.layers import LayerAnalysis, LayerFigures, Mismatch, Slices, Widening
-from pytest_npu.results.run import Results, Run
+from pytest_npu.results.run import Results, Run, read_results
 from pytest_npu.results.stage import Check, Measurement, ProcessLog, Result
 from pytest_npu.results.terms import (
     ALWAYS_ERRORS,
@@ -44,4 +44,5 @@ __all__ = [
     "Slices",
     "Stage",
     "Widening",
+    "read_results",
 ]

@@ -1,17 +1,28 @@
 """A whole run: what `--npu-json` writes."""
 
+import json
+from pathlib import Path
 from typing import Literal
 
+from pydantic import Field, ValidationError
+
+from pytest_npu.errors import InputError
 from pytest_npu.results.stage import Result
 from pytest_npu.results.terms import Record
+
+FORMAT = 1
 
 
 class Run(Record):
     complete: bool
-    shard: str | None = None
+    exit_status: int = 0  # pytest's, which also answers for tests that are not ours
+    shard: str | None = Field(default=None, pattern=r"^[1-9][0-9]{0,5}/[1-9][0-9]{0,5}$")
     planned: list[str]
     deselected: list[str]
-    errors: list[str] = []  # cases and options that could not be read
+    other_shards: list[str] = []  # the tests that were left to them
+    narrowed_by: list[str] = []  # arguments that may have kept cases from being collected
+    updated_baselines: bool = False
+    errors: list[str] = []  # what went wrong outside any test
     inputs: dict[str, str] = {}
     environment: dict[str, str] = {}
 
@@ -20,3 +31,29 @@ class Results(Record):
     format: Literal[1] = 1
     run: Run
     results: list[Result]
+
+
+def read_results(path: Path) -> Results:
+    try:
+        text = path.read_bytes()
+        written = json.loads(text)
+    except OSError as error:
+        is_pattern = not path.exists() and any(sign in str(path) for sign in "*?[")
+        cause = "no file matches" if is_pattern else f"cannot be read: {error.strerror}"
+        raise InputError(f"{path}: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is damaged, or not JSON: {error}") from None
+    version = written.get("format") if isinstance(written, dict) else None
+    if type(version) is not int or version < FORMAT:
+        raise InputError(f"{path}: is not a results file, as --npu-json writes them")
+    if version > FORMAT:
+        raise InputError(
+            f"{path}: has format {version}, and this release reads format {FORMAT}; "
+            "upgrade pytest-npu"
+        )
+    try:
+        return Results.model_validate_json(text, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{part}: " for part in [".".join(map(str, first["loc"]))] if part)
+        raise InputError(f"{path}: is damaged: {place}{first['msg']}") from None
