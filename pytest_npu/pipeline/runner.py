@@ -15,7 +15,7 @@ from pytest_npu.results import Finding, Measurement, Result, Stage
 
 _MEASURED = (
     "compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer", "mismatch",
-    "scatter", "output_digest",
+    "scatter", "output_digest", "intervals", "flipped",
 )  # fmt: skip
 _INACCURATE = ("limit-missed", "output-collapsed", "output-constant", "baseline-regressed")
 
@@ -41,8 +41,13 @@ def run_stage(
     timeout: float | None,
     explain: float = EXPLAIN_SECONDS,
     effort: Effort | None = None,
+    *,
+    updating_baselines: bool = False,
 ) -> Result:
-    """A failure is explained for `explain` seconds at most; with an `effort`, so is a pass."""
+    """A failure is explained for `explain` seconds at most; with an `effort`, so is a pass.
+
+    While `updating_baselines`, the old baseline fails nothing, so that the stage can be recorded.
+    """
     result = blank_result(cell, stage)
     result.toolchain_version = cell.fingerprint["version"]
     result.toolchain_fingerprint = cell.fingerprint

@@ -2,7 +2,15 @@
 
 from pytest_npu.results.layers import LayerAnalysis, LayerFigures, Mismatch, Slices, Widening
 from pytest_npu.results.run import Results, Run, read_results
-from pytest_npu.results.stage import Check, Measurement, ProcessLog, Result
+from pytest_npu.results.stage import (
+    Check,
+    Flip,
+    Interval,
+    Measurement,
+    ProcessLog,
+    Result,
+    SinceBaseline,
+)
 from pytest_npu.results.terms import (
     ALWAYS_ERRORS,
     DEFAULT_SEVERITY,
@@ -29,6 +37,8 @@ __all__ = [
     "Evidence",
     "Figures",
     "Finding",
+    "Flip",
+    "Interval",
     "LayerAnalysis",
     "LayerFigures",
     "Measurement",
@@ -41,6 +51,7 @@ __all__ = [
     "Run",
     "Scatter",
     "Severity",
+    "SinceBaseline",
     "Slices",
     "Stage",
     "Widening",

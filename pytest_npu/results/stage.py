@@ -1,6 +1,6 @@
 """What one stage of one cell measured, and what it came to."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pytest_npu.results.layers import LayerAnalysis, Mismatch, Slices
 from pytest_npu.results.terms import Evidence, Figures, Finding, Outcome, Record, Scatter, Stage
@@ -25,6 +25,32 @@ class ProcessLog(Record):
     replay: str
 
 
+class Interval(Record):
+    """A task metric's drop from the source model's, with its paired 95% interval."""
+
+    drop: float
+    low: float
+    high: float
+    method: Literal["exact", "bootstrap", "too-few-samples"]
+    lost: int | None = None  # for a metric that counts samples: those only the source has right
+    gained: int | None = None
+
+
+class Flip(Record):
+    """A sample on which the two models differ. Without labels, the source is taken as right."""
+
+    sample: str  # relative to the case
+    change: Literal["lost", "gained"]
+    source: str
+    tested: str
+
+
+class SinceBaseline(Record):
+    changed: list[str] = []  # fingerprints, by name
+    regressed: list[str] = []  # figures beyond their slack
+    improved: list[str] = []
+
+
 class Measurement(Record):
     """What comparing two executions found. It is cached; the verdict on it never is."""
 
@@ -33,6 +59,8 @@ class Measurement(Record):
     evidence: Evidence
     metrics: Figures = {}
     outputs: dict[str, Figures] = {}
+    intervals: dict[str, Interval] = {}
+    flipped: list[Flip] = []
     layers: Figures = {}  # of the integers between input and outputs
     findings: list[Finding] = []
     first_bad_layer: str | None = None
@@ -40,6 +68,7 @@ class Measurement(Record):
     collapsed: dict[str, Slices] = {}
     scatter: Scatter = {}
     output_digest: str | None = None
+    hooks_digest: str | None = None
     labelled: bool = False
     source_is_quantized: bool = False
 
@@ -61,6 +90,10 @@ class Result(Record):
     evidence: Evidence | None = None
     metrics: Figures = {}
     outputs: dict[str, Figures] = {}
+    intervals: dict[str, Interval] = {}  # by task metric
+    flipped: list[Flip] = []  # at most 25 lost, then at most 25 gained
+    baseline: dict[str, float] | None = None  # the stored figures, by the names in `metrics`
+    since_baseline: SinceBaseline | None = None
     checks: list[Check] = []
     findings: list[Finding] = []
     first_bad_layer: str | None = None
