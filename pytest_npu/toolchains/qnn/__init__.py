@@ -44,6 +44,10 @@ class Qnn(VendorToolchain):
             r"Failed to finalize QNN graph",
             "the HTP compiler rejected a graph that the provider had accepted",
         ),
+        KnownMessage(
+            r"backendValidateOpConfig\(\) failed",
+            "this chip's HTP does not take the node with these types or attributes",
+        ),
         KnownMessage(r"GLIBC_[\d.]+' not found", "the wheel needs glibc 2.35 or later"),
     )
 

@@ -109,6 +109,13 @@ def quantizer_options(request: Request) -> dict[str, Any]:
             if getattr(asked, key) is not None and not same:
                 raise _bad(request, name, f"{name}: {value} conflicts with quantization.{key}")
     options |= given
+    if options["weight_type"].endswith("16") and (
+        options["activation_type"].endswith("8") or 8 in asked.layers.values()
+    ):
+        raise InputError(
+            "qnn cannot do weight_bits: 16 with 8-bit activations; set activation_bits: 16",
+            key=("quantization", "weight_bits"),
+        )
     options.setdefault("weight_symmetric", options["weight_type"].startswith("QInt"))
     if options["calibrate_method"] == "Percentile":
         options["percentile"] = asked.percentile or DEFAULT_PERCENTILE

@@ -11,8 +11,8 @@ import onnx
 from pytest_npu.errors import FindingError, InputError, some, suggest
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.trained import strip_quantizers
-from pytest_npu.results import Finding
-from pytest_npu.tensors import Tensors, Traced
+from pytest_npu.results import Figures, Finding
+from pytest_npu.tensors import Encoding, Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Job, Request
 from pytest_npu.toolchains.qnn import tensors
 from pytest_npu.toolchains.qnn.options import (
@@ -56,6 +56,7 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
         onnx.save(graph.to_model(), artifact)
         if not is_float16(request):
             _calibrate(toolchain, job, graph, artifact)
+            findings += _ignored_widths(graph, _load(artifact), request)
     # A run that fell back to the CPU says nothing of the HTP, so this stage must tell too.
     arguments = {"provider": provider_options(request)}
     with toolchain.call(job, "place", arguments, files={"model.onnx": artifact}) as done:
@@ -114,6 +115,21 @@ def _calibrate(toolchain: VendorToolchain, job: Job, graph: Graph, model: Path) 
         done.keep(_QUANTIZED, model)
 
 
+def _ignored_widths(graph: Graph, quantized: Graph, request: Request) -> Iterator[Finding]:
+    """A pool or a reshape takes its input's encoding, whatever it is told."""
+    asked = tensors.widths(graph, request.quantization.layers)
+    for layer in tensors.layers(quantized, graph) if asked else ():
+        bits = layer["encoding"] and Encoding(*layer["encoding"]).bits
+        if bits and asked.get(layer["name"], bits) != bits:
+            yield Finding(
+                code="option-ignored",
+                node=layer["node"],
+                message=f"`layers` gives '{layer['node']}' {asked[layer['name']]} bits, but the "
+                f"quantizer gave it {bits}",
+                hint="give the layer before it the same width",
+            )
+
+
 def compile_context(toolchain: VendorToolchain, job: Job) -> Build:
     quantized = job.artifacts["quantize"]
     arguments = {"provider": provider_options(job.request)}
@@ -155,7 +171,7 @@ def _placed(artifact: str, graph: Graph, placed: Mapping[str, list[tuple[str, st
         nodes = [name for name in cpu if cpu[name] == operator]
         message = f"the HTP does not take this {operator}; left on the CPU: {some(nodes, 3)}"
         findings.append(Finding(code="cpu-fallback", node=nodes[0], message=message, hint=hint))
-    metrics = {"npu_nodes": len(npu), "cpu_nodes": len(cpu)}
+    metrics: Figures = {"npu_nodes": len(npu), "cpu_nodes": len(cpu)}
     return Build(artifact=artifact, metrics=metrics, findings=findings)
 
 

@@ -50,7 +50,8 @@ def layers(quantized: Graph, source: Graph) -> list[dict[str, Any]]:
 
 def widths(graph: Graph, patterns: Mapping[str, int]) -> dict[str, int]:
     """The bits of each tensor that a named layer makes. The last pattern that matches wins."""
-    consumers, found = graph.consumers(), {}
+    consumers = graph.consumers()
+    found: dict[str, int] = {}
     for node in graph.nodes:
         fused = [node]
         users = consumers[node.output[0]]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pytest_npu.toolchains.driver_kit import Call, Refusal, serve
+
+_CALIBRATION_BATCH = 16
 
 
 def version(call: Call) -> dict[str, str]:
@@ -15,19 +17,6 @@ def version(call: Call) -> dict[str, str]:
 
     others = ("litert-quantizer", "ai-edge-litert", "tflite-micro")
     return {"version": of("ethos-u-vela"), **{name: of(name) for name in others}}
-
-
-class Samples:
-    """The calibrator goes through them twice, first to count."""
-
-    def __init__(self, call: Call) -> None:
-        self._call = call
-
-    def __len__(self) -> int:
-        return self._call.sample_count
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return self._call.samples()
 
 
 def quantize(call: Call) -> None:
@@ -45,7 +34,10 @@ def quantize(call: Call) -> None:
     )
     # Left to itself it takes a moving average of the extremes, which the samples' order decides.
     ranges = calibrator.Calibrator(model, num_threads=1, qsv_update_func=qsv_utils.min_max_update)
-    ranges.calibrate({options["signature"]: Samples(call)}, recipe)
+    samples = call.samples()
+    for first in samples:  # it holds in memory all that it is given at once
+        batch = [first, *islice(samples, _CALIBRATION_BATCH - 1)]
+        ranges.calibrate({options["signature"]: batch}, recipe)
     tool = quantizer.Quantizer(bytearray(model))
     tool.load_quantization_recipe(recipe.get_quantization_recipe())
     Path("quantized.tflite").write_bytes(tool.quantize(ranges.get_model_qsvs()).quantized_model)

@@ -13,6 +13,11 @@ FLAGS = (
     "tensor_allocator", "cpu_tensor_alignment", "cop_format", "ignore_ops",
     "experimental_softmax_int16_neg_exp_range", *_SWITCHES,
 )  # fmt: skip
+_CHOICES = {
+    "optimise": ("Performance", "Size"),
+    "tensor_allocator": ("HillClimb", "Greedy", "LinearAlloc"),
+    "cop_format": ("COP1", "COP2"),
+}
 _DEFAULTS = {"optimise": "Performance", "tensor_allocator": "HillClimb", "cpu_tensor_alignment": 16}
 
 
@@ -44,6 +49,10 @@ def compiler_options(request: Request) -> dict[str, Any]:
         if isinstance(value, bool) != (name in _SWITCHES) or isinstance(value, dict | list | None):
             kind = "true or false" if name in _SWITCHES else "one word or number"
             raise InputError(f"{written} takes {kind}, not {value!r}", key=key)
+        if value not in _CHOICES.get(name, [value]):
+            raise InputError(
+                f"{written} takes {' or '.join(_CHOICES[name])}, not {value!r}", key=key
+            )
         if name == "accelerator_config" and _family(value) != _family(options[name]):
             raise InputError(
                 f"{written}: {value} conflicts with the target {target.name}, which takes "

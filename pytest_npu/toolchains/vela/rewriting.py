@@ -63,6 +63,11 @@ def with_float_weights(file: TfliteFile) -> bytes:
     return _packed(model)
 
 
+def repacked(file: TfliteFile) -> bytes:
+    """With every weight inside the flatbuffer."""
+    return _packed(_unpacked(file))
+
+
 def _unpacked(file: TfliteFile) -> Any:
     return schema.ModelT.InitFromPackedBuf(file.packed(), 0)
 

@@ -13,7 +13,7 @@ from pytest_npu.models.tflite.source import TfliteSource
 from pytest_npu.results import Figures, Finding
 from pytest_npu.toolchains.contract import Build, Job
 from pytest_npu.toolchains.vela.options import command_line, compiler_options, quantizer_options
-from pytest_npu.toolchains.vela.rewriting import SIGNATURE, standalone, with_float_weights
+from pytest_npu.toolchains.vela.rewriting import SIGNATURE, repacked, standalone, with_float_weights
 from pytest_npu.toolchains.vendor import VendorToolchain
 
 _QUANTIZED = "quantized.tflite"
@@ -44,7 +44,10 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
     samples = job.calibration_samples()
     files = {"model.tflite": plain}
     with toolchain.call(job, "quantize", arguments, files=files, samples=samples) as done:
-        done.keep(_QUANTIZED, job.folder / _QUANTIZED)
+        quantized = done.keep(_QUANTIZED, job.folder / _QUANTIZED)
+    # Of a larger model the quantizer puts the weights behind the flatbuffer. TFLite Micro does
+    # not look there, and computes with whatever its arena holds.
+    quantized.write_bytes(repacked(TfliteFile(quantized.read_bytes(), None)))
     plain.unlink()
     if not coded:
         return Build(artifact=_QUANTIZED)
