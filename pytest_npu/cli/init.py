@@ -6,11 +6,13 @@ import re
 import shlex
 from pathlib import Path
 
-from pytest_npu.cases.project import load_project
+from pytest_npu.cases.project import Project, load_project
 from pytest_npu.errors import InputError
 from pytest_npu.report.failure import printable
 from pytest_npu.scaffold import draft_case
 from pytest_npu.scaffold.draft import Wish
+from pytest_npu.scaffold.tidl import ConfigCase
+from pytest_npu.scaffold.tidl.config import is_config
 
 _UNLABELLED = "Without labels, quantize is judged by SQNR, which some sound models miss."
 
@@ -23,8 +25,8 @@ def _input_shape(text: str) -> tuple[str, list[int]]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx or .tflite file")
-    add("--data", required=True, help="a folder of images, or anything else that `data` takes")
+    add("model", metavar="MODEL", help="an .onnx or .tflite file, or a config of tidl_model_import")
+    add("--data", help="a folder of images, or anything else that `data` takes")
     add("--labels", help="anything that `labels` takes, unless the data gives its own")
     add("--target", action="append", default=[], help="a target to write into the case")
     add("--input-shape", action="append", default=[], type=_input_shape, metavar="NAME=SIZES")
@@ -38,37 +40,90 @@ def run(arguments: argparse.Namespace) -> None:
     path: Path = arguments.output or Path(f"{stem}.npu.yaml")
     if not path.name.endswith(".npu.yaml"):
         raise InputError(f"{path}: a case's name must end in .npu.yaml")
-    if path.exists() and not arguments.force:
-        raise InputError(f"{path} exists; pass --force to replace it, or -o for another name")
+    _check_free(path, arguments.force)
     if not path.parent.is_dir():
         raise InputError(f"{path.parent} is not a folder")
-    folder, catalogue = path.parent.resolve(), load_project(Path.cwd()).catalogue
-
-    def from_case(text: str) -> str:
-        return text if Path(text).is_absolute() else os.path.relpath(text, folder)
-
+    project = load_project(Path.cwd())
     patterns = [pattern for text in arguments.target for pattern in text.split(",")]
+    targets = [profile.name for pattern in patterns for profile in project.catalogue.match(pattern)]
+    if is_config(Path(arguments.model)):
+        lines = _from_config(arguments, path, targets, project)
+    else:
+        lines = _from_model(arguments, path, targets)
+    print(*map(printable, lines), sep="\n")
+
+
+def _check_free(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; pass --force to replace it, or -o for another name")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _from_case(case: Path, text: str) -> str:
+    return text if Path(text).is_absolute() else os.path.relpath(text, case.parent.resolve())
+
+
+def _run_line(case: Path, targets: list[str], usual: str) -> str:
+    command = ["pytest", str(case), *([] if targets else [f"--npu-target={usual}"])]
+    return f"run: {shlex.join(command)}"
+
+
+def _from_model(arguments: argparse.Namespace, path: Path, targets: list[str]) -> list[str]:
+    if not arguments.data:
+        raise InputError(f"a case for {arguments.model} needs samples; pass --data")
     wish = Wish(
-        folder=str(folder),
-        model=from_case(arguments.model),
-        data=from_case(arguments.data),
-        labels=arguments.labels and from_case(arguments.labels),
+        folder=str(path.parent.resolve()),
+        model=_from_case(path, arguments.model),
+        data=_from_case(path, arguments.data),
+        labels=arguments.labels and _from_case(path, arguments.labels),
         input_shapes=dict(arguments.input_shape),
-        targets=[profile.name for pattern in patterns for profile in catalogue.match(pattern)],
+        targets=targets,
     )
     try:
         text, draft = draft_case(wish)
-        path.write_text(text, encoding="utf-8")
     except InputError as error:
         raise InputError(
             re.sub(
                 r"model: \{path.*input_shapes: \{(.*): .*", r"--input-shape \1=SIZES", str(error)
             )
         ) from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}") from None
-    command = ["pytest", str(path), *([] if wish.targets else ["--npu-target=630"])]
+    _write(path, text)
     notes = draft.notes if draft.labelled else [*draft.notes, _UNLABELLED]
-    lines = [f"wrote {path}", f"preprocess: {draft.preprocess_basis}"]
-    lines += [f"note: {note}" for note in notes]
-    print(*map(printable, [*lines, f"run: {shlex.join(command)}"]), sep="\n")
+    return [
+        f"wrote {path}",
+        f"preprocess: {draft.preprocess_basis}",
+        *(f"note: {note}" for note in notes),
+        _run_line(path, targets, "630"),
+    ]
+
+
+def _from_config(
+    arguments: argparse.Namespace, path: Path, targets: list[str], project: Project
+) -> list[str]:
+    case = ConfigCase(
+        Path(arguments.model),
+        path,
+        project,
+        data=arguments.data and _from_case(path, arguments.data),
+        labels=arguments.labels and _from_case(path, arguments.labels),
+        targets=targets,
+        input_shapes=dict(arguments.input_shape),
+    )
+    files = {path: case.text()} | case.more_files
+    for file in files:
+        _check_free(file, arguments.force)
+    for file, text in files.items():
+        _write(file, text)
+    return [
+        *(f"wrote {file}" for file in files),
+        *(f"not carried over: {line}" for line in case.left_out),
+        *(f"note: {note}" for note in case.notes),
+        *(f"to mend: {problem}" for problem in case.to_mend),
+        _run_line(path, case.targets, "tda4vm"),
+    ]

@@ -12,19 +12,21 @@ _WIDEST_DROP = 0.1
 _NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
 
 
-def _yaml(value: Any) -> str:
+def inline_yaml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"
+        return (
+            "{" + ", ".join(f"{inline_yaml(k)}: {inline_yaml(v)}" for k, v in value.items()) + "}"
+        )
     if isinstance(value, list):
-        return "[" + ", ".join(map(_yaml, value)) + "]"
+        return "[" + ", ".join(map(inline_yaml, value)) + "]"
     plain = isinstance(value, str) and re.fullmatch(r"(\.\./)*[A-Za-z_/][\w./#-]*", value)
     return (
         value if plain and value.lower() not in _NOT_TEXT else json.dumps(value, ensure_ascii=False)
     )
 
 
-def _section(name: str, entries: dict[str, Any]) -> list[str]:
-    return [f"{name}:", *(f"  {key}: {_yaml(value)}" for key, value in entries.items())]
+def section(name: str, entries: dict[str, Any]) -> list[str]:
+    return [f"{name}:", *(f"  {key}: {inline_yaml(value)}" for key, value in entries.items())]
 
 
 def case_text(wish: Wish, draft: Draft) -> str:
@@ -34,22 +36,22 @@ def case_text(wish: Wish, draft: Draft) -> str:
     lines = [
         "# A pytest-npu case. Paths are relative to this file. To run it: pytest --npu-target=630",
         *(f"#   {' '.join(line.splitlines())}" for line in draft.signature),
-        f"model: {_yaml(model)}",
+        f"model: {inline_yaml(model)}",
         "",
         "# --npu-target chooses among these; without them, it is the list of targets.",
-        f"targets: {_yaml(wish.targets)}" if wish.targets else "# targets: [kl630, tda4vm]",
+        f"targets: {inline_yaml(wish.targets)}" if wish.targets else "# targets: [kl630, tda4vm]",
         "",
         f"# {draft.preprocess_basis}",
     ]
     if draft.preprocess is not None:
         lines.append("# x = (pixel * scale - mean) / std; resize may also be letterbox or crop.")
-        lines += _section("preprocess", draft.preprocess)
+        lines += section("preprocess", draft.preprocess)
     lines.append("")
     if "seed" in draft.calibration:
         lines.append("# One shuffle serves both, so no sample is used twice.")
     else:
         lines.append("# These are too few samples to split. Add more, and keep the two sets apart.")
-    lines += _section("calibration", draft.calibration) + _section("evaluation", draft.evaluation)
+    lines += section("calibration", draft.calibration) + section("evaluation", draft.evaluation)
     if not draft.labelled:
         lines.append("  # labels: PATH    # a CSV, COCO JSON, or a folder of YOLO labels or masks")
     if "task" not in draft.evaluation:

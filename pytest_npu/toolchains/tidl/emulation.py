@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import onnx
 
@@ -45,13 +46,17 @@ class HostEmulation(DriverRun):
                 self._job, "trace", self._arguments, files=self._files, samples=batch
             ) as done:
                 for index in range(len(batch)):
-                    try:
-                        layers = read_traces(
-                            done.folder / f"traces/{index}", done.folder / "artifacts"
-                        )
-                    except InputError as error:
-                        raise FindingError("toolchain-error", str(error)) from None
-                    yield list(_in_graph(layers, graph))
+                    yield _read(done.folder / f"traces/{index}", done.folder / "artifacts", graph)
+
+
+def _read(traces: Path, artifacts: Path, graph: Graph) -> list[Traced]:
+    try:
+        layers = list(_in_graph(read_traces(traces, artifacts), graph))
+    except InputError as error:
+        raise FindingError("toolchain-error", str(error)) from None
+    if not layers:
+        raise FindingError("toolchain-error", "none of TIDL's traces is of a tensor of the model")
+    return layers
 
 
 def _in_graph(layers: list[Traced], graph: Graph) -> Iterator[Traced]:

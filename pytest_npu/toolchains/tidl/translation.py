@@ -62,7 +62,7 @@ def keeping_options(flow: Flow, given: Options, request: Request) -> Options:
             "tidl keeps trained scales at 8 bits only; add `prequantized: requantize`",
             key=("quantization",),
         )
-    changes = {flow.prequantized: 1}
+    changes: Options = {flow.prequantized: 1}
     if False in request.target.facts.symmetric and request.quantization.symmetric is None:
         asymmetric = flow.options(replace(scheme, asymmetric=True))
         changes[flow.style] = given.get(flow.style, asymmetric[flow.style])

@@ -44,12 +44,11 @@ def _grid(tensors, bits, clipping):
 
 
 def build(model, taken, frames, bits, clipping=False, wide=(), soc=None):
-    import onnx
-    from onnx import helper, numpy_helper
+    from tidl_stand_in import protos
 
     graph = model.graph
     layers, outputs = _layers(graph, taken), [value.name for value in graph.output]
-    graph.output.extend(helper.make_empty_tensor_value_info(n) for n in layers if n not in outputs)
+    graph.output.extend(protos.messages.ValueInfoProto(name=n) for n in layers if n not in outputs)
     grids = {}
     if bits < 32:
         session = stock_session(model.SerializeToString())
@@ -60,26 +59,24 @@ def build(model, taken, frames, bits, clipping=False, wide=(), soc=None):
         steps = {n.input[1]: 2 ** (16 if n.output[0] in wide else bits) / 2 - 1 for n in weighted}
         for tensor in graph.initializer:
             if tensor.name in steps:
-                weights = numpy_helper.to_array(tensor)
+                weights = np.frombuffer(tensor.raw_data, np.float32)
                 step = np.float32(max(np.abs(weights).max(), 1e-9) / steps[tensor.name])
-                tensor.CopyFrom(
-                    numpy_helper.from_array(np.rint(weights / step) * step, tensor.name)
-                )
+                tensor.raw_data = (np.rint(weights / step) * step).tobytes()
     nodes = []
     for old in graph.node:
-        node, name = onnx.NodeProto(), old.output[0]
+        node, name = protos.messages.NodeProto(), old.output[0]
         node.CopyFrom(old)
         nodes.append(node)
         if name in grids:
             scale, low, high, raw, scaled, whole, codes = (f"{name}#{i}" for i in range(7))
             for key, value in zip((scale, low, high), grids[name]):
-                graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), key))
+                graph.initializer.append(protos.scalar(key, value))
             node.output[0] = raw
             nodes += [
-                helper.make_node("Mul", [raw, scale], [scaled]),
-                helper.make_node("Round", [scaled], [whole]),
-                helper.make_node("Clip", [whole, low, high], [codes]),
-                helper.make_node("Div", [codes, scale], [name]),
+                protos.node("Mul", [raw, scale], scaled),
+                protos.node("Round", [scaled], whole),
+                protos.node("Clip", [whole, low, high], codes),
+                protos.node("Div", [codes, scale], name),
             ]
     del graph.node[:]
     graph.node.extend(nodes)

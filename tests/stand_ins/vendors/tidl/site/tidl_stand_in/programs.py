@@ -52,11 +52,9 @@ def importer(arguments):
         print("Skipping Performance Simulation")
     if config.get("modelType") not in ("2", "onnx") or config.get("inFileFormat") != "1":
         fail("the stand-in reads only ONNX models and raw frames")
-    import onnx
+    from tidl_stand_in import network, protos
 
-    from tidl_stand_in import network
-
-    model = onnx.load(config["inputNetFile"])
+    model = protos.load(config["inputNetFile"])
     if network.is_quantized(model) and tools.release < (9, 1):
         abort()
     for node in model.graph.node:
@@ -66,7 +64,7 @@ def importer(arguments):
     inputs = []
     for value, raw in zip(model.graph.input, raw_types):
         kind = value.type.tensor_type
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name
+        dtype = protos.DTYPES[kind.elem_type]
         inputs.append([value.name, [size.dim_value for size in kind.shape.dim], TYPES[raw], dtype])
     bits = int(config.get("numParamBits", 8))
     bits = max(16 if 8 < bits < 32 else bits, int(config.get("numFeatureBits", 8)))

@@ -56,9 +56,9 @@ class Compiling(Session):
         ]:
             if options.get(key, allowed[0]) not in allowed:
                 fail(f"Unsupported {key.rpartition(':')[2]}")
-        import onnx
+        from tidl_stand_in import protos
 
-        self.model, self.frames = onnx.load(path), []
+        self.model, self.frames = protos.load(path), []
         if network.is_quantized(self.model) and self.tools.release < (9, 1):
             abort()
         self.plain = network.stock_session(path)
