@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"tuning {cell.at.case} for {cell.name} on its calibration data", file=sys.stderr)
     with open_steps(cache_folder) as steps:
         tuning = Tuner(cell, steps, arguments.time_limit, tell).run()
-    if not tuning.before.errors:
+    if tuning.before and not tuning.before.errors:
         print(f"# The case meets its budget as it is: {_figures(tuning.before.metrics)}.")
         return 0
     if tuning.found:
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     if tuning.out_of_time:
         print("# The time limit ran out before anything met the budget; a rerun goes on from here.")
-    elif not tuning.trials:
+    elif tuning.before and not tuning.trials:
         print(f"no option can mend this:\n{failure_text(tuning.before)}", file=sys.stderr)
     else:
         print(f"# Nothing that {cell.at.target.name} allows meets the budget.")
@@ -73,7 +73,7 @@ def _summary(trial: Trial) -> str:
 
 
 def _yaml(cell: Cell, tuning: Tuning, trial: Trial) -> str:
-    assert trial.result is not None
+    assert tuning.before is not None and trial.result is not None
     before, after = tuning.before, trial.result
     looks = sum(bool(each.result and each.options) for each in tuning.trials)
     asked = cell.request.quantization.model_dump(exclude_defaults=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_npu.diagnose.widths import choose_layers
+from pytest_npu.diagnose.widths import SHARES, choose_layers, next_share
 from pytest_npu.errors import InputError
 from pytest_npu.judge.layers.suspects import harm, wide_share
 from pytest_npu.pipeline.chain import Chain
@@ -20,7 +20,6 @@ from pytest_npu.pipeline.runner import run_stage
 from pytest_npu.pipeline.steps import StepFailed, Steps
 from pytest_npu.results import Check, LayerFigures, Measurement, Result
 
-SHARES = (0.02, 0.05, 0.1, 0.15, 0.25, 0.5)
 _METHODS = ("minmax", "percentile", "mse", "entropy")
 _TRIAL_SAMPLES = 48
 _CLEARLY_BETTER = 0.97
@@ -45,7 +44,7 @@ class Trial:
 
 @dataclass
 class Tuning:
-    before: Result
+    before: Result | None = None
     trials: list[Trial] = field(default_factory=list)
     found: Trial | None = None
     out_of_time: bool = False
@@ -61,6 +60,7 @@ class Tuner:
     ) -> None:
         self._cell, self._steps, self._tell = cell, steps, tell
         self._deadline = time.monotonic() + seconds
+        self._tuning = Tuning()
         self._harms: dict[str, float] = {}
 
     def run(self) -> Tuning:
@@ -68,15 +68,14 @@ class Tuner:
         if calibration is None:
             place = self._cell.variant.where(())
             raise InputError(f"{place}: options are chosen on `calibration`, and there is none")
-        self._tuning = tuning = Tuning(self._judge(self._cell))
-        errors = {finding.code for finding in tuning.before.errors}
-        tuning.out_of_time = "timeout" in errors and time.monotonic() >= self._deadline
-        if errors and errors <= {"limit-missed", "output-collapsed", "output-constant"}:
-            try:
-                tuning.found = self._search()
-            except _OutOfTime:
-                tuning.out_of_time = True
-        return tuning
+        try:
+            self._tuning.before = before = self._judge(self._cell)
+            errors = {finding.code for finding in before.errors}
+            if errors and errors <= {"limit-missed", "output-collapsed", "output-constant"}:
+                self._tuning.found = self._search()
+        except _OutOfTime:
+            self._tuning.out_of_time = True
+        return self._tuning
 
     def _search(self) -> Trial | None:
         rejected = self._try({})
@@ -89,10 +88,6 @@ class Tuner:
             needed = min(max(map(_miss, rejected.result.checks), default=1) ** 0.25, 2)
             if trial.loss * needed < rejected.loss or trial.share == 1:
                 trial.result = self._judge(self._with(trial.options))
-                if any(finding.code == "timeout" for finding in trial.result.errors):
-                    trial.result = None
-                    self._check_time()
-                    continue
                 self._tell(trial)
                 if not trial.result.errors:
                     return trial
@@ -110,17 +105,18 @@ class Tuner:
         if 16 not in self._cell.at.target.facts.activation_bits:
             return
         # Clipping pays at 8 bits, but may only cost once the worst layers are wide.
-        bases = [best.options] + ([{}] if best is not start else [])
-        for share in SHARES:
+        bases = ([{}] if best is not start else []) + [best.options]
+        share = 0.0
+        while share < SHARES[-1]:
             layers = self._analysed(best)
+            share = next_share(layers, self._harms, share)
             chosen = choose_layers(layers, self._harms, share)
-            if names := names_to_widen(chosen):
-                cost = wide_share(layers, chosen)
-                tried = (
-                    self._try(base | {"layers": dict.fromkeys(names, 16)}, cost) for base in bases
-                )
-                if (better := self._best(best, *tried)) is not best:
-                    yield (best := better)
+            wide, cost = dict.fromkeys(names_to_widen(chosen), 16), wide_share(layers, chosen)
+            tried = [
+                t for base in bases if wide and (t := self._try(base | {"layers": wide}, cost))
+            ]
+            if tried and (better := self._best(best, self._best(*tried))) is not best:
+                yield (best := better)
         everything = {"activation_bits": 16}
         wide = [self._try(everything | more, 1) for more in ({}, {"weight_bits": 16})]
         yield from filter(None, wide)
@@ -187,8 +183,11 @@ class Tuner:
         return layers
 
     def _judge(self, cell: Cell) -> Result:
-        seconds = max(self._deadline - time.monotonic(), 1e-3)
-        return run_stage(cell.changed(xfail=[]), "quantize", self._steps, seconds, explain=0)
+        try:
+            Chain(cell, self._steps, None, self._deadline).measure("quantize")
+        except StepFailed:
+            self._check_time()
+        return run_stage(cell.changed(xfail=[]), "quantize", self._steps, None, explain=0)
 
     def _check_time(self) -> None:
         if time.monotonic() >= self._deadline:

@@ -5,8 +5,17 @@ from collections.abc import Mapping, Sequence
 from pytest_npu.judge.layers.suspects import wide_share, widened_with
 from pytest_npu.results import LayerFigures
 
+SHARES = (0.02, 0.05, 0.1, 0.15, 0.25, 0.5)
 _WORTH_NAMING = 0.02  # of the harm that is left
 _FREE = 0.002
+
+
+def next_share(layers: Sequence[LayerFigures], harms: Mapping[str, float], last: float) -> float:
+    """The next round share, or what the most harmful layer costs if that is well short of it."""
+    round_share = next(share for share in SHARES if share > last)
+    worst = sorted(layers, key=lambda layer: harms.get(layer.tensor, 0))[-1:]
+    own = wide_share(layers, widened_with(layers, worst))
+    return own if last < own < 0.8 * round_share else round_share
 
 
 def choose_layers(

@@ -38,10 +38,15 @@ class _Axis:
     def flat(self, step: float) -> Array:
         return np.asarray(self.highest[1] - self.lowest[1] <= _FEW_STEPS * step)
 
+    def too_coarse(self, step: float) -> Array:
+        """Would even the source's own values fill no more than a few steps?"""
+        return np.asarray(self.highest[0] - self.lowest[0] <= 2 * _FEW_STEPS * step)
+
     def collapsed(self, step: float) -> list[int]:
         flat = self.flat(step)
         lost = flat & (self.highest[0] > self.lowest[0]) & (self.peak >= _SCORE_THAT_MATTERS)
         lost &= self.noise >= _LOST_ENERGY * self.signal
+        lost &= self.too_coarse(step) | self.flat(0)
         if lost.mean() >= _SHARE_OF_AXIS:
             return np.flatnonzero(lost).tolist()
         # A block of scores, of which the data may call on only a few.
@@ -107,6 +112,14 @@ class OutputChecks:
                     sums[1] += float(error @ error)
 
     def collapsed(self) -> dict[str, Slices]:
+        """Those that are lost to their output's scale, and not before it."""
+        return {name: at for name, at in self._lost().items() if self._is_by_scale(name, at)}
+
+    def _is_by_scale(self, name: str, at: Slices) -> bool:
+        output = self._outputs[name]
+        return bool(output.axes[at.axis].too_coarse(output.step)[at.indices].all())
+
+    def _lost(self) -> dict[str, Slices]:
         found = {}
         for name, output in self._outputs.items():
             for axis, tally in output.axes.items():
@@ -135,7 +148,7 @@ class OutputChecks:
             )
 
     def _collapses(self) -> Iterator[Finding]:
-        for name, where in self.collapsed().items():
+        for name, where in self._lost().items():
             output = self._outputs[name]
             tally, first, last = output.axes[where.axis], where.indices[0], where.indices[-1]
             together = 2 < len(where.indices) == last - first + 1
@@ -151,7 +164,9 @@ class OutputChecks:
                 message=f"in output '{name}', positions {positions} of axis {where.axis} {now}, "
                 f"though the source's span {low:.3g} to {high:.3g}{step}",
                 hint="small values share one scale with large ones: cut the model before the "
-                "Concat with `model.outputs`, or give the last layers 16 bits",
+                "Concat with `model.outputs`, or give the last layers 16 bits"
+                if self._is_by_scale(name, where)
+                else None,
             )
 
     def _saturations(self) -> Iterator[Finding]:

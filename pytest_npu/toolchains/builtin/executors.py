@@ -23,7 +23,7 @@ def _outputs(program: Program, tensors: Tensors) -> Outputs:
     return found
 
 
-def _layers(program: Program, tensors: Tensors) -> list[Traced]:
+def traced_layers(program: Program, tensors: Tensors) -> list[Traced]:
     return [
         Traced(
             tensor.removesuffix(ENTERED),
@@ -54,7 +54,7 @@ class ReferenceRun(Executor):
         return (_outputs(self._program, self._tensors(sample)) for sample in samples)
 
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
-        return (_layers(self._program, self._tensors(sample)) for sample in samples)
+        return (traced_layers(self._program, self._tensors(sample)) for sample in samples)
 
 
 class EmulatorRun(Executor):
@@ -70,7 +70,7 @@ class EmulatorRun(Executor):
 
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
         tracer = self._tracer = self._tracer or Emulator(self._program, trace=True)
-        return (_layers(self._program, tracer.run(sample)) for sample in samples)
+        return (traced_layers(self._program, tracer.run(sample)) for sample in samples)
 
 
 class SpotCheckedRun(EmulatorRun):
