@@ -54,7 +54,7 @@ class Placement(Record):
             yield Finding(
                 code="cpu-fallback",
                 node=nodes[0],
-                message=f"{operator} runs on the CPU, whose time `fps` leaves out: {some(nodes, 3)}",
+                message=f"{operator} runs on the CPU, which `fps` leaves out: {some(nodes, 3)}",
                 hint="replace the node, or cut the model before it with `model.outputs`",
             )
 

@@ -110,7 +110,7 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
 
 def _node_widths(job: Job, nodes: list[str]) -> dict[str, Any]:
     folded = _graph(job.artifacts["convert"].with_name("prepared.onnx")).folded
-    widths = {}
+    widths: dict[str, Any] = {}
     for pattern, bits in job.request.quantization.layers.items():
         found = [n for n in nodes if any(matches(m, pattern) for m in (n, *folded.get(n, [])))]
         if not found:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -21,6 +22,8 @@ from pytest_npu.toolchains.driver_kit import Call, Refusal, serve
 
 FOLDER = Path("quantized")
 CALIBRATED = ("model.model", "model.data", "model.quantization.cfg")
+# How the toolkit names the results of the convolutions that it makes of a Gemm or a pool.
+REWRITTEN = re.compile(r"(_mm|(_2gavg)?_2conv\d+)$")
 NEEDED = ("rknn", "torch", "onnx", "onnxruntime", "cv2", "pkg_resources")
 
 
@@ -111,7 +114,7 @@ def quantize(call: Call) -> dict[str, Any]:
 
 
 def yaml() -> Any:
-    from ruamel.yaml import YAML
+    from ruamel.yaml import YAML  # type: ignore[import-not-found]
 
     return YAML(typ="safe")
 
@@ -120,7 +123,8 @@ def widen(wide: Mapping[str, list[str]]) -> None:
     path = FOLDER / CALIBRATED[-1]
     settings = yaml().load(path)
     for pattern, tensors in wide.items():
-        left = [name for name in tensors if name in settings["quantize_parameters"]]
+        known = settings["quantize_parameters"]
+        left = [name for name in known if name in tensors or REWRITTEN.sub("", name) in tensors]
         if not left:
             raise Refusal(
                 "option-ignored",

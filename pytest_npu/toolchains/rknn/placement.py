@@ -8,7 +8,7 @@ from pytest_npu.errors import FindingError, some
 from pytest_npu.results import Figures, Finding
 
 _ROW = re.compile(
-    r"^D RKNN: \[[\d:.]+\] \d+ +(?P<operator>\w+) +[A-Z]+\d* +(?P<unit>NPU|CPU|GPU) "
+    r"^D RKNN: \[[\d:.]+\] \d+ +(?P<operator>\w+) +(?P<type>[A-Z]+\d*) +(?P<unit>NPU|CPU|GPU) "
     r"[^:\n]*\w:(?P<node>.*?) *$",
     re.MULTILINE,
 )
@@ -23,6 +23,7 @@ class Placement:
     on_npu: dict[str, str]
     on_cpu: dict[str, str]
     unknown: dict[str, str]
+    in_8_bits: set[str]
 
     @classmethod
     def read(cls, log: str, nodes: Collection[str]) -> "Placement":
@@ -31,12 +32,14 @@ class Placement:
         if not rows:
             raise FindingError("toolchain-error", "the build printed no table of its layers")
         unknown = {found["node"]: found["operator"] for found in _UNKNOWN.finditer(log)}
-        on_npu, on_cpu = {}, dict(unknown)
+        on_npu: dict[str, str] = {}
+        on_cpu = dict(unknown)
         for row in rows:
             is_end = row["operator"].endswith("putOperator")
             if row["operator"] not in _ADDED_BY_TOOLKIT or (row["node"] in nodes and not is_end):
                 (on_npu if row["unit"] == "NPU" else on_cpu)[row["node"]] = row["operator"]
-        return cls(on_npu, on_cpu, unknown)
+        narrow = {re.sub(r"#\d+$", "", row["node"]) for row in rows if row["type"] == "INT8"}
+        return cls(on_npu, on_cpu, unknown, narrow)
 
     def metrics(self) -> Figures:
         return {"npu_nodes": len(self.on_npu), "cpu_nodes": len(self.on_cpu)}
@@ -45,6 +48,11 @@ class Placement:
         if not self.on_npu:
             message = f"no node runs on the NPU; on the CPU: {some(self.on_cpu) or 'none'}"
             yield Finding(code="no-offload", message=message)
+
+    def not_widened(self, wanted: Collection[str]) -> Iterator[Finding]:
+        if nodes := [name for name in wanted if name in self.in_8_bits]:
+            message = f"`layers` asks for 16 bits, but these were built in 8: {some(nodes)}"
+            yield Finding(code="option-ignored", node=nodes[0], message=message)
 
     def fallbacks(self) -> Iterator[Finding]:
         for operator in dict.fromkeys(self.on_cpu.values()):

@@ -47,6 +47,7 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
     axes = peel_layout(graph)
     lower_opset(graph, _NEWEST_OPSET)
     tensors = _traceable(graph, source)
+    wide = _wide_nodes(job, graph)
     recipe: dict[str, Any] = {
         "config": config,
         "calibrate": calibrate,
@@ -55,7 +56,9 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
         "axes": axes,
         "nodes": [node.name for node in graph.nodes],
         "tensors": tensors,
-        "wide": _wide_tensors(job, graph),
+        "wide": {
+            k: [name for n in nodes for name in (n.name, *n.output)] for k, nodes in wide.items()
+        },
         "encodings": {n: astuple(e) for n, e in in_float.trained.items()} if keep else {},
     }
     folder = Path(tempfile.mkdtemp(dir=job.folder))
@@ -72,7 +75,8 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
         raise
     shutil.rmtree(folder)
     placement = Placement.read(done.log, recipe["nodes"])
-    treatment = "keep" if keep else "requantize" if findings else None
+    findings += placement.not_widened([node.name for nodes in wide.values() for node in nodes])
+    treatment = "keep" if keep else "requantize" if job.source().parameters() else None
     return Build(
         artifact=_QUANTIZED,
         metrics=placement.metrics(),
@@ -128,15 +132,15 @@ def _traceable(graph: Graph, source: Graph) -> list[dict[str, Any]]:
     return found
 
 
-def _wide_tensors(job: Job, graph: Graph) -> dict[str, list[str]]:
-    """For each pattern of `layers` that widens a node, those nodes' results. The last one wins."""
-    wide: dict[str, list[str]] = {}
+def _wide_nodes(job: Job, graph: Graph) -> dict[str, list[onnx.NodeProto]]:
+    """The nodes that each pattern of `layers` widens. The last pattern that matches wins."""
+    wide: dict[str, list[onnx.NodeProto]] = {}
     layers = job.request.quantization.layers
     for node in graph.nodes if job.request.quantization.activation_bits != 16 else ():
         names = [node.name, *graph.folded.get(node.name, [])]
         fitting = [pattern for pattern in layers if any(matches(n, pattern) for n in names)]
         if fitting and layers[fitting[-1]] == 16:
-            wide.setdefault(fitting[-1], []).extend(node.output)
+            wide.setdefault(fitting[-1], []).append(node)
     return wide
 
 

@@ -15,8 +15,9 @@ class Rknn(VendorToolchain):
     note = "runs Rockchip's simulator; nothing on the host can run the exported .rknn file"
     driver = Path(__file__).with_name("driver.py")
     install_line = (
-        "It needs an interpreter of its own. In a clone of pytest-npu, run `make .venvs/rknn/.ready`"
-        ", and write in npu.yaml: `toolchains: {rknn: {python: CLONE/.venvs/rknn/bin/python}}`."
+        "It needs an interpreter of its own. In a clone of pytest-npu, run "
+        "`make .venvs/rknn/.ready`, and write in npu.yaml: "
+        "`toolchains: {rknn: {python: CLONE/.venvs/rknn/bin/python}}`."
     )
     known_messages = (
         KnownMessage(r"No module named 'pkg_resources'", "the toolkit needs setuptools<81"),
@@ -24,7 +25,7 @@ class Rknn(VendorToolchain):
         KnownMessage(r"FieldDescriptor.*'label'", "the toolkit needs protobuf<=4.25.4"),
         KnownMessage(
             r"not support do_quantization = False",
-            "this chip takes only models that the toolkit quantizes; set `prequantized: requantize`",
+            "this chip needs the toolkit's own quantizer; set `prequantized: requantize`",
         ),
         # Lines that start with "E RKNN:" come from builds that succeed, too.
         KnownMessage(r"^E (?!RKNN:)\w+: (?!Traceback)", "the toolkit's own account of the failure"),
