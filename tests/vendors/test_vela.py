@@ -107,7 +107,8 @@ def test_an_int8_model_is_not_passed_off_as_16_bits(int8):
 
 def test_placement_and_budgets_can_fail(int8, tmp_path):
     (tmp_path / "board.ini").write_text(
-        "[System_Config.Board]\naxi0_port=Sram\naxi1_port=OffChipFlash\n[Memory_Mode.Tiny]\n"
+        "[System_Config.Board]\naxi0_port=Sram\naxi1_port=OffChipFlash\n"
+        "core_clock=1e8\nSram_clock_scale=1.0\nOffChipFlash_clock_scale=0.25\n[Memory_Mode.Tiny]\n"
         "const_mem_area=Axi1\narena_mem_area=Axi0\ncache_mem_area=Axi0\narena_cache_size=512\n"
     )
     board = "config: board.ini, system_config: Board, memory_mode: Tiny"
