@@ -1,12 +1,29 @@
-"""A result's parameters, steps and attachments, for Allure."""
+"""A result's parameters, steps and attachments, and a run's categories, for Allure."""
 
 import contextlib
+import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
-from pytest_npu.judge.verdict import number
-from pytest_npu.report.failure import finding_line
+from pytest_npu.report import plots
+from pytest_npu.report.failure import finding_line, one_line
+from pytest_npu.report.figures import check_bound, check_value, flip_text, interval_text
+from pytest_npu.report.layers import layer_table
+from pytest_npu.report.overview import EVIDENCE, Overview
 from pytest_npu.results import Result, Results
+
+# By the finding that a failure's message begins with.
+_CATEGORIES = {
+    "Accuracy": (
+        "limit-missed", "baseline-regressed", "output-collapsed", "output-constant",
+        "output-non-finite", "output-order", "output-saturated", "output-shape", "bias-overflow",
+    ),
+    "Bit mismatch": ("bit-mismatch", "nondeterministic"),
+    "Crash": ("crash", "timeout", "toolchain-error"),
+}  # fmt: skip
+_OURS = r"(?s)[\w.]*StageFailure: "
 
 
 def describe(result: Result) -> None:
@@ -14,34 +31,81 @@ def describe(result: Result) -> None:
 
     allure: Any = typed_allure
     allure.dynamic.title(
-        f"{result.case} {result.target}-{result.toolchain}-{result.variant} {result.stage}"
+        one_line(
+            f"{result.case} {result.target}-{result.toolchain}-{result.variant} {result.stage}"
+        )
     )
-    allure.dynamic.parent_suite(result.target)
-    allure.dynamic.suite(result.case)
-    allure.dynamic.sub_suite(f"{result.toolchain} {result.variant}")
+    allure.dynamic.parent_suite(one_line(result.target))
+    allure.dynamic.suite(one_line(result.case))
+    allure.dynamic.sub_suite(one_line(f"{result.toolchain} {result.variant}"))
+    if result.evidence in EVIDENCE and result.evidence != "independent":
+        allure.dynamic.tag(result.evidence)
     # Parameters identify a test in its history, so no measurement may be one.
     for name in ("case", "target", "variant", "toolchain", "stage"):
         allure.dynamic.parameter(name, getattr(result, name))
 
-    steps = [
-        (
-            f"{check.subject or result.stage}: {number(check.value, check.bound)} "
-            f"against {check.limit} {number(check.bound)}",
-            check.passed,
-        )
-        for check in result.checks
-    ]
-    steps += [(finding_line(finding), finding.severity != "error") for finding in result.findings]
-    for title, passed in steps:
-        with contextlib.suppress(AssertionError), allure.step(title):
+    for title, passed in _steps(result):
+        with contextlib.suppress(AssertionError), allure.step(one_line(title)):
             if not passed:
-                raise AssertionError(title)
+                raise AssertionError
+    for name, kind, body in _attachments(result):
+        allure.attach(body, name, allure.attachment_type[kind])
 
-    allure.attach(result.model_dump_json(indent=2), "result", allure.attachment_type.JSON)
-    if result.log:
-        allure.attach("\n".join(result.log.tail), "log tail", allure.attachment_type.TEXT)
+
+def _steps(result: Result) -> Iterator[tuple[str, bool]]:
+    if result.blocked_by:  # its findings are those of the stage that blocked it
+        return
+    for check in sorted(result.checks, key=lambda check: check.passed):
+        limit = f"{check.limit} {check_bound(check)}"
+        yield f"{check.subject or result.stage}: {check_value(check)} against {limit}", check.passed
+    for finding in result.findings:
+        yield finding_line(finding), finding.severity != "error"
+
+
+def _attachments(result: Result) -> Iterator[tuple[str, str, str]]:
+    if plots.is_worth_plotting(result):
+        yield "outputs, worst first", "SVG", str(plots.scatter_sheet(plots.scatters(result)))
+    if (analysis := result.layer_analysis) and analysis.layers:
+        yield "error by layer", "SVG", str(plots.layer_plot(analysis))
+        yield "each layer", "TEXT", layer_table(analysis)
+    samples = [f"{name} {interval_text(each)}" for name, each in result.intervals.items()]
+    samples += [f"{flip.change} {flip_text(flip)}" for flip in result.flipped]
+    if samples:
+        yield "intervals and flipped samples", "TEXT", "\n".join(map(one_line, samples))
+    if result.log and not result.blocked_by:
+        yield "log tail", "TEXT", "\n".join(map(one_line, result.log.tail))
+    yield "result", "JSON", result.model_dump_json(indent=2, exclude={"scatter"})
 
 
 def describe_run(folder: Path, results: Results) -> None:
-    lines = (f"{name}={value}\n" for name, value in results.run.environment.items())
-    (folder / "environment.properties").write_text("".join(lines), encoding="utf-8")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "categories.json").write_text(json.dumps(_categories(), indent=1), encoding="utf-8")
+    run = Overview(results)
+    facts = {
+        "run": " ".join([f"{run.verdict}.", *run.omissions]),
+        "targets": ", ".join(run.targets),
+        **{f"toolchain {name}": versions for name, versions in run.toolchains.items()},
+        **results.run.environment,
+    }
+    # Unlike environment.properties, this has a writer that escapes.
+    root = ElementTree.Element("environment")
+    for fact in facts.items():
+        parameter = ElementTree.SubElement(root, "parameter")
+        for tag, text in zip(("key", "value"), fact, strict=True):
+            ElementTree.SubElement(parameter, tag).text = one_line(text)
+    ElementTree.ElementTree(root).write(folder / "environment.xml", "utf-8", xml_declaration=True)
+
+
+def _categories() -> list[dict[str, object]]:
+    """No two overlap, since Allure lists a test under each that it matches."""
+    starts = {name: rf"\[({'|'.join(codes)})\]" for name, codes in _CATEGORIES.items()}
+    starts["Configuration"] = f"(?!{'|'.join(starts.values())})"
+    found = [(name, "failed", f"{_OURS}{start}.*") for name, start in starts.items()]
+    found += [
+        ("Blocked by an earlier stage", "skipped", r"(?s)[\w.]*Skipped: blocked: .*"),
+        ("Expected failures", "skipped", r"(?s)XFAIL.*"),
+    ]
+    return [
+        {"name": name, "matchedStatuses": [status], "messageRegex": pattern}
+        for name, status, pattern in found
+    ]

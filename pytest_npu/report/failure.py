@@ -2,11 +2,17 @@
 
 import re
 
+from pytest_npu.report.cells import main_metric
+from pytest_npu.report.figures import flip_text, interval_text
 from pytest_npu.report.layers import cause_rows
 from pytest_npu.results import Finding, Mismatch, Result
 
 MAX_FINDINGS = 6
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+MAX_FLIPS = 3
+# Controls, what reorders or breaks a line, and what UTF-8 or XML cannot hold.
+_CONTROL = re.compile(
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def printable(text: str) -> str:
@@ -14,9 +20,15 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def one_line(text: str, longest: int | None = None) -> str:
+    """Nor may they begin a line of their own, which a CI runner could take for a command."""
+    text = printable(text).replace("\n", "\\n")
+    return text if longest is None or len(text) <= longest else text[: longest - 3] + "..."
+
+
 def finding_line(finding: Finding) -> str:
     node = f" at '{finding.node}'" if finding.node and finding.node not in finding.message else ""
-    return printable(f"[{finding.code}]{node} {finding.message}")
+    return one_line(f"[{finding.code}]{node} {finding.message}")
 
 
 def mismatch_lines(found: Mismatch) -> list[str]:
@@ -30,6 +42,23 @@ def mismatch_lines(found: Mismatch) -> list[str]:
         + (f": {found.pattern}" if found.pattern else ""),
         *([] if found.inputs_identical is None else [inputs[found.inputs_identical]]),
     ]
+
+
+def main_interval(result: Result) -> str | None:
+    """Of the task metric that missed its limit, or else of the main one."""
+    missed = (check.subject for check in result.checks if not check.passed)
+    for name in (*missed, main_metric(result.metrics), *result.intervals):
+        if name is not None and name in result.intervals:
+            return f"{name} {interval_text(result.intervals[name])}"
+    return None
+
+
+def _sample_rows(result: Result) -> list[tuple[str, str]]:
+    rows = [("interval", interval)] if (interval := main_interval(result)) else []
+    lost = [flip for flip in result.flipped if flip.change == "lost"]
+    for index, flip in enumerate(lost[:MAX_FLIPS]):
+        rows.append(("" if index else "flipped", one_line(flip_text(flip), 160)))
+    return rows
 
 
 def failure_text(result: Result, rerun: str | None = None) -> str:
@@ -48,6 +77,7 @@ def failure_text(result: Result, rerun: str | None = None) -> str:
     if result.compared:
         reference, tested = result.compared
         rows.append(("compared", f"{tested} with {reference}, on {result.samples} samples"))
+    rows += _sample_rows(result)
     if result.mismatch:
         first, *rest = mismatch_lines(result.mismatch)
         rows += [("first bad", first), *(("", line) for line in rest)]
@@ -66,8 +96,9 @@ def failure_text(result: Result, rerun: str | None = None) -> str:
     if result.log:
         said = ("it said", result.log.telling), ("meaning", result.log.meaning)
         rows += [(name, text) for name, text in said if text]
-        rows += [("log" if not i else "", f"| {line}") for i, line in enumerate(result.log.tail)]
+        tail = [one_line(line, 200) for line in result.log.tail]
+        rows += [("log" if not i else "", f"| {line}") for i, line in enumerate(tail)]
         rows += [("full log", result.log.path), ("replay", result.log.replay)]
     if rerun:
         rows.append(("rerun", rerun))
-    return "\n".join([*lines, "", *(printable(f"  {name:<10} {text}") for name, text in rows)])
+    return "\n".join([*lines, "", *(one_line(f"  {name:<10} {text}") for name, text in rows)])

@@ -1,0 +1,132 @@
+"""Results, gathered into the cells and rows of a matrix."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pytest_npu.results import STAGES, Finding, Result, Stage
+
+MAIN_METRICS = ("top1", "map", "miou", "agreement")
+WORST_FIRST = ("failed", "blocked", "unfinished", "xfailed", "skipped", "passed")
+
+
+@dataclass
+class CellResults:
+    results: dict[Stage, Result] = field(default_factory=dict)
+    unrun: list[Stage] = field(default_factory=list)  # planned, and without a result
+
+    @property
+    def first(self) -> Result:
+        return next(iter(self.results.values()))
+
+    @property
+    def id(self) -> str:
+        return self.first.id.rpartition("::")[0]
+
+    @property
+    def title(self) -> str:
+        return cell_title(self.first)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for stage in STAGES if stage in self.results or stage in self.unrun]
+
+    def stages_that(self, outcome: str) -> list[Stage]:
+        if outcome == "unfinished":
+            return self.unrun
+        return [stage for stage, result in self.results.items() if result.outcome == outcome]
+
+    @property
+    def faults(self) -> list[Result]:
+        """The stages that failed, and those blocked by something that the run does not show."""
+        shown = [*self.stages_that("failed"), *self.stages_that("xfailed")]
+        return [
+            result
+            for result in self.results.values()
+            if result.outcome == "failed"
+            or (result.outcome == "blocked" and result.blocked_by not in shown)
+        ]
+
+    @property
+    def outcome(self) -> str:
+        harmless = () if self.faults else ("blocked",)
+        return next(o for o in WORST_FIRST if o not in harmless and self.stages_that(o))
+
+    @property
+    def warnings(self) -> list[Finding]:
+        found = (finding for result in self.results.values() for finding in result.findings)
+        return [finding for finding in found if finding.severity == "warning"]
+
+    @property
+    def weaker_evidence(self) -> list[str]:
+        found = {result.evidence or "independent" for result in self.results.values()}
+        return sorted(found - {"independent"})
+
+    def figures(self, metric: str | None) -> list[str]:
+        """The task metric and SQNR of `quantize`, and how exact the later stages were."""
+        words = []
+        for stage, result in self.results.items():
+            figures = result.metrics
+            if stage == "quantize" and metric in figures:
+                words.append(f"{figures[metric]:.3f}")
+            if stage == "quantize" and "sqnr_db" in figures:
+                words.append(f"{figures['sqnr_db']:.1f}dB")
+            if stage in ("compile", "device") and "mismatches" in figures:
+                told = f"{figures['mismatches']} differ" if figures["mismatches"] else "exact"
+                words.append(told if stage == "compile" else f"device:{told}")
+            elif stage == "device" and "sqnr_db" in figures:
+                words.append(f"device:{figures['sqnr_db']:.1f}dB")
+        return words
+
+
+@dataclass
+class Row:
+    case: str
+    variant: str
+    toolchain: str
+    cells: dict[str, CellResults] = field(default_factory=dict)  # by target
+
+    @property
+    def name(self) -> str:
+        return _variant_name(self.case, self.variant)
+
+    @property
+    def source(self) -> tuple[str | None, str]:
+        """The main task metric, and the source model's score by it."""
+        results = [result for cell in self.cells.values() for result in cell.results.values()]
+        for result in sorted(results, key=lambda result: result.stage != "quantize"):
+            if name := main_metric(result.metrics):
+                return name, f"{name} {result.metrics.get(f'{name}_reference', 1):.3f}"
+        return None, ""
+
+    @property
+    def rank(self) -> int:
+        return min(WORST_FIRST.index(cell.outcome) for cell in self.cells.values())
+
+
+def main_metric(figures: Mapping[str, float]) -> str | None:
+    return next((name for name in MAIN_METRICS if name in figures), None)
+
+
+def cell_title(result: Result) -> str:
+    return f"{_variant_name(result.case, result.variant)} on {result.target}"
+
+
+def _variant_name(case: str, variant: str) -> str:
+    return case if variant == "default" else f"{case} {variant}"
+
+
+def rows_of(results: Sequence[Result], planned: Iterable[str] = ()) -> list[Row]:
+    rows: dict[tuple[str, str, str], Row] = {}
+    for result in results:
+        key = result.case, result.variant, result.toolchain
+        cell = rows.setdefault(key, Row(*key)).cells.setdefault(result.target, CellResults())
+        cell.results[result.stage] = result
+    planned = set(planned)
+    for cell in cells_of(rows.values()):
+        cell.results = {stage: cell.results[stage] for stage in STAGES if stage in cell.results}
+        cell.unrun = [s for s in STAGES if s not in cell.results and f"{cell.id}::{s}" in planned]
+    return list(rows.values())
+
+
+def cells_of(rows: Iterable[Row]) -> list[CellResults]:
+    return [cell for row in rows for cell in row.cells.values()]

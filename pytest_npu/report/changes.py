@@ -1,0 +1,72 @@
+"""What has moved since the baselines, or since another run."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from pytest_npu.report.figures import figure
+from pytest_npu.results import TASK_METRICS, Result
+
+_WATCHED = (*TASK_METRICS, "sqnr_db", "mismatches", "cpu_nodes", "sram_kib", "cycles", "fps")
+
+
+@dataclass(frozen=True)
+class Change:
+    result: Result
+    text: str
+    rank: int  # the lowest is the most pressing
+
+
+def changes_from_baselines(results: Sequence[Result]) -> list[Change]:
+    changes = []
+    for result in results:
+        if not (since := result.since_baseline):
+            continue
+        beyond = [*since.regressed, *since.improved]
+        moves = _moves(result, result.baseline or {}, beyond)
+        if not (moves or beyond):
+            continue
+        kind = "regressed" if since.regressed else "improved" if beyond else "within slack"
+        told = ", ".join([*moves.values(), *(name for name in beyond if name not in moves)])
+        cause = f"; changed: {', '.join(since.changed)}" if since.changed else ""
+        rank = 0 if since.regressed else 1 if beyond else 2
+        changes.append(Change(result, f"{kind}: {told}{cause}", rank))
+    return sorted(changes, key=lambda change: change.rank)
+
+
+def changes_from_run(results: Sequence[Result], earlier: Sequence[Result]) -> list[Change]:
+    now, before = ({result.id: result for result in each} for each in (results, earlier))
+    changes = [Change(old, "no longer has a result", 1) for old in earlier if old.id not in now]
+    for result in results:
+        if (old := before.get(result.id)) is None:
+            changes.append(Change(result, "new", 4))
+            continue
+        turned = [f"{old.outcome} -> {result.outcome}"] if old.outcome != result.outcome else []
+        if told := [*turned, *_moves(result, old.metrics).values()]:
+            changed = [
+                name
+                for name, digest in result.fingerprints.items()
+                if name != "artifact" and old.fingerprints.get(name, digest) != digest
+            ]
+            cause = f"; changed: {', '.join(changed)}" if changed else ""
+            rank = 3 if not turned else 0 if old.outcome == "passed" else 2
+            changes.append(Change(result, ", ".join(told) + cause, rank))
+    return sorted(changes, key=lambda change: change.rank)
+
+
+def _moves(
+    result: Result, before: Mapping[str, float], flagged: Collection[str] = ()
+) -> dict[str, str]:
+    moves = {}
+    for name in dict.fromkeys([*flagged, *_WATCHED, *result.intervals]):
+        if name in before and name in result.metrics:
+            old, new = before[name], result.metrics[name]
+            if name in flagged or _shows(name, old, new, result):
+                moves[name] = f"{name} {figure(name, old)} -> {figure(name, new)}"
+    return moves
+
+
+def _shows(name: str, old: float, new: float, result: Result) -> bool:
+    """Rounding is no news, nor is the float noise that `convert` measures."""
+    if name == "sqnr_db":
+        return result.stage != "convert" and abs(new - old) >= 0.1 and min(old, new) < 100
+    return abs(new - old) > 1e-5 * abs(old) and figure(name, old) != figure(name, new)

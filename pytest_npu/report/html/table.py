@@ -1,0 +1,56 @@
+"""A stage's figures, each beside its source, its baseline and its limits."""
+
+from dataclasses import dataclass
+
+from pytest_npu.report.figures import check_bound, check_value, figure, interval_text
+from pytest_npu.results import Check, Result
+
+
+@dataclass(frozen=True)
+class FigureRow:
+    name: str
+    value: str
+    source: str
+    baseline: str
+    limits: list[str]
+    interval: str
+    missed: bool
+
+    @property
+    def is_compared(self) -> bool:
+        return bool(self.source or self.baseline or self.limits or self.interval)
+
+
+def figure_rows(result: Result) -> list[FigureRow]:
+    """What missed a limit comes first, and then the task metrics."""
+    rows = []
+    regressed = result.since_baseline.regressed if result.since_baseline else []
+    for name in sorted(result.metrics, key=lambda name: name not in result.intervals):
+        if name.endswith("_reference"):
+            continue
+        checks = [check for check in result.checks if _holds(check, name)]
+        checks.sort(key=lambda check: check.passed)
+        source = result.metrics.get(f"{name}_reference")
+        stored = (result.baseline or {}).get(name)
+        value = result.metrics[name]
+        of_tensors = [check for check in checks if check.subject != name and check.value == value]
+        limits = list(dict.fromkeys(f"{check.limit} {check_bound(check)}" for check in checks))
+        rows.append(
+            FigureRow(
+                name=name,
+                value=check_value(of_tensors[0]) if of_tensors else figure(name, value),
+                source="" if source is None else figure(name, source),
+                baseline="" if stored is None else figure(name, stored),
+                limits=limits[:3] + ["…"] * (len(limits) > 3),
+                interval=interval_text(result.intervals[name]) if name in result.intervals else "",
+                missed=name in regressed or not all(check.passed for check in checks),
+            )
+        )
+    return sorted(rows, key=lambda row: not row.missed)
+
+
+def _holds(check: Check, name: str) -> bool:
+    """A limit is named for its figure, or else its subject is the figure."""
+    if check.limit in ("min", "min_retained") or check.limit.startswith("max_drop"):
+        return check.subject == name
+    return name in (check.limit, check.limit.partition("_")[2])

@@ -1,0 +1,90 @@
+"""What a report says first: how the run came out, what it left out, and who computed it."""
+
+from collections import Counter
+from functools import cached_property
+
+from pytest_npu.errors import some
+from pytest_npu.report.cells import WORST_FIRST, cells_of, rows_of
+from pytest_npu.results import Results
+
+EVIDENCE = {
+    "independent": "two implementations were compared",
+    "same-simulator": "one simulator ran both sides, so a fault of its own cannot show",
+    "build-only": "the artifact was built, and nothing ran it",
+}
+
+
+class Overview:
+    def __init__(self, results: Results) -> None:
+        self.run, self.results = results.run, results.results
+        elsewhere = set(self.run.other_shards)
+        self.planned = [test for test in self.run.planned if test not in elsewhere]
+        self.rows = sorted(rows_of(self.results, self.planned), key=lambda row: row.rank)
+        self.cells = cells_of(self.rows)
+        self.targets = list(dict.fromkeys(result.target for result in self.results))
+        self.faults = [result for cell in self.cells for result in cell.faults]
+
+    @cached_property
+    def missing(self) -> list[str]:
+        accounted_for = {*self.run.deselected, *(result.id for result in self.results)}
+        return [test for test in self.planned if test not in accounted_for]
+
+    @property
+    def incomplete(self) -> bool:
+        return not (self.run.complete and self.results) or bool(self.missing or self.run.errors)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.faults) or (self.run.exit_status != 0 and not self.incomplete)
+
+    @property
+    def verdict(self) -> str:
+        """Plain "Passed" is kept for a run in which everything ran."""
+        if self.incomplete:
+            return "Failed and incomplete" if self.failed else "Incomplete"
+        if self.failed:
+            return "Failed"
+        return "Passed in part" if self.omissions else "Passed"
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """Tests, by outcome."""
+        counts: Counter[str] = Counter(result.outcome for result in self.results)
+        return {outcome: counts[outcome] for outcome in WORST_FIRST if counts[outcome]}
+
+    @property
+    def omissions(self) -> list[str]:
+        """Sentences of our own, which hold no text of a user's."""
+        run, lines = self.run, []
+        if self.missing:
+            lines.append(f"{len(self.missing)} of the planned tests gave no result.")
+        elif not self.results:
+            lines.append("No test gave a result.")
+        elif self.incomplete and not run.errors:
+            lines.append("The run did not come to its end.")
+        if self.failed and not self.faults:
+            lines.append(f"pytest exited with {run.exit_status}, for a cause outside these tests.")
+        if run.shard and not run.shard.endswith("/1"):
+            lines.append(f"This is shard {run.shard} alone.")
+        if run.deselected:
+            lines.append(f"{len(run.deselected)} of the planned tests were deselected.")
+        if run.narrowed_by:
+            lines.append("Arguments may have kept cases from being collected.")
+        if skipped := self.tally.get("skipped"):
+            lines.append(f"{skipped} of the tests were skipped.")
+        if run.updated_baselines:
+            lines.append("The baselines were rewritten, so nothing was held against them.")
+        return lines
+
+    @property
+    def toolchains(self) -> dict[str, str]:
+        """Each one's versions."""
+        found: dict[str, dict[str | None, None]] = {}
+        for result in self.results:
+            found.setdefault(result.toolchain, {})[result.toolchain_version] = None
+        return {name: some(filter(None, versions)) for name, versions in found.items()}
+
+    @property
+    def weaker_evidence(self) -> dict[str, str]:
+        found = {evidence for cell in self.cells for evidence in cell.weaker_evidence}
+        return {name: meaning for name, meaning in EVIDENCE.items() if name in found}
