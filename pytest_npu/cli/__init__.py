@@ -17,6 +17,8 @@ COMMANDS = {
     "check": "hold a model against a target's profile, with no data or toolchain",
     "layers": "show each layer's error, and which is to blame",
     "tune": "search for the cheapest options that meet a case's budget",
+    "gate": "merge results files into one verdict",
+    "report": "draw reports from results files",
     "schema": "print the JSON Schema of case files",
 }
 

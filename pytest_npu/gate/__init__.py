@@ -1,1 +1,17 @@
-"""One verdict from the results of several machines."""
+"""One verdict on the results of several runs."""
+
+from pytest_npu.gate.against import changes, lost_tests
+from pytest_npu.gate.demands import missing_cases, missing_targets, missing_toolchains
+from pytest_npu.gate.merging import merge, read_merged
+from pytest_npu.gate.outcomes import red_tests
+
+__all__ = [
+    "changes",
+    "lost_tests",
+    "merge",
+    "missing_cases",
+    "missing_targets",
+    "missing_toolchains",
+    "read_merged",
+    "red_tests",
+]

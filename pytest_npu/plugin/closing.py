@@ -1,6 +1,5 @@
 """What is said before a run, and what is written and said after it."""
 
-import platform
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,16 +7,18 @@ from typing import Any
 
 import pytest
 
-from pytest_npu.digests import digest_of
+from pytest_npu.baselines import update_baselines
+from pytest_npu.errors import InputError
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.pipeline.steps import library_versions
-from pytest_npu.plugin.options import path_option
+from pytest_npu.plugin import allure_results
+from pytest_npu.plugin.options import REPORTS, narrowing_arguments, path_option
+from pytest_npu.plugin.plan import Plan
 from pytest_npu.plugin.worker import Worker
+from pytest_npu.report.failure import printable
 from pytest_npu.report.matrix import matrix_text, warning_lines
+from pytest_npu.report.writing import report_text, write_report
 from pytest_npu.results import Finding, Result, Results, Run
 from pytest_npu.toolchains.registry import installed
-
-_USERS_FILES = ("model", "calibration", "evaluation")
 
 
 def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
@@ -61,63 +62,85 @@ def header_lines(config: pytest.Config, test_ids: Sequence[str]) -> list[str]:
     return [f"npu targets: {targets}", *_toolchain_lines(matrix, used)]
 
 
-def close_run(
-    session: pytest.Session,
-    plan: Mapping[str, list[str]],
+def gathered(
+    config: pytest.Config,
+    plan: Plan,
     reported: Mapping[str, dict[str, Any]],
     crashed: Mapping[str, str],
-    errors: list[str],
-) -> list[str]:
-    """Write the results, and return the closing lines."""
-    config = session.config
-    worker = Worker.of(config)
-    worker.cache.end_run()
+) -> list[Result]:
+    """In the plan's order."""
     by_id = {test_id: Result(**result) for test_id, result in reported.items()}
     for test_id, cause in crashed.items():
-        fields = {"id": test_id, "outcome": "failed", **_parts(worker.matrix, test_id)}
+        fields = {"id": test_id, "outcome": "failed", **_parts(Worker.of(config).matrix, test_id)}
         findings = [Finding(code="crash", message=cause)]
         by_id[test_id] = Result.model_validate({**fields, "findings": findings})
-    results = [
-        by_id[test_id] for test_id in dict.fromkeys([*plan["planned"], *by_id]) if test_id in by_id
-    ]
+    return [by_id[i] for i in dict.fromkeys([*plan.planned, *by_id]) if i in by_id]
 
-    missing = set(plan["planned"]).difference(plan["deselected"], by_id)
+
+def close_run(
+    session: pytest.Session,
+    plan: Plan,
+    results: list[Result],
+    unread: list[str],
+    errors: list[str],
+    allure_folder: Path | None,
+) -> list[str]:
+    """Settle the exit status, write the reports, and return the closing lines.
+
+    pytest has shown the errors in `unread` already.
+    """
+    config = session.config
+    Worker.of(config).cache.end_run()
+    lines = _summary(config, results) if results else []
+    shard = config.getoption("npu_shard")
+    if is_empty_shard := bool(plan.other_shards and not plan.planned):
+        lines.append(f"shard {shard} is empty: there are fewer cells than shards")
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
+
+    missing = set(plan.planned).difference(plan.deselected, (result.id for result in results))
     ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
     run = Run(
-        complete=ended and bool(results) and not missing and not errors,
-        planned=plan["planned"],
-        deselected=plan["deselected"],
-        errors=errors,
-        inputs=_input_digests(results),
-        environment={"python": platform.python_version(), "platform": platform.platform()}
-        | library_versions(),
+        complete=ended and (bool(results) or is_empty_shard) and not (missing or unread or errors),
+        shard=str(shard) if shard else None,
+        narrowed_by=narrowing_arguments(config),
+        updated_baselines=config.getoption("npu_update_baselines"),
+        errors=[*unread, *errors],
+        **plan.model_dump(exclude={"case_files"}),
     )
-    lines = _summary(config, results) if results else []
+    record = Results(run=run, results=results)
     if results and (unrun := len(missing) + _blocked_without_cause(results)):
         lines.append(f"incomplete: {unrun} of the planned tests did not run")
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
-    if path := path_option(config, "npu_json"):
-        try:
-            _write(path, Results(run=run, results=results))
-        except OSError as error:
-            lines.append(f"error: --npu-json: {path} cannot be written: {error.strerror}")
-            session.exitstatus = pytest.ExitCode.USAGE_ERROR
-    return lines
+    if run.updated_baselines and results:
+        # Figures from workers that disagree on the inputs are nobody's baseline.
+        case_files = {case: config.rootpath / path for case, path in plan.case_files.items()}
+        refused = ["no baseline was updated"] if errors else update_baselines(record, case_files)
+        run.errors += refused
+    if len(run.errors) > len(unread):
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+    _write_reports(session, record, allure_folder)
+    return [*lines, *(f"error: {printable(error)}" for error in run.errors[len(unread) :])]
+
+
+def _write_reports(session: pytest.Session, record: Results, allure_folder: Path | None) -> None:
+    """The JSON comes last, so that it tells of any other that could not be written."""
+    record.run.exit_status = int(session.exitstatus)
+    if allure_folder:
+        allure_results.describe_run(allure_folder, record)
+    for kind in REPORTS:
+        if path := path_option(session.config, f"npu_{kind}"):
+            try:
+                write_report(path, report_text(kind, record))
+            except InputError as error:
+                record.run.errors.append(f"--npu-{kind}: {error}")
+                record.run.exit_status = session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
 
 def _blocked_without_cause(results: Sequence[Result]) -> int:
     """pytest counts a blocked test as skipped, which is safe only if its cause went red."""
     green = {result.id for result in results if result.outcome in ("passed", "skipped")}
     return sum(f"{r.id.rpartition('::')[0]}::{r.blocked_by}" in green for r in results)
-
-
-def _input_digests(results: Sequence[Result]) -> dict[str, str]:
-    """For each case, one digest of the models and data that its cells read."""
-    read: dict[str, set[str]] = {}
-    for result in results:
-        own = (digest for name, digest in result.fingerprints.items() if name in _USERS_FILES)
-        read.setdefault(result.case, set()).update(own)
-    return {case: digest_of(sorted(digests)) for case, digests in read.items()}
 
 
 def _summary(config: pytest.Config, results: Sequence[Result]) -> list[str]:
@@ -132,15 +155,3 @@ def _summary(config: pytest.Config, results: Sequence[Result]) -> list[str]:
         ),
         *warning_lines(results, verbose=config.get_verbosity() > 0),
     ]
-
-
-def _write(path: Path, results: Results) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    text = results.model_dump_json(indent=1) + "\n"
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_text(text, encoding="utf-8")
-        return
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)

@@ -1,13 +1,14 @@
 """The side that reports. Under xdist it collects nothing, and learns all from workers' reports."""
 
-import contextlib
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_npu.option_values import CASE_SUFFIXES
-from pytest_npu.plugin.options import options_given, path_option, run_id
+from pytest_npu.plugin.options import options_given, run_id
+from pytest_npu.plugin.remote import deliver
 
 
 def _case_id(node_id: str) -> str | None:
@@ -25,12 +26,11 @@ class Controller:
         self._results: dict[str, dict[str, Any]] = {}
         self._crashed: dict[str, str] = {}
         self._errors: dict[str, str] = {}  # each message, and its kind
-        self._plan: dict[str, list[str]] | None = None
+        self._plans: list[dict[str, Any]] = []  # one from each worker
+        self._collected_here = False
         self._summary: list[str] = []
-        # If this run dies, an earlier run's results must not be taken for its own.
-        if (results := path_option(config, "npu_json")) and results.is_file():
-            with contextlib.suppress(OSError):
-                results.unlink()
+        allure = config.getoption("allure_report_dir", None)
+        self._allure_folder = Path(allure).absolute() if allure else None
 
     def _header(self, node_ids: Sequence[str]) -> list[str]:
         self._selected = list(filter(None, map(_case_id, node_ids)))
@@ -43,14 +43,15 @@ class Controller:
     def pytest_report_collectionfinish(self, items: Sequence[pytest.Item]) -> list[str]:
         return self._header([item.nodeid for item in items])
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if worker := self._config.pluginmanager.get_plugin("npu-worker"):
-            self._plan = worker.plan()
+    def pytest_collection_finish(self) -> None:
+        self._collected_here = True
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["npu_run"] = run_id(self._config)
+        if node.gateway.spec.popen and not node.gateway.spec.chdir:
+            node.workerinput["npu_run"] = run_id(self._config)
+        else:
+            node.workerinput["npu_remote"] = True
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -61,13 +62,22 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._plan = self._plan or getattr(node, "workeroutput", {}).get("npu_plan")
+        output = getattr(node, "workeroutput", {})
+        if plan := output.get("npu_plan"):
+            self._plans.append(plan)
+        self._deliver(output)
+
+    def _deliver(self, message: dict[str, Any]) -> None:
+        if (files := message.pop("npu_allure_files", None)) and self._allure_folder:
+            deliver(self._allure_folder, files)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if kind := getattr(report, "npu_error", None):
             self._errors[report.longreprtext] = kind
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._deliver(vars(report))
         if result := getattr(report, "npu_result", None):
             self._results[result["id"]] = result
         elif report.failed and (test_id := _case_id(report.nodeid)):
@@ -78,12 +88,18 @@ class Controller:
         yield
         if not (self._selected or self._results or self._errors or options_given(self._config)):
             return
-        from pytest_npu.plugin.closing import close_run
+        from pytest_npu.plugin.closing import close_run, gathered
+        from pytest_npu.plugin.plan import agreed_plan
+        from pytest_npu.plugin.worker import Worker
 
-        plan = self._plan or {"planned": self._selected, "deselected": []}
-        self._summary = close_run(session, plan, self._results, self._crashed, list(self._errors))
+        if self._collected_here:
+            self._plans.append(Worker.of(self._config).plan())
         if "usage" in self._errors.values():
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        plan, errors = agreed_plan(self._plans, self._selected)
+        results = gathered(self._config, plan, self._results, self._crashed)
+        unread = list(self._errors)
+        self._summary = close_run(session, plan, results, unread, errors, self._allure_folder)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._summary:

@@ -68,7 +68,10 @@ class StageItem(pytest.Item):
         cell, timeout = self.cell, self.config.getoption("npu_timeout")
         given = self.config.getoption("npu_explain")
         explain = EXPLAIN_SECONDS if given is None else given
-        self.result = result = run_stage(cell, self.stage, self._harness.steps, timeout, explain)
+        updating = self.config.getoption("npu_update_baselines")
+        self.result = result = run_stage(
+            cell, self.stage, self._harness.steps, timeout, explain, updating_baselines=updating
+        )
         self.user_properties += flat_properties(result)
         if self.config.getoption("allure_report_dir", None):
             allure_results.describe(result)

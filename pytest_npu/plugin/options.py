@@ -8,8 +8,13 @@ from pathlib import Path
 import pytest
 
 from pytest_npu.option_values import CACHE_FOLDER, names, seconds
+from pytest_npu.plugin.shards import shard
 
-_NAMES = ("target", "toolchain", "thresholds", "json", "cache_dir", "no_cache", "timeout", "device")
+REPORTS = ("html", "markdown", "json")
+_NAMES = (
+    "target", "toolchain", "thresholds", "cache_dir", "no_cache", "timeout", "device", "shard",
+    "update_baselines", *REPORTS,
+)  # fmt: skip
 _RUN_ID = pytest.StashKey[str]()
 
 
@@ -30,6 +35,14 @@ def add_options(parser: pytest.Parser) -> None:
     add("--npu-toolchain", **listed, help="toolchains to use, in place of those that cases name")
     add("--npu-thresholds", type=_path, metavar="PATH", help="default: thresholds.yaml in rootdir")
     add("--npu-json", type=_path, metavar="PATH", help="write the results as JSON")
+    add("--npu-html", type=_path, metavar="PATH", help="write a self-contained report")
+    add("--npu-markdown", type=_path, metavar="PATH", help="write a summary for a pull request")
+    add("--npu-shard", type=shard, metavar="I/N", help="run the Ith of N equal parts, from 1")
+    add(
+        "--npu-update-baselines",
+        action="store_true",
+        help="accept this run's figures, in NAME.baseline.yaml beside each case",
+    )
     add("--npu-cache-dir", type=_path, metavar="PATH", help=f"default: {CACHE_FOLDER} in rootdir")
     add(
         "--npu-no-cache",
@@ -55,12 +68,24 @@ def path_option(config: pytest.Config, name: str) -> Path | None:
     return config.invocation_params.dir / Path(text).expanduser() if text else None
 
 
+def narrowing_arguments(config: pytest.Config) -> list[str]:
+    """Those that hide tests without deselecting them."""
+    flags = {"lf": "--lf", "stepwise": "--stepwise"}
+    given = [flag for name, flag in flags.items() if config.getoption(name, False)]
+    return [*given, *(argument for argument in config.args if "::" in argument)]
+
+
+def is_remote(config: pytest.Config) -> bool:
+    """Is this a worker that may share no disk with the controller?"""
+    return bool(getattr(config, "workerinput", {}).get("npu_remote"))
+
+
 def cache_folder(config: pytest.Config) -> Path:
     return path_option(config, "npu_cache_dir") or config.rootpath / CACHE_FOLDER
 
 
 def run_id(config: pytest.Config) -> str:
-    """One for the controller and all its workers."""
+    """One for the controller and its local workers. A remote one has its own, and ends it."""
     from_controller = getattr(config, "workerinput", {}).get("npu_run")
     return config.stash.setdefault(_RUN_ID, from_controller or os.urandom(6).hex())
 

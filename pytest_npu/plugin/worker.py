@@ -1,18 +1,23 @@
 """The side that collects and runs: pytest's only process, or each of xdist's workers."""
 
+import os
+import platform
 from collections.abc import Generator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from pytest_npu.errors import InputError, UsageError
 from pytest_npu.pipeline.cache import Cache
-from pytest_npu.pipeline.matrix import Cell, Matrix
+from pytest_npu.pipeline.matrix import THRESHOLDS_FILE, Cell, Matrix
 from pytest_npu.pipeline.runner import blank_result
-from pytest_npu.pipeline.steps import Steps
+from pytest_npu.pipeline.steps import Steps, library_versions
+from pytest_npu.plugin.inputs import case_inputs, data_inputs, project_inputs
 from pytest_npu.plugin.items import CaseFile, StageItem
-from pytest_npu.plugin.options import cache_folder, path_option, run_id
+from pytest_npu.plugin.options import cache_folder, is_remote, path_option, run_id
+from pytest_npu.plugin.plan import Plan
 from pytest_npu.results import STAGES, Finding
 
 _NAME = "npu-worker"
@@ -28,6 +33,8 @@ class Worker:
         self._usage_errors: set[str] = set()
         self._unreadable = False
         self.selected: set[str] = set()
+        self._other_shards: set[str] = set()
+        self._inputs: dict[str, str] = {}
         config.addinivalue_line("markers", "npu: a test generated from a *.npu.yaml case")
         for stage in STAGES:
             config.addinivalue_line("markers", f"{stage}: the {stage} stage of an NPU case")
@@ -71,12 +78,48 @@ class Worker:
             if isinstance(error, UsageError):
                 self._usage_errors.add(file.nodeid)
             raise
+        self._inputs.update(case_inputs(file.path, self._cells[file.path]))
         return self._cells[file.path]
 
-    def plan(self) -> dict[str, list[str]]:
-        cells = [cell for cells in self._cells.values() for cell in cells]
-        planned = [cell.test_id(stage) for cell in cells for stage in cell.stages]
-        return {"planned": planned, "deselected": [i for i in planned if i not in self.selected]}
+    def _tests(self) -> dict[str, Cell]:
+        cells = (cell for cells in self._cells.values() for cell in cells)
+        return {cell.test_id(stage): cell for cell in cells for stage in cell.stages}
+
+    def plan(self) -> dict[str, Any]:
+        root = self._config.rootpath
+        planned = [test_id for test_id in self._tests() if test_id not in self._other_shards]
+        return Plan(
+            planned=planned,
+            deselected=[test_id for test_id in planned if test_id not in self.selected],
+            other_shards=sorted(self._other_shards),
+            case_files={
+                cells[0].at.case: os.path.relpath(path, root)
+                for path, cells in self._cells.items()
+                if cells
+            },
+            inputs=self._inputs,
+            environment={"python": platform.python_version(), "platform": platform.platform()}
+            | library_versions(),
+        ).model_dump()
+
+    def _survey_inputs(self) -> None:
+        """Of other shards' cells too: else a shard run on an old model would go unnoticed."""
+        config = self._config
+        thresholds = path_option(config, "npu_thresholds") or config.rootpath / THRESHOLDS_FILE
+        self._inputs |= project_inputs(config.rootpath, thresholds)
+        wanted = self.selected | self._other_shards
+        variants = {(c.at.case, c.at.variant): c for i, c in self._tests().items() if i in wanted}
+        for cell in variants.values():
+            self._inputs.update(data_inputs(cell, self.steps, config.getoption("npu_timeout")))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        outcome = yield
+        config = self._config
+        is_compared = config.getoption("npu_json") or is_remote(config)
+        if self._cells and is_compared and not config.getoption("collectonly"):
+            self._survey_inputs()
+        return outcome
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -91,6 +134,7 @@ class Worker:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        self._leave_to_other_shards(items)
         yield
         if unserved := self._unserved_targets():
             # As a report, since that is what reaches the controller from a worker.
@@ -102,6 +146,13 @@ class Worker:
         if unserved or self._usage_errors:
             items.clear()
         self.selected = {item.test_id for item in items if isinstance(item, StageItem)}
+
+    def _leave_to_other_shards(self, items: list[pytest.Item]) -> None:
+        if shard := self._config.getoption("npu_shard"):
+            self._other_shards = others = shard.others(self._tests())
+            left = {i: None for i in items if isinstance(i, StageItem) and i.test_id in others}
+            self._config.hook.pytest_deselected(items=list(left))
+            items[:] = [item for item in items if item not in left]
 
     def _unserved_targets(self) -> list[str]:
         # --lf does not collect the files that passed, so their targets are not seen.
@@ -134,5 +185,7 @@ class Worker:
 
     def pytest_sessionfinish(self) -> None:
         self.steps.close()
+        if is_remote(self._config):
+            self.cache.end_run()
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["npu_plan"] = self.plan()

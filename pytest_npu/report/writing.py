@@ -1,0 +1,50 @@
+"""Puts reports on disk, so that neither a part of one nor an old one is taken for a new one."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_npu.errors import InputError
+
+if TYPE_CHECKING:  # the plugin imports this module in every project
+    from pytest_npu.results import Results
+
+
+def report_text(kind: str, results: "Results", against: "Results | None" = None) -> str:
+    if kind == "html":
+        from pytest_npu.report.html import html_report
+
+        return html_report(results)
+    if kind == "markdown":
+        from pytest_npu.report.markdown import markdown_report
+
+        return markdown_report(results, against)
+    return results.model_dump_json(indent=1) + "\n"
+
+
+def remove_stale(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if path.is_file() and not _is_stream(path):
+            path.unlink()
+
+
+def write_report(path: Path, text: str) -> None:
+    content = text.encode(errors="backslashreplace")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if _is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(content)
+        else:
+            partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+            partial.write_bytes(content)
+            partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    """/dev/stdout is one, even where it leads to a file."""
+    is_standard = path.parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+    return is_standard or (path.exists() and not path.is_file())
