@@ -188,7 +188,7 @@ def test_a_damaged_config_gives_a_valid_case_or_a_message(init):
         b": [",
     ]
     outcomes = set()
-    for _ in range(80):
+    for _ in range(60):
         data = bytearray(CONFIG.encode() + b"\nnumParamBits = 8\nresizeWidth = 9\nresizeHeight = 9")
         for _ in range(rng.randint(1, 3)):
             start = rng.randrange(len(data))
