@@ -7,6 +7,7 @@ from pytest_npu.report.figures import figure
 from pytest_npu.results import TASK_METRICS, Result
 
 _WATCHED = (*TASK_METRICS, "sqnr_db", "mismatches", "cpu_nodes", "sram_kib", "cycles", "fps")
+_TERMS = ("evidence", "samples", "toolchain_version")
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,29 @@ def changes_from_run(results: Sequence[Result], earlier: Sequence[Result]) -> li
             changes.append(Change(result, "new", 4))
             continue
         turned = [f"{old.outcome} -> {result.outcome}"] if old.outcome != result.outcome else []
-        if told := [*turned, *_moves(result, old.metrics).values()]:
+        terms = _changed_terms(result, old)
+        if told := [*turned, *_moves(result, old.metrics).values(), *terms]:
             changed = [
                 name
                 for name, digest in result.fingerprints.items()
                 if name != "artifact" and old.fingerprints.get(name, digest) != digest
             ]
             cause = f"; changed: {', '.join(changed)}" if changed else ""
-            rank = 3 if not turned else 0 if old.outcome == "passed" else 2
+            rank = 0 if turned and old.outcome == "passed" else 2 if turned or terms else 3
             changes.append(Change(result, ", ".join(told) + cause, rank))
     return sorted(changes, key=lambda change: change.rank)
+
+
+def _changed_terms(result: Result, old: Result) -> list[str]:
+    """A test can also stay green by asking for less."""
+    if not (result.evidence and old.evidence):
+        return []
+    pairs = {name: (getattr(old, name), getattr(result, name)) for name in _TERMS}
+    bounds = {(check.limit, check.subject): check.bound for check in result.checks}
+    for check in old.checks:
+        name = f"{check.limit} of {check.subject}" if check.subject else check.limit
+        pairs[name] = check.bound, bounds.get((check.limit, check.subject), "off")
+    return [f"{name} {was} -> {now}" for name, (was, now) in pairs.items() if was != now]
 
 
 def _moves(

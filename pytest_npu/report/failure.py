@@ -44,7 +44,7 @@ def mismatch_lines(found: Mismatch) -> list[str]:
     ]
 
 
-def main_interval(result: Result) -> str | None:
+def _main_interval(result: Result) -> str | None:
     """Of the task metric that missed its limit, or else of the main one."""
     missed = (check.subject for check in result.checks if not check.passed)
     for name in (*missed, main_metric(result.metrics), *result.intervals):
@@ -54,7 +54,7 @@ def main_interval(result: Result) -> str | None:
 
 
 def _sample_rows(result: Result) -> list[tuple[str, str]]:
-    rows = [("interval", interval)] if (interval := main_interval(result)) else []
+    rows = [("interval", interval)] if (interval := _main_interval(result)) else []
     lost = [flip for flip in result.flipped if flip.change == "lost"]
     for index, flip in enumerate(lost[:MAX_FLIPS]):
         rows.append(("" if index else "flipped", one_line(flip_text(flip), 160)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_npu.report.cells import Row, cell_title
 from pytest_npu.report.changes import Change, changes_from_baselines, changes_from_run
-from pytest_npu.report.failure import finding_line, main_interval, one_line
+from pytest_npu.report.failure import finding_line, one_line
 from pytest_npu.report.matrix import cell_text, warning_lines
 from pytest_npu.report.overview import Overview
 from pytest_npu.results import Result, Results
@@ -87,8 +87,6 @@ def _failure(result: Result) -> str:
     told = [_code(finding_line(finding)) for finding in result.errors[:2]]
     if result.blocked_by:
         told.insert(0, f"blocked by {result.blocked_by}")
-    if interval := main_interval(result):
-        told.append(_code(interval))
     if result.first_bad_layer:
         told.append(f"first bad layer: {_code(result.first_bad_layer, 100)}")
     return "\n  - ".join([_name(result), *told])

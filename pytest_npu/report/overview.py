@@ -17,9 +17,7 @@ EVIDENCE = {
 class Overview:
     def __init__(self, results: Results) -> None:
         self.run, self.results = results.run, results.results
-        elsewhere = set(self.run.other_shards)
-        self.planned = [test for test in self.run.planned if test not in elsewhere]
-        self.rows = sorted(rows_of(self.results, self.planned), key=lambda row: row.rank)
+        self.rows = sorted(rows_of(self.results, self.run.planned), key=lambda row: row.rank)
         self.cells = cells_of(self.rows)
         self.targets = list(dict.fromkeys(result.target for result in self.results))
         self.faults = [result for cell in self.cells for result in cell.faults]
@@ -27,11 +25,13 @@ class Overview:
     @cached_property
     def missing(self) -> list[str]:
         accounted_for = {*self.run.deselected, *(result.id for result in self.results)}
-        return [test for test in self.planned if test not in accounted_for]
+        return [test for test in self.run.planned if test not in accounted_for]
 
     @property
     def incomplete(self) -> bool:
-        return not (self.run.complete and self.results) or bool(self.missing or self.run.errors)
+        run = self.run
+        is_void = not (self.results or run.other_shards)
+        return not run.complete or is_void or bool(self.missing or run.errors)
 
     @property
     def failed(self) -> bool:
@@ -63,7 +63,7 @@ class Overview:
         elif self.incomplete and not run.errors:
             lines.append("The run did not come to its end.")
         if self.failed and not self.faults:
-            lines.append(f"pytest exited with {run.exit_status}, for a cause outside these tests.")
+            lines.append(f"The exit status was {run.exit_status}, though no stage failed.")
         if run.shard and not run.shard.endswith("/1"):
             lines.append(f"This is shard {run.shard} alone.")
         if run.deselected:
