@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     if base:
         record.run.errors += gate.lost_tests(record, base, arguments.allow_lost)
     record.run.complete = not record.run.errors
-    problems = [*record.run.errors, *gate.red_tests(record)]
+    problems = [*gate.failures(record.results), *record.run.errors]
     record.run.exit_status = int(bool(problems))
 
     print(printable(_coverage(record)))

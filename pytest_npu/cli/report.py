@@ -9,7 +9,7 @@ from pytest_npu.gate import read_merged
 from pytest_npu.report.failure import printable
 from pytest_npu.report.matrix import matrix_text
 from pytest_npu.report.writing import remove_stale, report_text, write_report
-from pytest_npu.results import Results
+from pytest_npu.results import Results, read_results
 
 _KINDS = {
     "html": "write a self-contained report",
@@ -36,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     record, base = read_files(arguments)
+    if len(arguments.files) == 1:  # drawn just as pytest drew it
+        record = read_results(arguments.files[0])
     if not write_reports(arguments, record, base):
         print(matrix_text(record.results, max(shutil.get_terminal_size((120, 24)).columns, 80)))
     for error in record.run.errors:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pytest_npu.errors import some
+from pytest_npu.gate.outcomes import unproven
 from pytest_npu.results import STAGES, Result, Results, Run, read_results
 
 Part = tuple[str, Results]
@@ -29,6 +30,7 @@ def merge(parts: Sequence[Part]) -> Results:
         *_shard_faults(parts),
         *_coverage_faults(planned, results, runs),
         *_other_inputs(parts),
+        *unproven(list(by_id.values())),
     ]
     environment = _values(run.environment.items() for run in runs)
     run = Run(
@@ -113,7 +115,8 @@ def _coverage_faults(planned: list[str], results: list[Result], runs: list[Run])
     }
     for fault, test_ids in faulty.items():
         if test_ids:
-            yield f"{len(test_ids)} of {len(planned)} tests are {fault}: {some(test_ids, 3)}"
+            cells = some(dict.fromkeys(i.rpartition("::")[0] for i in test_ids), 3)
+            yield f"{fault}: {len(test_ids)} of {len(planned)} tests, in {cells}"
     if not planned:
         yield "there is no test to judge"
 

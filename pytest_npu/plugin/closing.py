@@ -11,7 +11,7 @@ from pytest_npu.baselines import update_baselines
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.plugin import allure_results
-from pytest_npu.plugin.options import REPORTS, narrowing_arguments, path_option
+from pytest_npu.plugin.options import REPORTS, path_option
 from pytest_npu.plugin.plan import Plan
 from pytest_npu.plugin.worker import Worker
 from pytest_npu.report.failure import printable
@@ -21,18 +21,17 @@ from pytest_npu.results import Finding, Result, Results, Run
 from pytest_npu.toolchains.registry import installed
 
 
+def _first_name(text: str, known: Iterable[str]) -> str:
+    """Names may hold hyphens, and a remote worker may know one that is not known here."""
+    fitting = (name for name in known if text.startswith(f"{name}-"))
+    return max(fitting, key=len, default=text.partition("-")[0])
+
+
 def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
     """Only for tests that sent no result, and for the header, which comes before any."""
     file, cell, stage = test_id.split("::")
-    target, toolchain = max(
-        (
-            (target, toolchain)
-            for target in matrix.catalogue.profiles
-            for toolchain in installed()
-            if cell.startswith(f"{target}-{toolchain}-")
-        ),
-        key=lambda pair: len("".join(pair)),
-    )
+    target = _first_name(cell, matrix.catalogue.profiles)
+    toolchain = _first_name(cell.removeprefix(f"{target}-"), installed())
     return {
         "case": file.rpartition(".npu.")[0],
         "target": target,
@@ -46,7 +45,7 @@ def _toolchain_lines(matrix: Matrix, used: Iterable[tuple[str, str | None]]) -> 
     """From names and versions. Only workers need have the software, so only they know those."""
     lines = []
     for name, version in dict.fromkeys(used):
-        note = matrix.toolchain(name).note
+        note = matrix.toolchain(name).note if name in installed() else None
         lines.append(
             " ".join(filter(None, ["npu toolchain:", name, version, note and f"({note})"]))
         )
@@ -103,7 +102,6 @@ def close_run(
     run = Run(
         complete=ended and (bool(results) or is_empty_shard) and not (missing or unread or errors),
         shard=str(shard) if shard else None,
-        narrowed_by=narrowing_arguments(config),
         updated_baselines=config.getoption("npu_update_baselines"),
         errors=[*unread, *errors],
         **plan.model_dump(exclude={"case_files"}),
@@ -113,14 +111,26 @@ def close_run(
         lines.append(f"incomplete: {unrun} of the planned tests did not run")
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
     if run.updated_baselines and results:
-        # Figures from workers that disagree on the inputs are nobody's baseline.
-        case_files = {case: config.rootpath / path for case, path in plan.case_files.items()}
-        refused = ["no baseline was updated"] if errors else update_baselines(record, case_files)
-        run.errors += refused
+        try:
+            lines += _update_baselines(config, plan, results, errors)
+        except InputError as error:
+            run.errors.append(f"--npu-update-baselines: {error}")
     if len(run.errors) > len(unread):
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
     _write_reports(session, record, allure_folder)
     return [*lines, *(f"error: {printable(error)}" for error in run.errors[len(unread) :])]
+
+
+def _update_baselines(
+    config: pytest.Config, plan: Plan, results: list[Result], errors: list[str]
+) -> list[str]:
+    if errors:
+        raise InputError("nothing was written, since it is not known what the figures are of")
+    case_files = {case: config.rootpath / path for case, path in plan.case_files.items()}
+    try:
+        return [f"baseline {printable(line)}" for line in update_baselines(results, case_files)]
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be written: {error.strerror}") from None
 
 
 def _write_reports(session: pytest.Session, record: Results, allure_folder: Path | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_npu.baselines.file import baseline_path
 from pytest_npu.cases.schema import HOOK
 from pytest_npu.digests import digest_of, path_digest
 from pytest_npu.pipeline.chain import Chain
@@ -31,7 +32,7 @@ def project_inputs(root: Path, thresholds: Path) -> dict[str, str]:
 def case_inputs(path: Path, cells: Iterable[Cell]) -> Iterator[tuple[str, str]]:
     case = path.name.rpartition(".npu.")[0]
     yield f"case {case}", _digest(path)
-    yield f"baseline of {case}", _digest(path.with_name(f"{case}.baseline.yaml"))
+    yield f"baseline of {case}", _digest(baseline_path(path))
     for cell in cells:
         at, settings = cell.at, cell.variant.settings
         yield f"profile of {at.target.name}", digest_of(_profile(cell))

@@ -3,11 +3,12 @@
 import argparse
 import os
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 
 import pytest
 
-from pytest_npu.option_values import CACHE_FOLDER, names, seconds
+from pytest_npu.option_values import CACHE_FOLDER, CASE_SUFFIXES, names, seconds
 from pytest_npu.plugin.shards import shard
 
 REPORTS = ("html", "markdown", "json")
@@ -68,11 +69,20 @@ def path_option(config: pytest.Config, name: str) -> Path | None:
     return config.invocation_params.dir / Path(text).expanduser() if text else None
 
 
-def narrowing_arguments(config: pytest.Config) -> list[str]:
+def narrowing_arguments(config: pytest.Config, collected: Collection[Path]) -> list[str]:
     """Those that hide tests without deselecting them."""
     flags = {"lf": "--lf", "stepwise": "--stepwise"}
-    given = [flag for name, flag in flags.items() if config.getoption(name, False)]
-    return [*given, *(argument for argument in config.args if "::" in argument)]
+    found = [flag for name, flag in flags.items() if config.getoption(name, False)]
+    found += [argument for argument in config.args if "::" in argument]
+    if any(
+        path.name.endswith(CASE_SUFFIXES) and not path.name.startswith("._")
+        for folder in {path.parent for path in collected}
+        for path in set(folder.iterdir()).difference(collected)
+    ):
+        found += [argument for argument in config.args if argument.endswith(CASE_SUFFIXES)]
+        for name in ("ignore", "ignore-glob"):
+            found += [f"--{name}={value}" for value in config.getoption(f"--{name}") or ()]
+    return found
 
 
 def is_remote(config: pytest.Config) -> bool:

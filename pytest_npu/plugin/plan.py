@@ -11,6 +11,7 @@ class Plan(Record):
     planned: list[str]
     deselected: list[str] = []
     other_shards: list[str] = []
+    narrowed_by: list[str] = []
     case_files: dict[str, str] = {}  # by the case's name, relative to the rootdir
     inputs: dict[str, str] = {}
     environment: dict[str, str] = {}

@@ -16,7 +16,13 @@ from pytest_npu.pipeline.runner import blank_result
 from pytest_npu.pipeline.steps import Steps, library_versions
 from pytest_npu.plugin.inputs import case_inputs, data_inputs, project_inputs
 from pytest_npu.plugin.items import CaseFile, StageItem
-from pytest_npu.plugin.options import cache_folder, is_remote, path_option, run_id
+from pytest_npu.plugin.options import (
+    cache_folder,
+    is_remote,
+    narrowing_arguments,
+    path_option,
+    run_id,
+)
 from pytest_npu.plugin.plan import Plan
 from pytest_npu.results import STAGES, Finding
 
@@ -92,6 +98,7 @@ class Worker:
             planned=planned,
             deselected=[test_id for test_id in planned if test_id not in self.selected],
             other_shards=sorted(self._other_shards),
+            narrowed_by=narrowing_arguments(self._config, self._cells),
             case_files={
                 cells[0].at.case: os.path.relpath(path, root)
                 for path, cells in self._cells.items()
