@@ -14,7 +14,7 @@ FINGERPRINTS = {
     "calibration": "the calibration data",
     "evaluation": "the evaluation data",
     "preprocess": "the preprocessing",
-    "scoring": "the scoring (task, decoder, number of samples)",
+    "scoring": "the settings under `evaluation`",
     "hooks": "the code of a hook",
     "options": "the options",
     "target": "the target's profile",
@@ -63,6 +63,7 @@ def entry_of(result: Result) -> Entry:
         names.remove("sqnr_db")
     several = len(by_output) > 1 and result.stage == "quantize"
     return Entry(
+        samples=result.samples,
         figures={name: _rounded(name, metrics[name]) for name in names if name in metrics},
         output_sqnr_db={n: _rounded("sqnr_db", db) for n, db in by_output.items() if several},
         output_digest=result.output_digest and result.output_digest[:_DIGEST_LENGTH],

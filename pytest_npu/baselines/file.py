@@ -17,6 +17,7 @@ _HEADER = "# Written by `pytest --npu-update-baselines`. Review it like code, an
 class Entry(Section):
     """One stage of one cell."""
 
+    samples: int
     figures: dict[str, float]
     output_sqnr_db: dict[str, float] = {}  # for a model with several outputs
     output_digest: str | None = None

@@ -59,7 +59,7 @@ def _still_holds(stored: Entry, entry: Entry, result: Result) -> bool:
     since = result.since_baseline
     return stored == entry or (
         since is not None
-        and not (since.regressed or since.improved)
+        and not (since.changed or since.regressed or since.improved)
         and stored.fingerprints == entry.fingerprints
         and stored.figures.keys() == entry.figures.keys()
         and stored.output_sqnr_db.keys() == entry.output_sqnr_db.keys()

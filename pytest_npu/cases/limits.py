@@ -12,7 +12,7 @@ from pytest_npu.errors import Key, suggest
 from pytest_npu.results import ALWAYS_ERRORS, DEFAULT_SEVERITY, Evidence, Severity, Stage
 
 Whole = Annotated[int, Field(ge=0)]
-METRIC_LIMITS = ("min", "max_drop", "min_retained")
+METRIC_LIMITS = ("min", "max_drop", "max_drop_bound", "min_retained")
 
 
 class TensorLimits(Section):
@@ -36,8 +36,16 @@ class StageLimits(TensorLimits):
     max_drop: dict[str, Fraction | None] | None = Field(
         default=None, description="Largest absolute drop of a task metric from the source model's."
     )
+    max_drop_bound: dict[str, Fraction | None] | None = Field(
+        default=None,
+        description="As max_drop, for the upper end of the drop's 95% interval. "
+        "Lifts an inherited max_drop.",
+    )
     min_retained: dict[str, Fraction | None] | None = Field(
         default=None, description="Smallest ratio of a task metric to the source model's."
+    )
+    slack: dict[str, Annotated[float, Field(ge=0)] | None] = Field(
+        default={}, description="How far a figure may move from its baseline; null leaves it free."
     )
     outputs: dict[str, TensorLimits] = Field(default={}, description="Limits for single outputs.")
 
@@ -95,6 +103,9 @@ def resolve_limits(layers: Iterable[Layer], stage: Stage) -> list[Limit]:
     def put_all(layer: Layer, key: Key, output: str | None, written: dict[str, Any]) -> None:
         if written.get("max_lsb") is not None and "max_mismatches" not in written:
             put(layer, (*key, "max_lsb"), "max_mismatches", output, None)
+        for metric, bound in (written.get("max_drop_bound") or {}).items():
+            if bound is not None and metric not in (written.get("max_drop") or {}):
+                put(layer, ("max_drop_bound", metric), "max_drop", metric, None)
         for name, bound in written.items():
             if isinstance(bound, dict):
                 for metric, value in bound.items():

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pytest_npu.cases.limits import METRIC_LIMITS, Layer, Limit, resolve_limits
 from pytest_npu.cases.thresholds import shipped_layers
 from pytest_npu.errors import some, suggest
+from pytest_npu.judge.intervals import drop_of
+from pytest_npu.judge.resolution import interval_text, unresolvable_budgets
 from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Figures, Finding, Measurement, Stage
 
 LAYERS = "(layers)"
@@ -31,7 +33,7 @@ def judge(
     checks: list[Check] = []
     findings: list[Finding] = []
     for limit in limits:
-        if limit.bound is None:
+        if limit.bound is None or limit.name == "slack":
             continue
         made = list(_checks(limit, limits, measured))
         checks += made
@@ -49,7 +51,7 @@ def judge(
                 hint=f"set one under `thresholds.{stage}`",
             )
         )
-    return checks, findings
+    return checks, [*findings, *unresolvable_budgets(checks, measured)]
 
 
 def _check(limit: Limit, subject: str | None, value: float) -> Check:
@@ -79,11 +81,7 @@ def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Ite
             if applies and _FIGURE_OF[limit.name] in figures:
                 yield _check(limit, name, figures[_FIGURE_OF[limit.name]])
     elif limit.name in METRIC_LIMITS and limit.subject in metrics:
-        # The source agrees with itself wholly.
-        value, reference = metrics[limit.subject], metrics.get(f"{limit.subject}_reference", 1.0)
-        if limit.name == "min_retained":
-            value = value / reference if reference else 0.0
-        yield _check(limit, limit.subject, reference - value if limit.name == "max_drop" else value)
+        yield _check(limit, limit.subject, _task_figure(limit.name, limit.subject, measured))
     elif limit.name in _COSTS and (figure := limit.name.partition("_")[2]) in metrics:
         yield _check(limit, None, metrics[figure])
     elif limit.name == "min_evidence":
@@ -95,6 +93,17 @@ def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Ite
             origin=limit.origin,
             passed=rank(measured.evidence) >= rank(limit.bound),
         )
+
+
+def _task_figure(limit: str, metric: str, measured: Measurement) -> float:
+    value, reference = measured.metrics[metric], measured.metrics.get(f"{metric}_reference", 1.0)
+    if limit == "max_drop":
+        return drop_of(metric, measured.metrics)
+    if limit == "max_drop_bound":
+        return measured.intervals[metric].high if metric in measured.intervals else 1.0
+    if limit == "min_retained":
+        return value / reference if reference else 0.0
+    return value
 
 
 def _is_overridden(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> bool:
@@ -137,18 +146,24 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
         yield Finding(
             code="bit-mismatch" if inexact else "limit-missed",
             node=measured.first_bad_layer if name in _EXACTNESS else None,
-            message=f"{_measured(stage, worst, measured.metrics)}, which misses "
+            message=f"{_measured(stage, worst, measured)}, which misses "
             f"{name} {number(worst.bound)} ({worst.origin}){also}",
             hint=_hint(stage, worst),
         )
 
 
-def _measured(stage: Stage, check: Check, metrics: Figures) -> str:
-    value, subject = number(check.value, check.bound), check.subject
+def _measured(stage: Stage, check: Check, measured: Measurement) -> str:
+    value, subject, metrics = number(check.value, check.bound), check.subject, measured.metrics
     if check.limit in METRIC_LIMITS:
         assert subject is not None
         now, before = number(metrics[subject]), number(metrics.get(f"{subject}_reference", 1))
-        change = {"max_drop": f", a drop of {value}", "min_retained": f", a ratio of {value}"}
+        interval = measured.intervals.get(subject)
+        spread = f" ({interval_text(interval)})" if interval else ""
+        change = {
+            "max_drop": f", a drop of {value}{spread}",
+            "max_drop_bound": f", a drop of up to {value}{spread}",
+            "min_retained": f", a ratio of {value}",
+        }
         return f"{subject} is {now} against the source's {before}{change.get(check.limit, '')}"
     if subject is None:
         return f"{check.limit.partition('_')[2]} is {value}"

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pytest_npu.baselines import compare_with_baseline, settings_fingerprints
 from pytest_npu.cases.limits import resolve_severities
 from pytest_npu.cases.schema import ExpectedFailure
 from pytest_npu.judge.verdict import judge
@@ -11,7 +12,7 @@ from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS, Effort, Explainer
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.steps import StepFailed, Steps
 from pytest_npu.process.logs import telling_line
-from pytest_npu.results import Finding, Measurement, Result, Stage
+from pytest_npu.results import Finding, Measurement, Result, Severity, Stage
 
 _MEASURED = (
     "compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer", "mismatch",
@@ -55,12 +56,17 @@ def run_stage(
     try:
         measured = measure_device(chain) if stage == "device" else chain.measure(stage)
     except StepFailed as failure:
+        result.options, result.fingerprints = chain.options, chain.fingerprints
         _record_failure(cell, result, failure)
         if explain and result.outcome == "failed" and result.log and _is_opaque(failure, chain):
             found = Explainer(cell, steps, explain).profile_findings(chain, stage)
             result.findings += [f.model_copy(update={"severity": "warning"}) for f in found]
     else:
-        _record_verdict(cell, result, measured)
+        result.options = chain.options
+        result.fingerprints = chain.fingerprints | settings_fingerprints(
+            cell.variant, cell.at.target, result, measured
+        )
+        _record_verdict(cell, result, measured, updating_baselines)
         inaccurate = any(finding.code in _INACCURATE for finding in result.errors)
         wanted = effort or (explain and inaccurate and result.outcome == "failed")
         if wanted and stage in ("convert", "quantize") and not result.first_bad_layer:
@@ -68,7 +74,6 @@ def run_stage(
             result.layer_analysis = explainer.layers(stage, effort or Effort(), measured.collapsed)
             if inaccurate:
                 result.first_bad_layer = explainer.accuse(stage, result.layer_analysis)
-    result.options, result.fingerprints = chain.options, chain.fingerprints
     result.artifact, result.cached = chain.artifacts.get(stage), chain.cached
     return result
 
@@ -90,18 +95,29 @@ def _is_opaque(failure: StepFailed, chain: Chain) -> bool:
     return failure.finding.code in ("crash", "toolchain-error") and bool(chain.node_names)
 
 
-def _record_verdict(cell: Cell, result: Result, measured: Measurement) -> None:
+def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating: bool) -> None:
     place = cell.variant.where(("thresholds",))
     result.checks, missed = judge(result.stage, measured, cell.layers, place)
-    severities = resolve_severities(cell.layers)
-    rated = [
-        finding.model_copy(update={"severity": severities.get(finding.code, "error")})
-        for finding in (*missed, *measured.findings)
-    ]
-    result.findings = [finding for finding in rated if finding.severity != "ignore"]
     for field in _MEASURED:
         setattr(result, field, getattr(measured, field))
+    moved = compare_with_baseline(result, cell.variant.document.path, cell.layers)
+    severities = resolve_severities(cell.layers) | _baseline_severities(cell, result, updating)
+    rated = [
+        finding.model_copy(update={"severity": severities.get(finding.code, "error")})
+        for finding in (*missed, *moved, *measured.findings)
+    ]
+    result.findings = [finding for finding in rated if finding.severity != "ignore"]
     _conclude(cell, result)
+
+
+def _baseline_severities(cell: Cell, result: Result, updating: bool) -> dict[str, Severity]:
+    """A stage that is expected to fail is never recorded, so no update could satisfy these."""
+    codes = ("baseline-regressed", "baseline-stale", "baseline-missing")
+    if expected := _expectations(cell, result.stage, result.toolchain_version or ""):
+        return {code: "ignore" for code in codes if code not in expected}
+    if updating:
+        return {code: "warning" if code == "baseline-regressed" else "ignore" for code in codes}
+    return {}
 
 
 def is_blocked_as_expected(cell: Cell, result: Result) -> bool:

@@ -10,10 +10,13 @@ from pytest_npu.data.labels import Labels
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError, some, suggest
 from pytest_npu.results import Figures
+from pytest_npu.tasks.flips import Flips
 from pytest_npu.tensors import Array, Tensors
 
 
 class Scorer(ABC):
+    flips: Flips
+
     @abstractmethod
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         """Score one sample for both models."""
@@ -21,6 +24,14 @@ class Scorer(ABC):
     @abstractmethod
     def metrics(self) -> Figures:
         """NAME for the model under test, and NAME_reference for the source."""
+
+    def counted(self) -> dict[str, tuple[int, int]]:
+        """For each metric that counts samples, how many were lost and how many gained."""
+        return {}
+
+    def resampled(self) -> dict[str, Array]:
+        """For each other metric, its drop in every resample."""
+        return {}
 
     def at_chance(self) -> str | None:
         """The evidence, if the source model itself scores nothing."""

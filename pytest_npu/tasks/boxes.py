@@ -45,10 +45,31 @@ def suppress(boxes: Boxes, iou: float, limit: int) -> Boxes:
     return boxes[np.array(kept, int)]
 
 
-def average_precision(
-    labels: Sequence[Boxes], found: Sequence[Boxes]
-) -> tuple[float, float] | None:
-    """COCO's AP and AP50; None if the labels hold no object."""
+@dataclass(frozen=True)
+class ClassMatches:
+    """The detections of one class, best score first."""
+
+    objects: Array  # the image of each labelled object
+    images: Array  # the image of each detection
+    hit: Array  # [IoU thresholds, detections]
+    ignored: Array  # likewise: it lies in a crowd
+
+    def ranks_like(self, other: "ClassMatches") -> bool:
+        """Misses after the last hit make no difference."""
+        ends = [np.flatnonzero(each.hit.any(0)).max(initial=-1) + 1 for each in (self, other)]
+        parts = (self.images, other.images), (self.hit, other.hit), (self.ignored, other.ignored)
+        return all(np.array_equal(a[..., : ends[0]], b[..., : ends[1]]) for a, b in parts)
+
+
+@dataclass(frozen=True)
+class Precision:
+    map: float
+    map50: float
+    matches: dict[int, ClassMatches]  # of the classes that have objects
+
+
+def average_precision(labels: Sequence[Boxes], found: Sequence[Boxes]) -> Precision | None:
+    """As COCO has it; None if the labels hold no object."""
     try:
         from pycocotools.cocoeval import COCOeval
     except ModuleNotFoundError:
@@ -62,7 +83,31 @@ def average_precision(
     precision = evaluation.eval["precision"]
     if not (precision >= 0).any():
         return None
-    return float(precision[precision >= 0].mean()), float(precision[0][precision[0] >= 0].mean())
+    by_class: dict[int, list[dict[str, Any]]] = {}
+    for image in filter(None, evaluation.evalImgs):
+        by_class.setdefault(int(image["category_id"]), []).append(image)
+    matches = {kind: _class_matches(images) for kind, images in by_class.items()}
+    return Precision(
+        map=float(precision[precision >= 0].mean()),
+        map50=float(precision[0][precision[0] >= 0].mean()),
+        matches={kind: each for kind, each in matches.items() if len(each.objects)},
+    )
+
+
+def _class_matches(images: Sequence[dict[str, Any]]) -> ClassMatches:
+    """From what COCOeval found on each image."""
+    ids = [image["image_id"] for image in images]
+    order = np.argsort(-np.concatenate([image["dtScores"] for image in images]), kind="stable")
+    matched, ignored = (
+        np.hstack([image[key] != 0 for image in images])[:, order]
+        for key in ("dtMatches", "dtIgnore")
+    )
+    return ClassMatches(
+        objects=np.repeat(ids, [np.count_nonzero(image["gtIgnore"] == 0) for image in images]),
+        images=np.repeat(ids, [len(image["dtScores"]) for image in images])[order],
+        hit=matched & ~ignored,
+        ignored=ignored,
+    )
 
 
 def _as_coco(images: Sequence[Boxes], score_key: str) -> Any:

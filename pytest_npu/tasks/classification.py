@@ -18,6 +18,7 @@ from pytest_npu.tasks.base import (
     label_error,
     scored_output,
 )
+from pytest_npu.tasks.flips import Flips
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 
@@ -28,6 +29,8 @@ class Classification(Scorer):
         self._hits: Counter[str] = Counter()
         self._predicted: Counter[int] = Counter()
         self._true: Counter[int] = Counter()
+        self._lost: Counter[str] = Counter()
+        self.flips = Flips()
 
     def _ranking(self, outputs: Tensors) -> list[int]:
         """The best five classes, or the one that the model names. Ties go to the lowest index."""
@@ -49,16 +52,27 @@ class Classification(Scorer):
 
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         rankings = {"_reference": self._ranking(reference), "": self._ranking(tested)}
-        self._predicted[rankings["_reference"][0]] += 1
-        self._hits["agreement"] += rankings[""][0] == rankings["_reference"][0]
+        before, after = (ranking[0] for ranking in rankings.values())
+        self._predicted[before] += 1
+        self._hits["agreement"] += after == before
+        self._lost["agreement"] += after != before
+        true = before if label is None else self._class_of(sample, label)
+        loss = (before == true) - (after == true)
+        self.flips.add(sample.name, loss, self._class_name(before), self._class_name(after))
         if label is None:
             return
-        true = self._class_of(sample, label)
         self._true[true] += 1
-        for suffix, ranking in rankings.items():
-            self._hits[f"top1{suffix}"] += true == ranking[0]
-            if (self._classes or 0) > 5:  # with fewer it could not fail
-                self._hits[f"top5{suffix}"] += true in ranking
+        # With five classes or fewer, top5 could not fail.
+        for depth in (1, 5) if (self._classes or 0) > 5 else (1,):
+            right = {suffix: true in ranking[:depth] for suffix, ranking in rankings.items()}
+            for suffix, is_right in right.items():
+                self._hits[f"top{depth}{suffix}"] += is_right
+            self._lost[f"top{depth}"] += right["_reference"] and not right[""]
+
+    def _class_name(self, index: int) -> str:
+        names = (self._labels and self._labels.names) or []
+        place = index if len(names) == self._classes else index - self._spec.label_offset
+        return names[place] if 0 <= place < len(names) else f"class {index}"
 
     def _class_of(self, sample: Sample, label: Item) -> int:
         offset, names = self._spec.label_offset, self._labels and self._labels.names
@@ -75,6 +89,13 @@ class Classification(Scorer):
 
     def metrics(self) -> Figures:
         return {name: hits / self._predicted.total() for name, hits in sorted(self._hits.items())}
+
+    def counted(self) -> dict[str, tuple[int, int]]:
+        hits, count = self._hits, self._predicted.total()
+        return {
+            name: (lost, lost + hits[name] - hits.get(f"{name}_reference", count))
+            for name, lost in self._lost.items()
+        }
 
     def at_chance(self) -> str | None:
         count = self._true.total()

@@ -1,6 +1,7 @@
 """A metric of the user's own: the mean of a hook's score for each sample."""
 
 import math
+from collections import Counter
 from copy import deepcopy
 from pathlib import Path
 
@@ -9,29 +10,51 @@ from pytest_npu.data.hooks import Hook
 from pytest_npu.data.sources import Item
 from pytest_npu.results import Figures
 from pytest_npu.tasks.base import Scorer
-from pytest_npu.tensors import Tensors
+from pytest_npu.tasks.flips import Flips
+from pytest_npu.tasks.resampling import ResampledRatio, Resampler
+from pytest_npu.tensors import Array, Tensors
 
 
 class CustomMetric(Scorer):
     def __init__(self, name: str, hook: str, folder: Path) -> None:
         self._hook = Hook(hook, folder, ("evaluation", "metrics", name))
         self._totals = dict.fromkeys((f"{name}_reference", name), 0.0)
-        self._count = 0
+        self._name, self._count = name, 0
+        self._resampler, self._drop = Resampler(), ResampledRatio()
+        self._right_or_wrong = True  # while every score is 0 or 1
+        self._losses: Counter[float] = Counter()
+        self.flips = Flips()
 
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         self._count += 1
+        scores = []
         for name, outputs in zip(self._totals, (reference, tested), strict=True):
             offered = {"inputs": copies(sample.inputs), "reference": copies(reference)}
             score = self._hook(copies(outputs), label=deepcopy(label), **offered)
             try:
-                self._totals[name] += float(score)
+                scores.append(float(score))
             except (TypeError, ValueError):
                 raise self._hook.error(f"should return a number, not {score!r:.60}") from None
+            self._totals[name] += scores[-1]
             if not math.isfinite(self._totals[name]):
                 raise self._hook.error(f"returned {score} for {sample.name}")
+        loss = scores[0] - scores[1]
+        self._drop.add(self._resampler.next_weights(), loss, 1)
+        self._right_or_wrong &= set(scores) <= {0, 1}
+        if self._right_or_wrong:
+            self._losses[loss] += 1
+        said = [f"{self._name} {score:.4g}" for score in scores]
+        if said[0] != said[1]:
+            self.flips.add(sample.name, loss, *said)
 
     def metrics(self) -> Figures:
         return {name: total / self._count for name, total in self._totals.items()}
+
+    def counted(self) -> dict[str, tuple[int, int]]:
+        return {self._name: (self._losses[1], self._losses[-1])} if self._right_or_wrong else {}
+
+    def resampled(self) -> dict[str, Array]:
+        return {} if self._right_or_wrong else {self._name: self._drop.ratios()}
 
 
 def copies(tensors: Tensors) -> Tensors:

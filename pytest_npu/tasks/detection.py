@@ -14,10 +14,13 @@ from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Figures
 from pytest_npu.tasks.base import Scorer, check_class_count, class_indices, label_error
-from pytest_npu.tasks.boxes import Boxes, average_precision, same_class_iou, suppress
+from pytest_npu.tasks.boxes import Boxes, Precision, average_precision, same_class_iou, suppress
 from pytest_npu.tasks.custom import copies
 from pytest_npu.tasks.decoders import DECODERS
-from pytest_npu.tensors import Tensors
+from pytest_npu.tasks.flips import Flips
+from pytest_npu.tasks.resampled_precision import precision_drops
+from pytest_npu.tasks.resampling import ResampledRatio, Resampler
+from pytest_npu.tensors import Array, Tensors
 
 SCORE_THRESHOLD = 0.01
 HOOK_NMS_IOU = 0.45
@@ -36,6 +39,8 @@ class Detection(Scorer):
         self._true: list[Boxes] = []
         self._found: dict[str, list[Boxes]] = {"_reference": [], "": []}
         self._matched = self._confident = 0
+        self._resampler, self._disagreement, self.flips = Resampler(), ResampledRatio(), Flips()
+        self._weights: list[Array] = []
 
     def _candidates(self, outputs: Tensors, canvas: Canvas) -> Boxes:
         if not isinstance(self._decoder, Hook):
@@ -75,17 +80,38 @@ class Detection(Scorer):
                 "detection needs an input that is an image", key=("evaluation", "task")
             )
         pair = [self._detections(outputs, sample.geometry) for outputs in (reference, tested)]
-        for ours, theirs in (pair, pair[::-1]):
-            # A box that slips just under the line on one side is no disagreement.
-            overlap = same_class_iou(
-                ours[ours.scores >= CONFIDENT], theirs[theirs.scores >= CONFIDENT / 2]
+        sure = [boxes[boxes.scores >= CONFIDENT] for boxes in pair]
+        # A box that slips just under the line on one side is no disagreement.
+        kept, confirmed = (
+            _count_among(ours, theirs[theirs.scores >= CONFIDENT / 2])
+            for ours, theirs in zip(sure, pair[::-1], strict=True)
+        )
+        before, after = (len(boxes.scores) for boxes in sure)
+        self._matched += kept + confirmed
+        self._confident += before + after
+        weights, unmatched = self._resampler.next_weights(), before + after - kept - confirmed
+        self._disagreement.add(weights, unmatched, before + after)
+        if label is None:
+            tested_said = f"{kept} of them, and {after - confirmed} more"
+            self.flips.add(sample.name, unmatched, f"boxes: {before}", tested_said)
+            return
+        true = self._label_boxes(sample, sample.geometry, label)
+        self._true.append(true)
+        self._weights.append(weights)
+        for found, boxes in zip(self._found.values(), pair, strict=True):
+            found.append(boxes)
+        self._note_flip(sample, true, sure)
+
+    def _note_flip(self, sample: Sample, true: Boxes, sure: list[Boxes]) -> None:
+        objects, worth, said = true[true.scores == 0], [], []
+        for boxes in sure:
+            found, false = (
+                _count_among(objects, boxes),
+                len(boxes.scores) - _count_among(boxes, true),
             )
-            self._matched += int((overlap >= 0.5).any(1).sum())
-            self._confident += len(overlap)
-        if label is not None:
-            self._true.append(self._label_boxes(sample, sample.geometry, label))
-            for found, boxes in zip(self._found.values(), pair, strict=True):
-                found.append(boxes)
+            worth.append(found - false)
+            said.append(f"{found} of {len(objects.scores)} objects, {false} false")
+        self.flips.add(sample.name, worth[0] - worth[1], *said)
 
     def _label_boxes(self, sample: Sample, geometry: Geometry, label: Item) -> Boxes:
         if not isinstance(label, dict) or not {"boxes", "classes"} <= label.keys():
@@ -111,20 +137,35 @@ class Detection(Scorer):
         return Boxes(corners, classes, crowd.astype(int))
 
     @cached_property
-    def _precision(self) -> Figures:
-        figures: Figures = {}
+    def _precision(self) -> dict[str, Precision]:
+        sides = {}
         for suffix, found in self._found.items() if self._true else ():
             if (precision := average_precision(self._true, found)) is None:
                 raise InputError("the labels hold no object", key=("evaluation", "labels"))
-            figures[f"map{suffix}"], figures[f"map50{suffix}"] = precision
-        return figures
+            sides[suffix] = precision
+        return sides
 
     def metrics(self) -> Figures:
-        agreement = {"agreement": self._matched / self._confident} if self._confident else {}
-        return self._precision | agreement
+        figures: Figures = {}
+        for suffix, precision in self._precision.items():
+            figures |= {f"map{suffix}": precision.map, f"map50{suffix}": precision.map50}
+        return figures | ({"agreement": self._matched / self._confident} if self._confident else {})
+
+    def resampled(self) -> dict[str, Array]:
+        drops = {"agreement": self._disagreement.ratios()} if self._confident else {}
+        if self._precision:
+            source, tested = (side.matches for side in self._precision.values())
+            weights = np.stack(self._weights, 1)
+            drops["map"], drops["map50"] = precision_drops(source, tested, weights)
+        return drops
 
     def at_chance(self) -> str | None:
-        map50 = self._precision.get("map50_reference", 1.0)
+        map50 = self.metrics().get("map50_reference", 1.0)
         return (
             f"map50 is {map50:.4f} on {len(self._true)} samples" if map50 < _LEAST_MAP50 else None
         )
+
+
+def _count_among(boxes: Boxes, others: Boxes) -> int:
+    """How many of the boxes overlap one of the others by half."""
+    return int((same_class_iou(boxes, others) >= 0.5).any(1).sum())

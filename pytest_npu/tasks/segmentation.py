@@ -1,5 +1,6 @@
 """Mean intersection over union, from one confusion matrix over all samples."""
 
+from collections import defaultdict
 from math import ceil, floor
 
 import numpy as np
@@ -12,10 +13,13 @@ from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Figures
 from pytest_npu.tasks.base import Scorer, class_indices, label_error, scored_output
+from pytest_npu.tasks.flips import Flips
+from pytest_npu.tasks.resampling import RESAMPLES, ResampledRatio, Resampler, ratio
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 _MAX_CLASSES = 2**15
 _LEAST_KAPPA = 0.05
+_LEAST_FLIP = 0.01  # of an image's pixels; some at an edge nearly always differ
 
 
 class Segmentation(Scorer):
@@ -28,6 +32,10 @@ class Segmentation(Scorer):
         self._counts = {
             suffix: np.zeros((3, _MAX_CLASSES), np.int64) for suffix in ("_reference", "")
         }
+        self._resampler, self.flips = Resampler(), Flips()
+        self._disagreement, self._pixel_drop = ResampledRatio(), ResampledRatio()
+        # By class, in each resample: the source's intersection and union, then the tested one's.
+        self._overlaps: dict[int, Array] = defaultdict(lambda: np.zeros((2, 2, RESAMPLES)))
 
     def _class_map(self, outputs: Tensors, geometry: Geometry | None) -> Array:
         output = scored_output(self._spec, outputs)
@@ -52,9 +60,12 @@ class Segmentation(Scorer):
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         maps = [self._class_map(outputs, sample.geometry) for outputs in (reference, tested)]
         same = _without_padding(maps[0] == maps[1], sample.geometry)
-        self._agreeing += int(same.sum())
+        agreeing, weights = int(same.sum()), self._resampler.next_weights()
+        self._agreeing += agreeing
         self._pixels += same.size
+        self._disagreement.add(weights, same.size - agreeing, same.size)
         if label is None:
+            self._note_flip(sample, same.size, agreeing, same.size)
             return
         self._has_masks = True
         if isinstance(label, dict) or label.squeeze().ndim != 2:
@@ -63,11 +74,28 @@ class Segmentation(Scorer):
         rows, columns = (_nearest(mask, maps[0], sample, axis) for axis in (0, 1))
         scored = (rows >= 0)[:, None] & (columns >= 0) & (mask != self._spec.ignore_label)
         true = class_indices(sample, mask[scored], self._classes, self._spec.label_offset)
-        for counts, class_map in zip(self._counts.values(), maps, strict=True):
-            predicted = class_map[rows][:, columns][scored]
-            for row, classes in enumerate((true[predicted == true], predicted, true)):
-                found = np.bincount(classes)
-                counts[row, : len(found)] += found
+        predictions = [class_map[rows][:, columns][scored] for class_map in maps]
+        size = 1 + max(int(each.max(initial=0)) for each in (true, *predictions))
+        found = np.array(
+            [
+                [np.bincount(classes, minlength=size) for classes in (true[p == true], p, true)]
+                for p in predictions
+            ]
+        )
+        for counts, own in zip(self._counts.values(), found, strict=True):
+            counts[:, :size] += own
+        right, union = found[:, 0], found[:, 1] + found[:, 2] - found[:, 0]
+        overlaps = np.stack([right, union], 1)
+        for kind in np.flatnonzero(union.any(0)).tolist():
+            self._overlaps[kind] += overlaps[..., kind, None] * weights
+        before, after = right.sum(1).tolist()
+        self._pixel_drop.add(weights, before - after, true.size)
+        self._note_flip(sample, before, after, true.size)
+
+    def _note_flip(self, sample: Sample, before: int, after: int, pixels: int) -> None:
+        if pixels and abs(before - after) >= _LEAST_FLIP * pixels:
+            said = (f"{right / pixels:.1%} of pixels" for right in (before, after))
+            self.flips.add(sample.name, (before - after) / pixels, *said)
 
     def metrics(self) -> Figures:
         figures = {"agreement": self._agreeing / self._pixels}
@@ -86,6 +114,18 @@ class Segmentation(Scorer):
                 figures[f"miou{suffix}"] = float(iou.mean())
                 figures[f"pixel_accuracy{suffix}"] = float(right.sum() / labelled.sum())
         return figures
+
+    def resampled(self) -> dict[str, Array]:
+        drops = {"agreement": self._disagreement.ratios()}
+        if self._has_masks:
+            sums, classes = np.zeros((2, 2, RESAMPLES))
+            for overlaps in self._overlaps.values():
+                right, union = overlaps[:, 0], overlaps[:, 1]
+                sums += right / np.maximum(union, 1)
+                classes += (union > 0) | (union[0] > 0)
+            before, after = ratio(sums, classes)
+            drops |= {"miou": before - after, "pixel_accuracy": self._pixel_drop.ratios()}
+        return drops
 
     def at_chance(self) -> str | None:
         right, predicted, labelled = self._counts["_reference"]

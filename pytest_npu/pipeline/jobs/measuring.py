@@ -1,11 +1,17 @@
 """Runs a stage's artifact beside what it must agree with."""
 
+import os
+import re
 from itertools import repeat
+from pathlib import Path
 
 import onnx
 
+from pytest_npu.data.hooks import files_read_by_hooks
+from pytest_npu.digests import digest_of
 from pytest_npu.errors import FindingError, blame
 from pytest_npu.judge.comparison import Comparison, worst_of
+from pytest_npu.judge.intervals import drop_intervals
 from pytest_npu.judge.output_checks import OutputChecks
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import lost_parameters, read_parameters
@@ -13,8 +19,8 @@ from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.exactness import against_reference
 from pytest_npu.pipeline.jobs.inputs import stored_outputs
 from pytest_npu.pipeline.jobs.pairing import paired
-from pytest_npu.results import Finding, Measurement
-from pytest_npu.tasks import scorers_for
+from pytest_npu.results import Finding, Flip, Interval, Measurement
+from pytest_npu.tasks import Scorer, scorers_for
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Executor
 
@@ -29,10 +35,13 @@ def measure(context: Context) -> Measurement:
             raise FindingError("toolchain-error", f"the toolchain cannot run what {stage} built")
         return Measurement(compared=[], samples=0, evidence="build-only")
     if stage == "compile":
-        return against_reference(context, executor, count or EXACTNESS_SAMPLES)
-    measured = _against_source(context, executor, count)
+        measured = against_reference(context, executor, count or EXACTNESS_SAMPLES)
+    else:
+        measured = _against_source(context, executor, count)
     if stage == "convert" and context.source.parameters():
         _add_parameter_survival(context, measured)
+    read = sorted(seen for path, seen in files_read_by_hooks().items() if Path(path).is_file())
+    measured.hooks_digest = digest_of(read) if read else None
     return measured
 
 
@@ -56,8 +65,12 @@ def _against_source(context: Context, executor: Executor, count: int | None) -> 
 
     findings = checks.findings() + comparison.findings() + executor.findings()
     metrics = worst_of(comparison.figures())
+    intervals: dict[str, Interval] = {}
     for scorer in scorers:
         metrics |= scorer.metrics()
+        intervals |= drop_intervals(
+            metrics, comparison.samples, scorer.counted(), scorer.resampled()
+        )
         if stage == "quantize" and (evidence := scorer.at_chance()):
             findings.append(
                 Finding(
@@ -71,6 +84,8 @@ def _against_source(context: Context, executor: Executor, count: int | None) -> 
         samples=comparison.samples,
         evidence=executor.evidence,
         metrics=metrics,
+        intervals=intervals,
+        flipped=_flipped(scorers, context.case_folder),
         outputs=comparison.figures(),
         findings=findings,
         collapsed=checks.collapsed(),
@@ -78,6 +93,16 @@ def _against_source(context: Context, executor: Executor, count: int | None) -> 
         output_digest=comparison.digest() if stage == "quantize" else None,
         labelled=any(name in metrics for name in ("top1", "map", "miou")),
     )
+
+
+def _flipped(scorers: list[Scorer], case_folder: Path) -> list[Flip]:
+    """By the case's task, which comes last, or else by a metric of its own."""
+    flips = scorers[-1].flips.listed() if scorers else []
+    for flip in flips:
+        if named := re.fullmatch(r"(sample \d+ of )?(/.*)", flip.sample, re.DOTALL):
+            flip.sample = (named[1] or "") + os.path.relpath(named[2], case_folder)
+        flip.sample = flip.sample.encode(errors="backslashreplace").decode()  # as JSON needs
+    return flips
 
 
 def _can_be_scored(context: Context, reference: Tensors, tested: Tensors) -> bool:

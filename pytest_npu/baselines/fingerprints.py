@@ -1,0 +1,40 @@
+"""Fingerprints of a case's settings, which are the same wherever the checkout lies."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_npu.cases.case import Variant
+from pytest_npu.digests import digest_of
+from pytest_npu.results import Measurement, Result
+from pytest_npu.targets import Profile
+
+# The fingerprint of the evaluation data covers what these select.
+_DATA_KEYS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
+
+
+def settings_fingerprints(
+    variant: Variant, target: Profile, result: Result, measured: Measurement
+) -> dict[str, str]:
+    """Defaults are left out, so that a key which a later release adds changes nothing."""
+    settings = variant.settings
+    cut = settings.model.model_dump(exclude={"path"}, exclude_defaults=True)
+    scoring = settings.evaluation.model_dump(exclude=_DATA_KEYS, exclude_defaults=True)
+    options: list[object] = [result.options, settings.options.get(result.toolchain, {}), cut]
+    if result.stage != "convert":
+        options.append(list(settings.quantization.layers))  # the later pattern wins
+    facts: Mapping[str, Any] = {
+        "preprocess": settings.preprocess and settings.preprocess.model_dump(exclude_defaults=True),
+        "scoring": scoring,
+        "hooks": measured.hooks_digest,
+        "options": options,
+        "target": target.model_dump(
+            mode="json", include={"facts", "vendor_settings"}, exclude_defaults=True
+        ),
+    }
+    folder = json.dumps(f"{variant.folder.absolute()}/")[1:-1]
+    return {
+        name: digest_of(json.dumps(value, sort_keys=True).replace(folder, ""))
+        for name, value in facts.items()
+        if value
+    }

@@ -1,0 +1,78 @@
+"""How sure a task metric's drop is, and how many samples would make it sure enough."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from pytest_npu.judge.exact_interval import paired_interval, proportion_interval
+from pytest_npu.results import Figures, Interval
+from pytest_npu.tensors import Array
+
+LEAST_BOOTSTRAP_SAMPLES = 20
+_Z = 1.96
+_MOST_SAMPLES = 10**7
+_MANY_FLIPS = 500
+
+
+def drop_of(metric: str, metrics: Figures) -> float:
+    """The source agrees with itself wholly."""
+    return metrics.get(f"{metric}_reference", 1.0) - metrics[metric]
+
+
+def drop_intervals(
+    metrics: Figures,
+    samples: int,
+    counted: Mapping[str, tuple[int, int]],
+    resampled: Mapping[str, Array],
+) -> dict[str, Interval]:
+    """`counted` has the samples lost and gained, and `resampled` the drop in each resample."""
+    found = {n: _bootstrap(drop_of(n, metrics), drops, samples) for n, drops in resampled.items()}
+    found |= {name: _exact(name, *counts, samples) for name, counts in counted.items()}
+    if "agreement" in found:
+        found["agreement"].low = max(found["agreement"].low, 0)
+    return dict(sorted(found.items()))
+
+
+def _exact(metric: str, lost: int, gained: int, samples: int) -> Interval:
+    if metric == "agreement":  # where nothing can be gained
+        low, high = proportion_interval(lost, samples)
+    else:
+        low, high = paired_interval(lost, gained, samples)
+    drop = (lost - gained) / samples
+    return Interval(drop=drop, low=low, high=high, method="exact", lost=lost, gained=gained)
+
+
+def _bootstrap(drop: float, drops: Array, samples: int) -> Interval:
+    """The percentile interval or Student's, whichever reaches further; each alone is too short."""
+    if samples < LEAST_BOOTSTRAP_SAMPLES:
+        low, high = min(drop, -1), max(drop, 1)
+        return Interval(drop=drop, low=low, high=high, method="too-few-samples")
+    drops = drops[np.isfinite(drops)]  # a resample may hold nothing to score
+    student = _Z + (_Z**3 + _Z) / (4 * (samples - 2))
+    margin = student * math.sqrt(samples / (samples - 1)) * float(drops.std())
+    low, high = np.quantile(drops, [0.025, 0.975]).tolist()
+    low, high = min(low, drop - margin), max(high, drop + margin)
+    return Interval(drop=drop, low=low, high=high, method="bootstrap")
+
+
+def samples_needed(metric: str, interval: Interval, samples: int, margin: float) -> int | None:
+    """For the upper end to lie within `margin` of the drop, if further samples are like these."""
+    if interval.method == "too-few-samples":
+        return LEAST_BOOTSTRAP_SAMPLES
+    count, excess = samples, (interval.high - interval.drop) / margin
+    # With few flips a margin shrinks nearly as 1 / count; with many, as its square root.
+    while interval.lost is not None and interval.gained is not None and excess > 1:
+        larger = _two_digits(count * min(max(excess, 1.03), 10))
+        lost, gained = (round(each * larger / samples) for each in (interval.lost, interval.gained))
+        if lost + gained > _MANY_FLIPS or larger > _MOST_SAMPLES:
+            break
+        then = _exact(metric, lost, min(gained, larger - lost), larger)
+        count, excess = larger, (then.high - then.drop) / margin
+    needed = count * max(excess, 1) ** 2
+    return _two_digits(needed) if needed <= _MOST_SAMPLES else None
+
+
+def _two_digits(count: float) -> int:
+    step: int = 10 ** max(len(str(int(count))) - 2, 0)
+    return math.ceil(count / step) * step
