@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from pytest_npu.cli.init import _input_shape
+from pytest_npu.cli.arguments import add_input_shapes, with_flag_advice
 from pytest_npu.diagnose.diff import diff_dumps
 from pytest_npu.diagnose.diff_record import DumpDifference
 from pytest_npu.diagnose.diff_results import ResultsDifference, diff_results, is_results
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("a", metavar="A", help="the reference: dumps, a results file, or RESULTS.json#VARIANT")
     add("b", metavar="B", help="what to hold against it")
     add("--model", type=Path, help="the dumps' model, for execution order, operators and causes")
-    add("--input-shape", action="append", default=[], type=_input_shape, metavar="NAME=SIZES")
+    add_input_shapes(parser)
     add("--json", type=Path, metavar="PATH", help="write all that was found here")
     parser.set_defaults(run=run)
 
@@ -33,7 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
         found = diff_results(a, b)
         print(results_text(found))
     else:
-        found = diff_dumps(Path(a), Path(b), arguments.model, dict(arguments.input_shape))
+        with with_flag_advice():
+            found = diff_dumps(Path(a), Path(b), arguments.model, dict(arguments.input_shape))
         print(dumps_text(found))
     if path := arguments.json:
         try:

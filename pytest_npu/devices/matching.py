@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pytest_npu.devices.recording import Frame
-from pytest_npu.dumps.alignment import shaped_like
+from pytest_npu.dumps.alignment import on_grid, shaped_like
 from pytest_npu.dumps.files import file_name
 from pytest_npu.errors import InputError, some
 from pytest_npu.tensors import Array, Traced
@@ -24,6 +24,19 @@ def saved_names(tensors: Sequence[str]) -> dict[str, str]:
                 taken.add(wanted)
             count += 1
     return {name: names[name] for name in tensors}
+
+
+def with_encodings(outputs: Sequence[Traced], layers: Sequence[Traced]) -> list[Traced]:
+    """An emulator that returns only floats may show their encoding in its trace."""
+    encodings = {layer.name: layer.encoding for layer in layers}
+    known = []
+    for each in outputs:
+        if each.encoding is None and (encoding := encodings.get(each.name)):
+            codes = on_grid(each.real, encoding)
+            if np.array_equal(codes, np.rint(codes)):
+                each = replace(each, codes=codes.astype(np.int64), encoding=encoding)
+        known.append(each)
+    return known
 
 
 def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced], list[str]]:

@@ -1,15 +1,12 @@
 """Compares two sets of dumps. With a model, that happens in a child process."""
 
-import json
-import tempfile
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pytest_npu.diagnose.diff_record import DumpDifference
-from pytest_npu.errors import InputError
-from pytest_npu.process import Children, Exit, log_tail
-
-_TIMEOUT = 1800
+from pytest_npu.process.errand import run_errand
 
 
 def diff_dumps(
@@ -19,40 +16,16 @@ def diff_dumps(
         from pytest_npu.diagnose.diff_layers import compare_dumps
 
         return compare_dumps(a, b, None)
-    children = Children(__name__)
-    with tempfile.TemporaryDirectory() as name:
-        reply, log = Path(name) / "reply.json", Path(name) / "log"
-        argv = [str(a), str(b), str(model), json.dumps(input_shapes), str(reply)]
-        try:
-            ended = children.run(argv, folder=Path.cwd(), log=log, timeout=_TIMEOUT)
-        finally:
-            children.close()
-        if ended != Exit(0):
-            how = f"took more than {_TIMEOUT} s" if ended.timed_out else ended.describe()
-            said = " | ".join(log_tail(log, 3))
-            raise InputError(f"the process reading {model} {how}; try without --model. {said}")
-        found = json.loads(reply.read_text())
-    if isinstance(found, str):
-        raise InputError(found)
-    return DumpDifference(**found)
+    question = [*map(str, (Path.cwd(), a, b, model)), input_shapes]
+    return DumpDifference(**run_errand(f"{__name__}:with_model", question, f"running {model}"))
 
 
-def warm_up() -> None:
-    """There is only one child."""
-
-
-def main(argv: list[str]) -> int:
+def with_model(question: list[Any]) -> dict[str, Any]:
     from pytest_npu.diagnose.diff_layers import compare_dumps
     from pytest_npu.models.files import about_model, open_model
 
-    a, b, model, shapes, reply = argv
-    try:
-        with about_model(Path(model)):
-            graph = open_model(Path(model), json.loads(shapes), None).graph()
-        found: object = compare_dumps(Path(a), Path(b), graph).model_dump()
-    except InputError as error:
-        found = str(error)
-        if "input_shapes" in str(error):
-            found = f"{str(error).partition('model: {')[0]}--input-shape NAME=SIZES"
-    Path(reply).write_text(json.dumps(found))
-    return 0
+    folder, a, b, model, input_shapes = question
+    os.chdir(folder)  # so that messages have the paths as they were given
+    with about_model(Path(model)):
+        graph = open_model(Path(model), input_shapes, None).graph()
+    return compare_dumps(Path(a), Path(b), graph).model_dump()

@@ -21,6 +21,7 @@ from pytest_npu.tensors import Array, Tensors
 
 _GIVEN, _EXACT, _ERROR = "pytest_npu given ", "pytest_npu exact ", "pytest_npu error "
 _SAMPLES = 4
+_RUNS = 200  # each layer costs a run of the model for each sample
 _OF_THIS_MODEL_DB = 20.0
 
 
@@ -41,7 +42,7 @@ def measure_effects(
     if not computed:
         raise NotMeasurable("no layer and its inputs are dumped as floats in the model's shapes")
     ends = [name for name in graph.outputs if name in known] or [computed[-1]]
-    count = min(_SAMPLES, *(len(a) for a, _ in dumped.values()))
+    count = min(_SAMPLES, max(_RUNS // len(dumped), 1), *(len(a) for a, _ in dumped.values()))
     try:
         alone = _session(graph, _fed_from_dumps(nodes, computed), computed)
         whole = _session(graph, _with_errors(nodes, computed), ends)

@@ -123,7 +123,7 @@ def _steepest_fall(
     for index, row in enumerate(rows):
         inputs = layer_nodes(graph, row.tensor, pairs)[1] if graph else []
         before = [figures[name] for name in inputs if name in figures]
-        before = before or [each.sqnr_db for each in rows[:index][-1:]]
+        before = before or [each.sqnr_db for each in rows[:index]]  # any might feed it
         falls[row.tensor] = min([*before, ceiling]) - row.sqnr_db
     steepest = max(falls[row.tensor] for row in differing)
     if not is_quantized and steepest < _CLEAR_FALL_DB:

@@ -13,11 +13,17 @@ from pytest_npu.errors import some
 from pytest_npu.judge.verdict import number
 from pytest_npu.report.failure import mismatch_lines, printable
 
-_LONGEST_VALUE = 60
+_WIDEST = 48
 
 
 def _line(text: str) -> str:
     return printable(text).replace("\n", "\\n").encode(errors="backslashreplace").decode()
+
+
+def _short(text: str) -> str:
+    """The JSON has it whole."""
+    half = (_WIDEST - 3) // 2
+    return text if len(text) <= _WIDEST else f"{text[:half]}...{text[-half:]}"
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
@@ -30,7 +36,7 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
 
 def _one_sided(found: DumpDifference | ResultsDifference) -> list[str]:
     sides = ("A", found.only_in_a), ("B", found.only_in_b)
-    return [f"only in {side}: {some(names, 12)}" for side, names in sides if names]
+    return [f"only in {side}: {some(map(_short, names), 12)}" for side, names in sides if names]
 
 
 def _decibels(value: float | None) -> str:
@@ -63,7 +69,7 @@ def dumps_text(found: DumpDifference) -> str:
 def _row(row: LayerDifference, is_bad: bool, is_exact: bool) -> list[str]:
     return [
         ">" * is_bad,
-        row.layer,
+        _short(row.layer),
         row.operator or "",
         f"{row.mismatches} of {row.elements}" if is_exact else "",
         str(row.max_lsb or "") if is_exact else "",
@@ -83,7 +89,7 @@ def _value(value: Any, other: Any) -> str:
     if isinstance(value, float):
         return number(value, float(number(other)) if isinstance(other, float) else None)
     text = "-" if value is None else value if isinstance(value, str) else json.dumps(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
+    return text if len(text) < 4 * _WIDEST else _short(text)
 
 
 def results_text(found: ResultsDifference) -> str:

@@ -138,7 +138,7 @@ def _read_layer_list(path: Path) -> dict[int, str]:
     """Each dataId's name, in execution order."""
     rows = []
     text = read_bytes(path).decode("utf-8-sig", "backslashreplace")
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if match := _INFO_LINE.fullmatch(line):
             rows.append((int(match[1]), int(match[2]), match[3]))
         elif line.strip():

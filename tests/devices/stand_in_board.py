@@ -1,12 +1,7 @@
-"""A stand-in for a board: the builtin reference kernels behind the board protocol.
-
-FAULT in the environment says what goes wrong.
-"""
+"""A stand-in for a board: the builtin reference kernels behind the board protocol."""
 
 import json
-import os
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,21 +9,11 @@ import numpy as np
 from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.reference import Reference
 
-folder, fault = Path(sys.argv[-1]), os.environ.get("FAULT")
+folder = Path(sys.argv[-1])
 request = json.loads((folder / "request.json").read_text())
 program = binary.load(folder / request["artifact"], request["target"])
-with Path("runs.txt").open("a") as runs:
-    is_first = not runs.tell()
-    print("run", file=runs)
-if fault == "hang":
-    time.sleep(600)
-for index in range(request["samples"] - (fault == "stops-early")):
-    inputs = {
-        port["name"]: np.load(folder / "inputs" / str(index) / port["file"])
-        for port in request["inputs"]
-    }
+for sample in map(str, range(request["samples"])):
+    inputs = {p["name"]: np.load(folder / "inputs" / sample / p["file"]) for p in request["inputs"]}
     tensors = Reference(program).run(inputs)
     for port in request["outputs"]:
-        codes = tensors[program.outputs[port["name"]]].astype(np.int16)
-        codes += 3 * (fault == "flaky" and not is_first and index == 1)
-        np.save(folder / "outputs" / str(index) / port["file"], codes)
+        np.save(folder / "outputs" / sample / port["file"], tensors[program.outputs[port["name"]]])

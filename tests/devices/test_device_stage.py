@@ -1,7 +1,6 @@
+import json
 import shutil
 import sys
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,12 @@ from pytest_npu.cases.project import Board
 from pytest_npu.devices.turns import board_lock
 from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.reference import Reference
+from pytest_npu.toolchains.builtin.executors import traced_layers
 from tests import tiny_model
 from tests.dumps.writing import write_tidl
 
 STAND_IN = Path(__file__).with_name("stand_in_board.py")
+REPLAY = 'cp -r recorded/. "$0/outputs"; echo run >> runs.txt'
 
 
 class Bench:
@@ -47,10 +48,13 @@ class Bench:
     def from_folder(self, more=""):
         return self.run(f"device: [{{dumps: recorded}}]\n{more}")
 
-    def live(self, fault="none", more="", command=None, repeats=1):
-        command = command or [sys.executable, str(STAND_IN)]
-        board = f"{{command: {command}, env: {{FAULT: {fault}}}, repeats: {repeats}}}"
-        self.project.write("npu.yaml", f"devices: {{tflm: {board}}}")
+    def live(self, script=REPLAY, more="", repeats=1, program="sh"):
+        """A shell script stands in for the board. Its $0 is the request's folder."""
+        for index, codes in enumerate(self.codes):
+            (self.folder / str(index)).mkdir(exist_ok=True)
+            np.save(self.folder / str(index) / "scores.npy", codes)
+        board = {"command": [program, "-c", script], "repeats": repeats, "name": str(self.folder)}
+        self.project.write("npu.yaml", json.dumps({"devices": {"tflm": board}}))
         return self.run(more, live_boards=True)
 
 
@@ -141,10 +145,9 @@ def test_a_folder_of_outputs(bench):
 def test_traces_name_the_first_layer_that_differs(bench, floats):
     def traces(wrong):
         layers = []
-        for index, (node, tensor) in enumerate(bench.program.layers().items()):
-            codes = (bench.tensors[0][tensor] + (node in wrong)).astype(np.int8)
-            encoding = bench.program.encoding(tensor)
-            layers.append((50 - index, tensor, codes, encoding.scale, encoding.zero_point))
+        for index, layer in enumerate(traced_layers(bench.program, bench.tensors[0])):
+            codes, encoding = (layer.codes + (layer.node in wrong)).astype(np.int8), layer.encoding
+            layers.append((50 - index, layer.name, codes, encoding.scale, encoding.zero_point))
         write_tidl(bench.folder, layers, floats=floats)
         return bench.from_folder().result("device")
 
@@ -169,7 +172,7 @@ def test_a_live_board_is_run_every_time_and_the_emulator_once(bench):
 
 
 def test_repeats_expose_a_flaky_board_and_each_must_keep_the_budget(bench):
-    run = bench.live("flaky", repeats=2)
+    run = bench.live(f"{REPLAY}; cp recorded/0/scores.npy recorded/1", repeats=2)
     assert run.codes("device") == {"nondeterministic", "bit-mismatch"}
     assert "disagree on 1 of 16 samples" in run.output
 
@@ -177,11 +180,11 @@ def test_repeats_expose_a_flaky_board_and_each_must_keep_the_budget(bench):
 @pytest.mark.parametrize(
     ("options", "code", "said"),
     [
-        ({"fault": "stops-early"}, "toolchain-error", "outputs/15 lacks the output 'scores'"),
-        ({"command": ["true"]}, "toolchain-error", "holds no outputs"),
-        ({"command": ["sh", "-c", "echo no dongle; exit 3"]}, "toolchain-error", "| no dongle"),
-        ({"command": ["./absent.sh"]}, "toolchain-error", "cannot be started"),
-        ({"fault": "hang", "more": "stages: {device: {timeout: 1}}"}, "timeout", "on the board"),
+        ({"script": f'{REPLAY}; rm "$0"/outputs/15/*'}, "toolchain-error", "outputs/15 lacks"),
+        ({"script": "true"}, "toolchain-error", "holds no outputs"),
+        ({"script": f"{REPLAY}; echo no dongle; exit 3"}, "toolchain-error", "| no dongle"),
+        ({"program": "./absent.sh"}, "toolchain-error", "cannot be started"),
+        ({"script": "sleep 600", "more": "stages: {device: {timeout: 1}}"}, "timeout", "1 s"),
     ],
 )
 def test_a_failing_command_fails_the_test(bench, options, code, said):
@@ -190,22 +193,13 @@ def test_a_failing_command_fails_the_test(bench, options, code, said):
     assert said in run.output
 
 
-def test_a_board_waits_its_turn_outside_the_timeout(bench):
-    command = ["sh", "-c", "test -e released && echo my turn; exit 1", str(bench.folder)]
-    held = threading.Event()
-
-    def hold():
-        with board_lock(Board(command=command, env={"FAULT": "none"})):
-            held.set()
-            time.sleep(3)
-            (bench.project.root / "released").touch()
-
-    other = threading.Thread(target=hold)
-    other.start()
-    held.wait()
-    run = bench.live(command=command, more="stages: {device: {timeout: 2}}")
-    other.join()
-    assert "| my turn" in run.output
+def test_nobody_else_can_have_a_board_while_it_runs(bench):
+    lock = board_lock(Board(command=["another"], name=str(bench.folder)))
+    try_it = "import fcntl, sys; fcntl.flock(open(sys.argv[1]), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    run = bench.live(f"{sys.executable} -c '{try_it}' {lock.lock_file}")
+    assert "BlockingIOError" in run.output
+    with lock.acquire(blocking=False):
+        assert lock.is_locked
 
 
 def test_a_budget_in_steps_does_not_excuse_an_output_that_has_none(project):
@@ -221,3 +215,16 @@ def test_a_budget_in_steps_does_not_excuse_an_output_that_has_none(project):
     run = project.run_cells("tflm", stages=["device"])
     assert run.outcomes() == {"device": "failed"}
     assert "of output 'angle' differ, and it has no integer codes" in run.output
+
+
+def test_through_pytest_an_emulator_that_stops_early_fails_the_stage(project):
+    project.use_stand_ins().add_case("""
+        variants:
+          sound: {}
+          short: {options: {faulty: {fault: stops-early, stage: compile}}}
+    """)
+    board = {"command": [sys.executable, str(STAND_IN)], "repeats": 1}
+    project.write("npu.yaml", json.dumps({"devices": {"tflm": board}}))
+    run = project.pytest("--npu-target=tflm", "--npu-toolchain=faulty", "--npu-device", "-kdevice")
+    assert run.outcomes(variant="sound") == {"device": "passed"}, run.output
+    assert "the toolchain gave no result for" in run.messages("device", variant="short")

@@ -67,6 +67,7 @@ def test_each_subgraph_has_its_own_list(tmp_path):
     "text",
     [
         "\ufeff0 0 image \r\n1 11 /a/b:0 \r\n\r\n2 10 191 \r\n",
+        "0 0 image \r1 11 /a/b:0 \r2 10 191 \r",
         "0 0 0 image \n1 11 1 /a/b:0 \n2 10 1 191 \n",
         "2\t10\t191\n0\t0\timage\n1\t11\t/a/b:0\n3\t0\t191",
     ],

@@ -11,7 +11,7 @@ import numpy as np
 
 from pytest_npu.data.folders import locate
 from pytest_npu.devices.board import run_board, write_request
-from pytest_npu.devices.matching import matched, require
+from pytest_npu.devices.matching import matched, require, with_encodings
 from pytest_npu.devices.recording import Frame, Recording
 from pytest_npu.devices.tally import BoardTally, worst_of_repeats
 from pytest_npu.digests import tree_digest
@@ -120,12 +120,15 @@ def _compare(context: Context, emulation: Emulation, recording: Recording) -> Me
     traces: Iterator[list[Traced]] | None = None
     for index, frame in enumerate(recording.frames(count)):
         outputs = _emulated(context, index)
+        layers = None
+        if traces or len(frame.arrays) > len(outputs) or frame.traces:
+            traces = traces or _traces(context, index, count)
+            layers = next(traces)
+            outputs = with_encodings(outputs, layers)
         found, others = matched(frame, outputs)
         require(frame, outputs, found)
         tally.add_outputs(emulation.samples[index], outputs, found)
-        if others or traces:
-            traces = traces or _traces(context, index, count)
-            layers = next(traces)
+        if layers is not None:
             inner, unknown = matched(frame, layers)
             # A trace has layers of the vendor's own making; a name that a person chose is a slip.
             if strays := [name for name in others if name in unknown and name in frame.arrays]:
