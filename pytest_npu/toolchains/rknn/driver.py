@@ -114,7 +114,7 @@ def quantize(call: Call) -> dict[str, Any]:
 
 
 def yaml() -> Any:
-    from ruamel.yaml import YAML  # type: ignore[import-not-found]
+    from ruamel.yaml import YAML
 
     return YAML(typ="safe")
 
