@@ -1,0 +1,92 @@
+#!/usr/bin/env bash
+# Every step of the pipelines beside this file. Run it in your project's root, in CI or by hand.
+set -euo pipefail
+
+usage() {
+    cat >&2 <<'TEXT'
+usage: npu.sh install                  pytest-npu from $NPU_INSTALL, into .npu_venv/
+       npu.sh run TARGETS [I/N] [...]  one job of the matrix, into npu-results/; the rest is pytest's
+       npu.sh gate [...]               the verdict, into npu-report/; the rest is the gate's
+       npu.sh keep-base                the results that just passed, into npu-base/
+TEXT
+    exit 2
+}
+
+refuse() {
+    echo "npu.sh: $1" >&2
+    exit 2
+}
+
+install() {
+    # Whatever an index holds under the name is not this project.
+    case "${NPU_INSTALL:-}" in
+        . | .\[* | ./* | ../* | /* | git+* | pytest-npu*@\ git+*) ;;
+        *) refuse "set NPU_INSTALL to a clone, as in ./pytest-npu[tflite], or to a git+ URL" ;;
+    esac
+    python3 -m venv .npu_venv
+    .npu_venv/bin/python -m pip install --quiet --disable-pip-version-check "$NPU_INSTALL"
+}
+
+run() {
+    [ $# -ge 1 ] || usage
+    local targets=$1 shard=1/1
+    shift
+    if [ $# -ge 1 ] && [[ $1 != -* ]]; then
+        shard=$1
+        shift
+    fi
+    local name="${targets//[^A-Za-z0-9-]/_}.${shard//[^0-9]/of}"
+    rm -rf "npu-results/$name".{json,xml,allure}
+    # A cache that is handed from run to run would grow for ever.
+    if [ -d .npu_cache/entries ]; then
+        find .npu_cache/entries -mindepth 1 -maxdepth 1 -mtime +30 -exec rm -rf {} +
+    fi
+    pytest "$cases" "--npu-target=$targets" "--npu-shard=$shard" \
+        "--npu-json=npu-results/$name.json" "--junitxml=npu-results/$name.xml" \
+        "--alluredir=npu-results/$name.allure" "$@"
+}
+
+gate() {
+    rm -rf npu-report
+    mkdir npu-report
+    [ -n "${NPU_TARGETS:-}" ] || refuse "set NPU_TARGETS to the targets that must have run"
+    local options=("--require-target=$NPU_TARGETS" "--require-cases=$cases") status=0
+    [ -z "${NPU_TOOLCHAINS:-}" ] || options+=("--require-toolchain=$NPU_TOOLCHAINS")
+    [ -z "${NPU_ALLOW_LOST:-}" ] || options+=("--allow-lost=$NPU_ALLOW_LOST")
+    if [ -e npu-base/results.json ]; then
+        options+=(--against=npu-base/results.json)
+    else
+        echo "there is no npu-base/results.json, so nothing is compared with a base"
+    fi
+    pytest-npu gate npu-results/*.json "${options[@]}" --json=npu-report/results.json \
+        --html=npu-report/index.html --markdown=npu-report/summary.md "$@" || status=$?
+
+    # A job can fail after it has written good results, or be run again and leave the old ones.
+    if [ "$status" = 0 ] && [ "${NPU_JOBS_RESULT-success}" != success ]; then
+        echo "gate: FAILED all the same, since a job of the matrix did not succeed"
+        rm npu-report/*
+        status=1
+    fi
+    if [ ! -e npu-report/summary.md ]; then
+        echo "**The NPU gate failed**, and there is no report. See its log." >npu-report/summary.md
+    fi
+    [ -z "${GITHUB_STEP_SUMMARY:-}" ] || cat npu-report/summary.md >>"$GITHUB_STEP_SUMMARY"
+    mkdir npu-report/allure-results
+    if [ -d npu-results ]; then
+        find npu-results -path '*.allure/*' -type f -exec cp {} npu-report/allure-results/ \;
+    fi
+    return "$status"
+}
+
+keep_base() {
+    mkdir -p npu-base
+    cp npu-report/results.json npu-base/results.json
+}
+
+cases=${NPU_CASES:-.}
+PATH="$PWD/.npu_venv/bin:$PATH"
+case "${1:-}" in
+    install | run | gate) "$@" ;;
+    keep-base) keep_base ;;
+    *) usage ;;
+esac
