@@ -8,10 +8,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 from pytest_npu.report import plots
-from pytest_npu.report.failure import finding_line, one_line
+from pytest_npu.report.failure import finding_line, one_line, printable
 from pytest_npu.report.figures import check_bound, check_value, flip_text, interval_text
 from pytest_npu.report.layers import layer_table
-from pytest_npu.report.overview import EVIDENCE, Overview
+from pytest_npu.report.overview import Overview
 from pytest_npu.results import Result, Results
 
 # By the finding that a failure's message begins with.
@@ -38,7 +38,7 @@ def describe(result: Result) -> None:
     allure.dynamic.parent_suite(one_line(result.target))
     allure.dynamic.suite(one_line(result.case))
     allure.dynamic.sub_suite(one_line(f"{result.toolchain} {result.variant}"))
-    if result.evidence in EVIDENCE and result.evidence != "independent":
+    if result.evidence and result.evidence != "independent":
         allure.dynamic.tag(result.evidence)
     # Parameters identify a test in its history, so no measurement may be one.
     for name in ("case", "target", "variant", "toolchain", "stage"):
@@ -59,7 +59,7 @@ def _steps(result: Result) -> Iterator[tuple[str, bool]]:
         limit = f"{check.limit} {check_bound(check)}"
         yield f"{check.subject or result.stage}: {check_value(check)} against {limit}", check.passed
     for finding in result.findings:
-        yield finding_line(finding), finding.severity != "error"
+        yield f"{finding.severity}: {finding_line(finding)}", finding.severity != "error"
 
 
 def _attachments(result: Result) -> Iterator[tuple[str, str, str]]:
@@ -67,7 +67,7 @@ def _attachments(result: Result) -> Iterator[tuple[str, str, str]]:
         yield "outputs, worst first", "SVG", str(plots.scatter_sheet(plots.scatters(result)))
     if (analysis := result.layer_analysis) and analysis.layers:
         yield "error by layer", "SVG", str(plots.layer_plot(analysis))
-        yield "each layer", "TEXT", layer_table(analysis)
+        yield "each layer", "TEXT", printable(layer_table(analysis))
     samples = [f"{name} {interval_text(each)}" for name, each in result.intervals.items()]
     samples += [f"{flip.change} {flip_text(flip)}" for flip in result.flipped]
     if samples:

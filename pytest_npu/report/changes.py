@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from pytest_npu.errors import some
 from pytest_npu.report.figures import figure
 from pytest_npu.results import TASK_METRICS, Result
 
@@ -24,13 +25,15 @@ def changes_from_baselines(results: Sequence[Result]) -> list[Change]:
             continue
         beyond = [*since.regressed, *since.improved]
         moves = _moves(result, result.baseline or {}, beyond)
-        if not (moves or beyond):
-            continue
-        kind = "regressed" if since.regressed else "improved" if beyond else "within slack"
-        told = ", ".join([*moves.values(), *(name for name in beyond if name not in moves)])
-        cause = f"; changed: {', '.join(since.changed)}" if since.changed else ""
-        rank = 0 if since.regressed else 1 if beyond else 2
-        changes.append(Change(result, f"{kind}: {told}{cause}", rank))
+        kinds = {
+            "regressed": [moves.get(name, name) for name in since.regressed],
+            "improved": [moves.get(name, name) for name in since.improved],
+            "within slack": [told for name, told in moves.items() if name not in beyond],
+            "changed": since.changed,
+        }
+        if moves or beyond:
+            told = "; ".join(f"{kind}: {some(each)}" for kind, each in kinds.items() if each)
+            changes.append(Change(result, told, 0 if since.regressed else 1 if beyond else 2))
     return sorted(changes, key=lambda change: change.rank)
 
 

@@ -9,6 +9,7 @@ from pytest_npu.results import Finding, Mismatch, Result
 
 MAX_FINDINGS = 6
 MAX_FLIPS = 3
+_LEAST_TELLING = ("cpu-fallback", "budget-unresolvable")
 # Controls, what reorders or breaks a line, and what UTF-8 or XML cannot hold.
 _CONTROL = re.compile(
     r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -86,10 +87,10 @@ def failure_text(result: Result, rerun: str | None = None) -> str:
     elif result.first_bad_layer:
         rows.append(("first bad", result.first_bad_layer))
     warnings = [finding for finding in result.findings if finding.severity == "warning"]
-    warnings.sort(key=lambda finding: finding.code == "cpu-fallback")  # the least telling
+    warnings.sort(key=lambda finding: finding.code in _LEAST_TELLING)
     for finding in warnings[:3]:
         rows.append(("warning", finding_line(finding)))
-        rows += [("", finding.hint)] if finding.hint and finding.code != "cpu-fallback" else []
+        rows += [("", finding.hint)] if finding.hint and finding.code not in _LEAST_TELLING else []
     rows += [
         ("hint", hint) for hint in list(dict.fromkeys(f.hint for f in result.errors if f.hint))[:3]
     ]

@@ -12,6 +12,7 @@ EVIDENCE = {
     "same-simulator": "one simulator ran both sides, so a fault of its own cannot show",
     "build-only": "the artifact was built, and nothing ran it",
 }
+_TARGETS_IN_SIGHT = 3
 
 
 class Overview:
@@ -19,8 +20,11 @@ class Overview:
         self.run, self.results = results.run, results.results
         self.rows = sorted(rows_of(self.results, self.run.planned), key=lambda row: row.rank)
         self.cells = cells_of(self.rows)
-        self.targets = list(dict.fromkeys(result.target for result in self.results))
         self.faults = [result for cell in self.cells for result in cell.faults]
+        self.targets = list(dict.fromkeys(result.target for result in self.results))
+        if len(self.targets) > _TARGETS_IN_SIGHT:
+            red = {result.target for result in self.faults}
+            self.targets.sort(key=lambda target: target not in red)
 
     @cached_property
     def missing(self) -> list[str]:

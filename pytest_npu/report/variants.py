@@ -10,7 +10,7 @@ _UNSET = "(not set)"
 
 
 def flat_options(options: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in options.items():
         if isinstance(value, Mapping) and value:
             flat |= flat_options(value, f"{prefix}{name}.")

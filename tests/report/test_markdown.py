@@ -66,6 +66,8 @@ def test_changes_from_baselines_are_told_from_rounding():
     assert "No figure has moved from the baselines" in markdown_report(stored(31.04))
     assert "within slack: sqnr_db 31.5 -> 31.0" in markdown_report(stored(31.5))
     assert "improved: sqnr_db 20.0 -> 31.0" in markdown_report(stored(20, improved=["sqnr_db"]))
+    mixed = markdown_report(stored(31.5, improved=["sqnr_db of output 'ink'"]))
+    assert "improved: sqnr_db of output 'ink'; within slack: sqnr_db 31.5 -> 31.0" in mixed
     assert "baselines" not in markdown_report(record(result()))
 
 

@@ -10,6 +10,7 @@ function show(hash) {
   const source = cells[/^#cell-(\d+)$/.exec(hash)?.[1]];
   if (!source) return;
   detail.innerHTML = source;
+  detail.firstElementChild.removeAttribute("id"); // or a link would scroll the verdict away
   detail.scrollTop = 0;
   links.forEach((link) => (link.ariaCurrent = link.hash === hash ? "true" : null));
 }
