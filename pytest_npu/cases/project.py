@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from pytest_npu.cases.fields import CommaList, Count, Name, NameList
 from pytest_npu.cases.schema import StageSettings
@@ -28,6 +30,7 @@ class ProjectFile(Section):
     profiles: NameList | None = None
     toolchains: dict[str, dict[str, Any] | None] = {}
     devices: dict[str, Board] = {}
+    max_cache_gb: Annotated[float, Field(ge=0)] = 10
 
 
 class _ToolchainStages(Section):
@@ -42,6 +45,10 @@ class Project:
     catalogue: Catalogue
     boards: dict[str, Board]  # by the target's own name
     stages: dict[str, dict[Stage, StageSettings]]  # by toolchain
+
+    @property
+    def cache_bytes(self) -> float:
+        return self.settings.max_cache_gb * 1e9
 
     def toolchain_settings(self, name: str) -> dict[str, Any]:
         written = self.settings.toolchains.get(name) or {}

@@ -105,7 +105,7 @@ class Tuner:
         if 16 not in self._cell.at.target.facts.activation_bits:
             return
         # Clipping pays at 8 bits, but may only cost once the worst layers are wide.
-        bases = ([{}] if best is not start else []) + [best.options]
+        bases: list[dict[str, Any]] = ([{}] if best is not start else []) + [best.options]
         share = 0.0
         while share < SHARES[-1]:
             layers = self._analysed(best)
@@ -118,8 +118,7 @@ class Tuner:
             if tried and (better := self._best(best, self._best(*tried))) is not best:
                 yield (best := better)
         everything = {"activation_bits": 16}
-        wide = [self._try(everything | more, 1) for more in ({}, {"weight_bits": 16})]
-        yield from filter(None, wide)
+        yield from filter(None, (self._try(everything | more, 1) for more in ({}, {"weight_bits": 16})))
 
     def _range_changes(self) -> list[dict[str, Any]]:
         current = self._cell.request.quantization.range_method

@@ -6,6 +6,7 @@ returns steps of its output. Saturation is applied once, for all of them.
 
 from collections.abc import Callable, Iterator
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pytest_npu.fixedpoint.rounding import half_away, q31_product, rescaled
 from pytest_npu.tensors import Array, Encoding, Shape, Tensors
 
 _INT32_MAX = 2**31 - 1
+_CACHED_VALUES = 2**16  # a depthwise layer goes a few channels at a time, or memory is its limit
 
 
 class Reference:
@@ -46,7 +48,8 @@ class Reference:
                 for name, codes in zip(op.inputs, inputs, strict=True)
             ]
             result = KERNELS[op.kind](op, program.tensors[op.outputs[0]].shape, *steps)
-            codes = np.clip(result + encoding.zero_point, encoding.low, encoding.high)
+            low, high, zero = encoding.low, encoding.high, encoding.zero_point
+            codes = np.clip(result, low - zero, high - zero).astype(np.int32) + zero
         return np.asarray(codes, np.int32)
 
 
@@ -60,7 +63,7 @@ def _quantized(op: Op, real: Array, encoding: Encoding) -> Array:
 
 def _exact_matmul(a: Array, b: Array) -> Array:
     # Products of 16-bit values stay below 2**32, so float64 adds 2**21 of them without error.
-    return np.asarray(a.astype(np.float64) @ b.astype(np.float64), np.int64)
+    return np.asarray(np.asarray(a, np.float64) @ np.asarray(b, np.float64), np.int64)
 
 
 def _taps(op: Op, positions: Shape) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
@@ -72,24 +75,31 @@ def _taps(op: Op, positions: Shape) -> Iterator[tuple[tuple[Any, ...], tuple[Any
 
 
 def _padded(op: Op, x: Array, fill: int) -> Array:
-    sides = zip(op.attrs["before"], op.attrs["after"], strict=True)
-    return np.pad(x, [(0, 0), (0, 0), *sides], constant_values=fill)
+    sides = list(zip(op.attrs["before"], op.attrs["after"], strict=True))
+    return np.pad(x, [(0, 0), (0, 0), *sides], constant_values=fill) if np.any(sides) else x
 
 
 def _mix_channels(weights: Array, x: Array, groups: int) -> Array:
     """A 1×1 convolution; the weights are [outputs, inputs of a group]."""
     by_group = weights.reshape(groups, -1, weights.shape[1])
     columns = x.reshape(len(x), groups, weights.shape[1], -1)
-    mixed = by_group * columns if weights.shape[1] == 1 else _exact_matmul(by_group, columns)
-    return np.asarray(mixed).reshape(len(x), -1, *x.shape[2:])
+    return _exact_matmul(by_group, columns).reshape(len(x), -1, *x.shape[2:])
 
 
 def conv(op: Op, shape: Shape, x: Array) -> Array:
-    x = _padded(op, x, 0)
-    total = np.zeros(shape, np.int64)
-    for tap, cells in _taps(op, shape[2:]):
-        total += _mix_channels(op.arrays["weights"][tap], x[cells], op.attrs["groups"])
-    return rescaled(total + op.arrays["bias"], op.rescales[0])
+    """The cells under the window become channels, which leaves a 1×1 convolution."""
+    weights, groups = op.arrays["weights"], op.attrs["groups"]
+    x, windows = _padded(op, x.astype(np.float64), 0), [cells for _, cells in _taps(op, shape[2:])]
+    inputs, outputs = weights.shape[1], len(weights) // groups
+    at_once = max(_CACHED_VALUES // (inputs * len(windows) * prod(shape[2:])), 1)
+    parts = []
+    for first in range(0, groups, at_once):
+        some = x[:, first * inputs : (first + at_once) * inputs]
+        rows = weights[first * outputs : (first + at_once) * outputs]
+        stacked = np.stack([some[cells] for cells in windows], 2)
+        columns = stacked.reshape(len(x), -1, *shape[2:])
+        parts.append(_mix_channels(rows.reshape(len(rows), -1), columns, len(rows) // outputs))
+    return rescaled(np.concatenate(parts, 1) + op.arrays["bias"], op.rescales[0])
 
 
 def conv_transpose(op: Op, shape: Shape, x: Array) -> Array:

@@ -45,7 +45,8 @@ RULES: dict[Rounding, Callable[[Array, Shift], Array]] = {
 
 
 def rescaled(value: Array, by: Rescale) -> Array:
-    return RULES[by.rounding](value * by.multiplier, by.shift) + by.offset
+    rounded = RULES[by.rounding](value * by.multiplier, by.shift)
+    return rounded + by.offset if by.offset else rounded
 
 
 def q31_product(a: Array, b: Array | int) -> Array:

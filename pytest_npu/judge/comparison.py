@@ -10,6 +10,7 @@ from pytest_npu.results import Figures, Finding, Scatter
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 MAX_DB = 200.0
+_CHUNK = 2**14
 _SCATTER_SAMPLES = 16
 _SCATTER_VALUES = 12  # from each sample
 _LARGEST = float(np.finfo(np.float32).max)
@@ -58,9 +59,21 @@ class CodeTally:
         return {"mismatches": self.mismatches, **steps}
 
 
+def _energies(a: Array, b: Array) -> tuple[float, float, float, float]:
+    """Of each and of their difference, and the largest difference; in pieces that stay cached."""
+    sums, largest = np.zeros(3), 0.0
+    for start in range(0, a.size, _CHUNK):
+        x, y = (values[start : start + _CHUNK].astype(np.float64) for values in (a, b))
+        error = x - y
+        sums += x @ x, y @ y, error @ error
+        largest = max(largest, float(error.max()), -float(error.min()))
+    signal, energy, noise = sums.tolist()
+    return signal, energy, noise, largest
+
+
 class _OutputTally:
     def __init__(self) -> None:
-        self.signal = self.noise = self.energy = self.product = self.max_error = 0.0
+        self.signal = self.noise = self.energy = self.max_error = 0.0
         self.worst_sample = MAX_DB
         self.elements = 0
         self.broken = False
@@ -70,21 +83,24 @@ class _OutputTally:
         self.samples = 0
 
     def add(self, reference: Array, tested: Array) -> None:
-        a, b = reference.astype(np.float64).ravel(), tested.astype(np.float64).ravel()
-        error = a - b
-        signal, noise = float(a @ a), float(error @ error)
+        a, b = reference.ravel(), tested.ravel()
+        signal, energy, noise, largest = _energies(a, b)
         self.signal += signal
         self.noise += noise
-        self.energy += float(b @ b)
-        self.product += float(a @ b)
-        self.max_error = max(self.max_error, error.max(initial=0), -error.min(initial=0))
+        self.energy += energy
+        self.max_error = max(self.max_error, largest)
         self.worst_sample = min(self.worst_sample, sqnr_db(signal, noise))
         self.elements += a.size
         self.samples += 1
         if a.size and self.samples <= _SCATTER_SAMPLES:
             # A random few would miss the rare values that matter, so the extremes are added.
             drawn = np.random.RandomState(self.samples).randint(a.size, size=_SCATTER_VALUES - 3)
-            chosen = {*drawn.tolist(), int(a.argmax()), int(a.argmin()), int(abs(error).argmax())}
+            chosen = {
+                *drawn.tolist(),
+                int(a.argmax()),
+                int(a.argmin()),
+                int(abs(a - b.astype(float)).argmax()),
+            }
             self.points += [(float(f"{a[i]:.4g}"), float(f"{b[i]:.4g}")) for i in sorted(chosen)]
         self.first = self.first or [reference.copy(), tested.copy()]
         for side, value in enumerate((reference, tested)):
@@ -99,7 +115,8 @@ class _OutputTally:
                 "max_abs_error": _LARGEST,
             }
         lengths = math.sqrt(self.signal) * math.sqrt(self.energy)
-        cosine = max(-1.0, min(self.product / lengths, 1.0)) if lengths else float(not self.noise)
+        sideways = self.noise - (math.sqrt(self.signal) - math.sqrt(self.energy)) ** 2
+        cosine = max(-1.0, min(1 - sideways / lengths / 2, 1.0)) if lengths else 0.0
         return {
             "sqnr_db": sqnr_db(self.signal, self.noise),
             "sample_sqnr_db": self.worst_sample,
@@ -132,7 +149,7 @@ class Comparison:
                 )
             else:
                 tally.add(reference[name], tested[name])
-                self._digest.update((tested[name] + np.float32(0)).tobytes())  # no -0.0
+                self._digest.update(np.ascontiguousarray(tested[name] + np.float32(0)).data)  # no -0.0
 
     def _fault(self, a: Array | None, b: Array | None) -> tuple[str, str, str | None] | None:
         if a is None or b is None:

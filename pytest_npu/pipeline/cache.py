@@ -2,27 +2,27 @@
 
 entries/KEY/IDENTITY/   a finished job; IDENTITY also covers the files that its hooks read
 locks/KEY
-runs/RUN/               what holds for one run alone: surveys of the inputs, and failed jobs
+runs/RUN/               what holds for one run alone: surveys, shared work and failed jobs
 """
 
+import math
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from filelock import FileLock
 from pydantic import ValidationError
 
 from pytest_npu.digests import digest_of, file_digest, path_digest
+from pytest_npu.pipeline.housekeeping import mark_in_use, tidy
 from pytest_npu.results import Record
 
 _MANIFEST = "manifest.json"
-_CHECKED_UP_TO = 64 * 2**20  # larger files are known by their size alone
-_RUNS_KEPT_SECONDS = 7 * 24 * 3600
+_CHECKED_UP_TO = 16 * 2**20  # a larger file is read again only if it has been touched
 
 
 class Manifest(Record):
@@ -30,7 +30,7 @@ class Manifest(Record):
     case_folder: str
     record: dict[str, Any]
     reads: dict[str, str]  # by hooks, relative to the case's folder
-    files: dict[str, str]
+    files: dict[str, tuple[int, int, str]]  # size, time of change, digest
     seal: str = ""
 
     def sealed(self) -> "Manifest":
@@ -51,15 +51,23 @@ class Entry:
 class Cache:
     def __init__(self, root: Path, run: str, *, lasting: bool = True) -> None:
         self._root, self._run, self._lasting = root, run, lasting
+        self._in_use: IO[bytes] | None = None
         self.run_folder = root / "runs" / run
 
     def _shelf(self, key: str, lasting: bool) -> Path:
         return (self._root if lasting and self._lasting else self.run_folder) / "entries" / key
 
     def prepare(self) -> None:
-        if not self._root.exists():
-            self._root.mkdir(parents=True, exist_ok=True)
-            (self._root / ".gitignore").write_text("*\n")
+        if self._in_use is None:
+            if not self._root.exists():
+                self._root.mkdir(parents=True, exist_ok=True)
+                (self._root / ".gitignore").write_text("*\n")
+            self._in_use = mark_in_use(self._root)
+
+    def close(self) -> None:
+        if self._in_use:
+            self._in_use.close()
+            self._in_use = None
 
     @contextmanager
     def lock(self, key: str, lasting: bool) -> Iterator[None]:
@@ -80,6 +88,7 @@ class Cache:
             is_ours = (manifest.run, manifest.case_folder) == (self._run, str(case_folder))
             reads = manifest.reads.items()
             if is_ours or all(path_digest(case_folder / name) == seen for name, seen in reads):
+                os.utime(folder)  # for pruning
                 return Entry(folder, manifest.record, cached=manifest.run != self._run)
         return None
 
@@ -105,25 +114,30 @@ class Cache:
         work.rename(folder)
         return Entry(folder, record, cached=False)
 
-    def end_run(self) -> None:
+    def end_run(self, most_bytes: float = math.inf) -> None:
         """A run with failed jobs keeps its folder for a week, for their logs and replays."""
-        if not any((self.run_folder / "work").glob("*")):
-            shutil.rmtree(self.run_folder, ignore_errors=True)
-        for folder in self.run_folder.parent.glob("*"):
-            with suppress(OSError):
-                if time.time() - folder.stat().st_mtime > _RUNS_KEPT_SECONDS:
-                    shutil.rmtree(folder)
+        self.close()
+        failed = any(self.run_folder.glob("work/*"))
+        shutil.rmtree(self.run_folder / "shared" if failed else self.run_folder, ignore_errors=True)
+        with suppress(OSError):
+            tidy(self._root, most_bytes)
 
 
-def _stamp(path: Path) -> str:
-    size = path.stat().st_size
-    return file_digest(path) if size <= _CHECKED_UP_TO else f"{size} bytes"
+def _stamp(path: Path) -> tuple[int, int, str]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, file_digest(path)
+
+
+def _is_whole(path: Path, size: int, changed: int, digest: str) -> bool:
+    status = path.stat()
+    untouched = size > _CHECKED_UP_TO and status.st_mtime_ns == changed
+    return status.st_size == size and (untouched or file_digest(path) == digest)
 
 
 def _intact_manifest(folder: Path) -> Manifest | None:
     try:
         manifest = Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-        whole = all(_stamp(folder / name) == stamp for name, stamp in manifest.files.items())
+        whole = all(_is_whole(folder / name, *stamp) for name, stamp in manifest.files.items())
     except (OSError, ValidationError):
         return None
     return manifest if whole and manifest == manifest.sealed() else None

@@ -82,6 +82,8 @@ class Chain:
             self.options |= self.built.options
             earlier = entry.identity
         self.fingerprints["artifact"] = _artifact_digest(self.artifacts[stage])
+        if self.built.behaviour:
+            earlier = stage, self.built.behaviour, setup, dict(cell.request.options)
         self.identity = earlier, source.identity, evaluation.labels_digest
 
     def measure(self, stage: Stage) -> Measurement:
@@ -119,6 +121,7 @@ class Chain:
             fingerprint=cell.fingerprint,
             folders=self._folders,
             artifacts=self.artifacts,
+            shared_folder=str(self._steps.shared_folder),
         )
         timeout = self._timeout or cell.stage_settings(stage).timeout or DEFAULT_TIMEOUT
         timeout = max(min(timeout, self._deadline - time.monotonic()), 0)

@@ -28,6 +28,7 @@ class Order(Record):
     fingerprint: dict[str, str]
     folders: dict[str, str]  # of earlier jobs, by kind
     artifacts: dict[Stage, str]
+    shared_folder: str
 
 
 class Reply(Record):

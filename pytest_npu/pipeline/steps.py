@@ -70,8 +70,13 @@ class Steps:
         self._cache.prepare()
         return self._cache.run_folder / "scratch"
 
+    @property
+    def shared_folder(self) -> Path:
+        return self._cache.run_folder / "shared"
+
     def close(self) -> None:
         self._children.close()
+        self._cache.close()
 
     def obtain(
         self, order: Order, inputs: object, timeout: float, *, lasting: bool = True

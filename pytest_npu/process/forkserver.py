@@ -28,6 +28,7 @@ POLL_SECONDS = 0.002
 SLOW_POLL_SECONDS = 0.05
 _CLEANUP_FILE = "cleanup.json"
 _PR_SET_CHILD_SUBREAPER = 36
+_MALLOC_OPTIONS = ((-3, 2**25), (-1, 2**28))  # M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 
 
 def _be_child(main: Callable[[list[str]], int], request: dict[str, Any]) -> NoReturn:
@@ -89,7 +90,11 @@ def _end_orphans() -> None:
 
 def serve(module: str) -> None:
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        libc = ctypes.CDLL(None)
+        libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        # glibc would hand each large array back to the kernel, and fault it in again.
+        for option, size in _MALLOC_OPTIONS if hasattr(libc, "mallopt") else ():
+            libc.mallopt(option, size)
     replies = os.dup(1)
     os.dup2(2, 1)  # a library that prints on import must not be taken for a reply
     jobs = importlib.import_module(module)

@@ -53,6 +53,8 @@ class Job:
     fingerprint: Mapping[str, str]
     source: Callable[[], "Source"]
     calibration: Callable[[], Iterable[Tensors]] | None
+    once: Callable[[object, Callable[[], Tensors]], Tensors]
+    """Computes something from the calibration samples once in a run for each JSON key."""
 
     def calibration_samples(self) -> Iterable[Tensors]:
         if self.calibration is None:
@@ -68,6 +70,8 @@ class Build(Record):
     metrics: Figures = {}
     options: dict[str, Any] = {}  # those that only the build could settle
     findings: list[Finding] = []
+    behaviour: str | None = None
+    """A digest of all that its executors' results depend on. Builds that share it share those."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,13 @@ from pytest_npu.fixedpoint.placement import why_float
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.fixedpoint.quantizer import elementwise, movement, pooling, softmax, weighted
 from pytest_npu.fixedpoint.quantizer.builder import Builder
-from pytest_npu.fixedpoint.quantizer.calibration import Samples, Statistics, calibrate
+from pytest_npu.fixedpoint.quantizer.calibration import (
+    Once,
+    Samples,
+    Statistics,
+    calibrate,
+    each_time,
+)
 from pytest_npu.fixedpoint.quantizer.keeping import why_not_kept
 from pytest_npu.fixedpoint.quantizer.layers import (
     KEEPS_ENCODING,
@@ -58,7 +64,9 @@ class Quantized:
     kept: bool  # the source's trained scales
 
 
-def quantize(graph: Graph, scheme: Scheme, samples: Samples | None) -> Quantized:
+def quantize(
+    graph: Graph, scheme: Scheme, samples: Samples | None, once: Once = each_time
+) -> Quantized:
     strip_quantizers(graph)
     keep, findings = _decide_keeping(graph, scheme)
     if samples is None and (not graph.trained or scheme.asked.prequantized == "requantize"):
@@ -68,7 +76,9 @@ def quantize(graph: Graph, scheme: Scheme, samples: Samples | None) -> Quantized
     refused = why_float(graph, scheme.target)
     # With no samples, trained ranges are all there is, so their tensors must not be fused away.
     layers = group_layers(graph, refused, graph.trained if keep or not samples else ())
-    statistics = _statistics(graph, layers, scheme, samples, keep) if samples else Statistics()
+    statistics = (
+        _statistics(graph, layers, scheme, samples, keep, once) if samples else Statistics()
+    )
     build = Builder(graph, layers, scheme, statistics, keep)
     _leave_unranged_in_float(build, layers)
 
@@ -119,7 +129,7 @@ def _decide_keeping(graph: Graph, scheme: Scheme) -> tuple[bool, list[Finding]]:
 
 
 def _statistics(
-    graph: Graph, layers: list[Layer], scheme: Scheme, samples: Samples, keep: bool
+    graph: Graph, layers: list[Layer], scheme: Scheme, samples: Samples, keep: bool, once: Once
 ) -> Statistics:
     integer = [layer for layer in layers if layer.kind != "float"]
     made = {name for layer in integer for name in layer.nodes[-1].output}
@@ -138,6 +148,7 @@ def _statistics(
         histograms=sorted(ranges - whole) if scheme.range_method != "minmax" else [],
         logarithmic=scheme.range_method == "percentile",
         means=set() if keep else {layer.node.input[0] for layer in corrected},
+        once=once,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from math import isfinite
 
 import numpy as np
 
@@ -16,6 +17,13 @@ BINS = 4096
 _LOG_BINS, _LOG_SHIFT = 8192, 15  # 32 octaves of 256 bins, read off a float32's own bits
 Samples = Callable[[], Iterable[Tensors]]
 """Gives the calibration samples anew for each pass."""
+Once = Callable[[object, Callable[[], Tensors]], Tensors]
+"""May give what an equal key gave before, for this graph and these samples."""
+_CHUNK = 2**17  # values that stay in the CPU's cache
+
+
+def each_time(key: object, compute: Callable[[], Tensors]) -> Tensors:
+    return compute()
 
 
 @dataclass
@@ -49,36 +57,62 @@ def calibrate(
     histograms: Collection[str],
     logarithmic: bool,
     means: Collection[str],
+    once: Once = each_time,
 ) -> Statistics:
     """Histograms take a second pass, so that their bins do not depend on the samples' order."""
-    statistics = Statistics()
+    first_pass = [sorted(ranges), sorted(means)]
+    found = once(first_pass, lambda: _extremes_and_means(graph, samples, ranges, means))
+    statistics = Statistics(
+        extremes={
+            n: (_coarse(found[f"<{n}"].item()), _coarse(found[f">{n}"].item())) for n in ranges
+        },
+        means={name: found[f"={name}"] for name in means},
+    )
+
+    def second_pass() -> Tensors:
+        histogram = _logarithmic_histogram if logarithmic else _linear_histogram
+        totals: Tensors = {}
+        for tensors in _observe(graph, samples, histograms):
+            for name in histograms:
+                peak = max(*map(abs, statistics.extremes[name]), 1e-30)
+                values = tensors[name].ravel()
+                for start in range(0, values.size, _CHUNK):
+                    counts = histogram(np.abs(values[start : start + _CHUNK]), peak)
+                    totals[name] = totals.get(name, 0) + counts
+        return totals
+
+    if histograms:
+        statistics.histograms = once([first_pass, sorted(histograms), logarithmic], second_pass)
+    return statistics
+
+
+def _extremes_and_means(
+    graph: Graph, samples: Samples, ranges: Collection[str], means: Collection[str]
+) -> Tensors:
+    """Under each tensor's name, after <, > or =."""
+    extremes: dict[str, Range] = {}
+    totals: Tensors = {}
     count = 0
     for tensors in _observe(graph, samples, {*ranges, *means}):
         count += 1
         for name in ranges:
             low, high = float(tensors[name].min()), float(tensors[name].max())
-            if not np.isfinite([low, high]).all():
+            if not (isfinite(low) and isfinite(high)):
                 raise InputError(
                     f"calibration sample {count - 1} makes tensor '{name}' NaN or infinite",
                     key=("calibration", "data"),
                 )
-            before = statistics.extremes.get(name, (low, high))
-            statistics.extremes[name] = min(before[0], low), max(before[1], high)
+            before = extremes.get(name, (low, high))
+            extremes[name] = min(before[0], low), max(before[1], high)
         for name in means:
-            if name in statistics.means:
-                statistics.means[name] += tensors[name]
+            if name in totals:
+                totals[name] += tensors[name]
             else:
-                statistics.means[name] = tensors[name].copy()
-    statistics.means = {name: total / count for name, total in statistics.means.items()}
-    statistics.extremes = {n: (_coarse(a), _coarse(b)) for n, (a, b) in statistics.extremes.items()}
-
-    histogram = _logarithmic_histogram if logarithmic else _linear_histogram
-    for tensors in _observe(graph, samples, histograms):
-        for name in histograms:
-            peak = max(*map(abs, statistics.extremes[name]), 1e-30)
-            counts = histogram(np.abs(tensors[name].ravel()), peak)
-            statistics.histograms[name] = statistics.histograms.get(name, 0) + counts
-    return statistics
+                totals[name] = tensors[name].copy()
+    found = {f"={name}": total / count for name, total in totals.items()}
+    for name, (low, high) in extremes.items():
+        found |= {f"<{name}": np.array(low), f">{name}": np.array(high)}
+    return found
 
 
 def _linear_histogram(magnitudes: Array, peak: float) -> Array:

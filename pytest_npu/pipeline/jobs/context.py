@@ -1,15 +1,17 @@
 """A job's inputs, each opened when it is first needed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 from pytest_npu.cases.project import Project, load_project
 from pytest_npu.data.dataset import Dataset, Sample
 from pytest_npu.data.folders import locate
+from pytest_npu.digests import digest_of
 from pytest_npu.models.files import about_model, open_model
 from pytest_npu.models.onnx_source import OnnxSource
 from pytest_npu.models.source import Source
+from pytest_npu.pipeline.jobs.sharing import shared_samples, shared_tensors
 from pytest_npu.pipeline.protocol import Order
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Job, Request, Toolchain
@@ -46,11 +48,32 @@ class Context:
         return self.dataset("evaluation")
 
     def samples(self, count: int | None = None) -> Iterator[Sample]:
-        return self.evaluation.samples(self.source.inputs, self.settings.preprocess, count)
+        return self._samples("evaluation", count)
 
     def _calibration_inputs(self) -> Iterator[Tensors]:
-        samples = self.dataset("calibration").samples(self.source.inputs, self.settings.preprocess)
-        return (sample.inputs for sample in samples)
+        return (sample.inputs for sample in self._samples("calibration", None))
+
+    def _samples(self, section: str, count: int | None) -> Iterator[Sample]:
+        def decode(count: int | None) -> Iterator[Sample]:
+            dataset = self.evaluation if section == "evaluation" else self.dataset(section)
+            return dataset.samples(self.source.inputs, self.settings.preprocess, count)
+
+        path = self.settings.preprocess and self._shared_path(section, None, ".samples")
+        return shared_samples(path, count, decode) if path else decode(count)
+
+    def _once(self, key: object, compute: Callable[[], Tensors]) -> Tensors:
+        path = self._shared_path("calibration", key, ".npz")
+        return shared_tensors(path, compute) if path else compute()
+
+    def _shared_path(self, section: str, key: object, suffix: str) -> Path | None:
+        """None with a hook: each job must run it, to learn which files its result depends on."""
+        preprocess, folders = self.settings.preprocess, self.order.folders
+        if preprocess and preprocess.hook:
+            return None
+        name = digest_of(
+            key, folders["model"], folders[section], preprocess and preprocess.model_dump()
+        )
+        return Path(self.order.shared_folder, name[:32] + suffix)
 
     @cached_property
     def project(self) -> Project:
@@ -69,6 +92,7 @@ class Context:
             folder=self.folder,
             artifacts={stage: Path(path) for stage, path in order.artifacts.items()},
             fingerprint=order.fingerprint,
+            once=self._once,
             source=lambda: self.source,
             calibration=self._calibration_inputs if "calibration" in order.folders else None,
         )

@@ -56,8 +56,10 @@ def run_source(context: Context) -> SourceRun:
 
 
 def calibration_ranges(context: Context) -> InputRanges:
-    samples = islice(context.job.calibration_samples(), RANGE_SAMPLES)
-    return InputRanges(ranges=input_ranges(samples))
+    samples = iter(context.job.calibration_samples())
+    ranges = input_ranges(islice(samples, RANGE_SAMPLES))
+    deque(samples, maxlen=0)  # so that they are decoded once, for every build
+    return InputRanges(ranges=ranges)
 
 
 def stored_outputs(context: Context) -> Iterator[Tensors]:

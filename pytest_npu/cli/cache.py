@@ -1,0 +1,37 @@
+"""`pytest-npu cache`"""
+
+import argparse
+from pathlib import Path
+
+from pytest_npu.cases.project import find_root, load_project
+from pytest_npu.documents import shown
+from pytest_npu.errors import InputError
+from pytest_npu.option_values import CACHE_FOLDER
+from pytest_npu.pipeline import housekeeping
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("action", nargs="?", choices=["show", "prune", "clear"], default="show")
+    add("--clear", dest="clear", action="store_true", help="the same as `clear`")
+    add("--cache-dir", type=Path, help=f"default: {CACHE_FOLDER} in the project's root")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    project = load_project(find_root(Path.cwd()))
+    folder, limit = arguments.cache_dir or project.root / CACHE_FOLDER, project.cache_bytes
+    clear = arguments.clear or arguments.action == "clear"
+    if clear or arguments.action == "prune":
+        try:
+            done = housekeeping.tidy(folder, 0 if clear else limit, keep_failures=not clear)
+        except OSError as error:
+            raise InputError(f"{shown(folder)} cannot be changed: {error.strerror}") from None
+        if not done:
+            raise InputError(f"{shown(folder)} is in use by a run; try again when it has ended")
+    entries = housekeeping.entries(folder)
+    failures = sum(map(housekeeping.size_of, folder.glob("runs/*")))
+    print(
+        f"{shown(folder)}: {len(entries)} entries, {sum(e.size for e in entries) / 1e6:.1f} MB of "
+        f"at most {limit / 1e9:g} GB; {failures / 1e6:.1f} MB of failed or running jobs"
+    )

@@ -1,0 +1,70 @@
+"""Keeps the cache within its size. Nothing is removed while any run may be reading it."""
+
+import fcntl
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+FAILURES_KEPT_SECONDS = 7 * 24 * 3600
+_IN_USE = "in-use"  # also the mark of a folder that is ours to clear
+
+
+@dataclass(frozen=True, order=True)
+class Stored:
+    last_used: float
+    size: int
+    folder: Path
+
+
+def mark_in_use(root: Path) -> IO[bytes]:
+    """Until the file is closed, or its process dies."""
+    file = (root / _IN_USE).open("ab+")
+    fcntl.flock(file, fcntl.LOCK_SH)
+    return file
+
+
+def size_of(folder: Path) -> int:
+    def sizes() -> Iterator[int]:
+        for path in folder.rglob("*"):
+            with suppress(OSError):
+                yield 0 if path.is_dir() else path.lstat().st_size
+
+    return sum(sizes())
+
+
+def entries(root: Path) -> list[Stored]:
+    """The least recently used first."""
+    found = []
+    for folder in root.glob("entries/*/*"):
+        with suppress(OSError):
+            found.append(Stored(folder.stat().st_mtime, size_of(folder), folder))
+    return sorted(found)
+
+
+def tidy(root: Path, most_bytes: float, *, keep_failures: bool = True) -> bool:
+    """False if a run is using the cache; the last one to end will do it."""
+    if not (root / _IN_USE).exists():
+        return True
+    with (root / _IN_USE).open("ab+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        for run in root.glob("runs/*"):
+            recent = time.time() - run.stat().st_mtime < FAILURES_KEPT_SECONDS
+            kept = keep_failures and recent and any(run.glob("work/*"))
+            shutil.rmtree(run / "shared" if kept else run, ignore_errors=True)
+        shutil.rmtree(root / "locks", ignore_errors=True)
+        stored = entries(root)
+        excess = sum(entry.size for entry in stored) - most_bytes
+        for entry in stored:
+            if excess > 0:
+                shutil.rmtree(entry.folder)
+                excess -= entry.size
+                with suppress(OSError):
+                    entry.folder.parent.rmdir()
+    return True
