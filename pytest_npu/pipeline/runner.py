@@ -51,6 +51,7 @@ def run_stage(
     """
     result = blank_result(cell, stage)
     result.toolchain_version = cell.fingerprint["version"]
+    result.toolchain_note = cell.toolchain.note or None
     result.toolchain_fingerprint = cell.fingerprint
     chain = Chain(cell, steps, timeout)
     try:

@@ -13,7 +13,7 @@ from pytest_npu.pipeline.runner import is_blocked_as_expected, run_stage
 from pytest_npu.pipeline.steps import Steps
 from pytest_npu.plugin import allure_results
 from pytest_npu.plugin.options import rerun_command
-from pytest_npu.report.failure import failure_text, printable
+from pytest_npu.report.failure import failure_text, one_line, printable
 from pytest_npu.report.properties import flat_properties
 from pytest_npu.results import Result, Stage
 
@@ -27,6 +27,10 @@ class Harness(Protocol):
 
 class StageFailure(AssertionError):
     """An AssertionError, which Allure counts as failed and not as broken."""
+
+    def __str__(self) -> str:
+        """Allure makes a heading of this."""
+        return str(self.args[0]).partition("\n")[0]
 
 
 class CaseFile(pytest.File):
@@ -76,7 +80,7 @@ class StageItem(pytest.Item):
         if self.config.getoption("allure_report_dir", None):
             allure_results.describe(result)
         if result.outcome == "xfailed":
-            pytest.xfail(result.reason or "")
+            pytest.xfail(one_line(result.reason or ""))
         if result.blocked_by and (
             cell.test_id(result.blocked_by) in self._harness.selected  # that test is the red one
             or is_blocked_as_expected(cell, result)
@@ -89,7 +93,7 @@ class StageItem(pytest.Item):
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, StageFailure):
-            return str(excinfo.value)
+            return excinfo.value.args[0]
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:

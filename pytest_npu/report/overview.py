@@ -82,11 +82,14 @@ class Overview:
 
     @property
     def toolchains(self) -> dict[str, str]:
-        """Each one's versions."""
+        """Each one's versions, and what it says of itself."""
         found: dict[str, dict[str | None, None]] = {}
         for result in self.results:
             found.setdefault(result.toolchain, {})[result.toolchain_version] = None
-        return {name: some(filter(None, versions)) for name, versions in found.items()}
+        notes = {r.toolchain: f" ({r.toolchain_note})" for r in self.results if r.toolchain_note}
+        return {
+            name: some(filter(None, each)) + notes.get(name, "") for name, each in found.items()
+        }
 
     @property
     def weaker_evidence(self) -> dict[str, str]:

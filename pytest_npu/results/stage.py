@@ -103,6 +103,7 @@ class Result(Record):
     output_digest: str | None = None
     options: dict[str, Any] = {}
     toolchain_version: str | None = None
+    toolchain_note: str | None = None  # what a reader of its figures should know
     toolchain_fingerprint: dict[str, str] = {}
     fingerprints: dict[str, str] = {}
     artifact: str | None = None

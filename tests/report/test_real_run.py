@@ -52,6 +52,7 @@ def test_the_name_stays_text_everywhere(run, shared_project):
     html, markdown = ((shared_project.root / name).read_text() for name in ("r.html", "r.md"))
     assert "&lt;img src=x" in html
     assert "<img" not in html
+    assert all("1.0 (a stand-in)" in text for text in (html, markdown))
     for text in (run.output, markdown, html):
         assert not re.search("[\x1b\x01\u202e]", text)
     assert not re.search(r"^\s*::error", run.output + markdown, re.MULTILINE)
