@@ -17,6 +17,7 @@ COMMANDS = {
     "check": "hold a model against a target's profile, with no data or toolchain",
     "layers": "show each layer's error, and which is to blame",
     "repro": "write the smallest part of a model that still fails, to send to a vendor",
+    "diff": "compare two sets of layer dumps, or two results files",
     "tune": "search for the cheapest options that meet a case's budget",
     "sweep": "write one-operator cases, as a conformance suite for a toolchain",
     "gate": "merge results files into one verdict",

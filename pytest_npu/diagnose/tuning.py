@@ -118,7 +118,9 @@ class Tuner:
             if tried and (better := self._best(best, self._best(*tried))) is not best:
                 yield (best := better)
         everything = {"activation_bits": 16}
-        yield from filter(None, (self._try(everything | more, 1) for more in ({}, {"weight_bits": 16})))
+        yield from filter(
+            None, (self._try(everything | more, 1) for more in ({}, {"weight_bits": 16}))
+        )
 
     def _range_changes(self) -> list[dict[str, Any]]:
         current = self._cell.request.quantization.range_method

@@ -149,7 +149,9 @@ class Comparison:
                 )
             else:
                 tally.add(reference[name], tested[name])
-                self._digest.update(np.ascontiguousarray(tested[name] + np.float32(0)).data)  # no -0.0
+                self._digest.update(
+                    np.ascontiguousarray(tested[name] + np.float32(0)).data
+                )  # no -0.0
 
     def _fault(self, a: Array | None, b: Array | None) -> tuple[str, str, str | None] | None:
         if a is None or b is None:

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from pytest_npu.cli import main
 from tests.models.onnx_builder import model_of, weights
 from tests.toolchains.kneron_image import KneronImage
 
@@ -38,8 +39,15 @@ def test_only_that_cell_is_red_and_it_names_the_option_to_try(stdc):
     outcomes = {result["target"]: result["outcome"] for result in run.results}
     assert outcomes == {"kl530": "passed", "kl630": "failed", "kl720": "passed"}
     assert "kdp630/unimplemented feature" in run.output
-    assert "GlobalAveragePool" in run.output
+    assert "at 'attention_pool' GlobalAveragePool over [1, 16, 64, 128] may need" in run.output
     assert "datapath_bitwidth_mode: all int8" in run.output
+
+
+def test_check_warns_of_it_without_the_toolchain(stdc, capsys):
+    assert main(["check", str(stdc.root / "stdc.onnx"), "--target=530,630,720,730"]) == 0
+    (warning,) = (line for line in capsys.readouterr().out.splitlines() if "memory-fit" in line)
+    assert "'attention_pool'" in warning
+    assert "kl630 has 262144 (an inferred limit)" in warning
 
 
 def test_the_option_cures_it(stdc):

@@ -35,7 +35,7 @@ def write_specimen(folder: Path, model_format: str, more: str = "", seed: int = 
         f"model: specimen.{model_format}\n"
         "calibration: calibration.npy\n"
         "evaluation: {data: test.npz#x, labels: test.npz#y, output: scores}\n"
-        "thresholds: {quantize: {min_sqnr_db: 20}}\n"
+        "thresholds: {quantize: {min_sqnr_db: 20}, findings: {budget-unresolvable: ignore}}\n"
         "stages: {compile: {samples: 2}}\n" + more
     )
     return case

@@ -38,7 +38,7 @@ class TfliteSource(Source):
     def __init__(
         self, path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] | None
     ) -> None:
-        self._file = file = TfliteFile(path.read_bytes(), outputs)
+        self.file = file = TfliteFile(path.read_bytes(), outputs)
         check_supported(file)
         declared = {file.names[index]: file.declared_shape(index) for index in file.inputs}
         # Sizes may be given for an input that the cut leaves unused.
@@ -53,13 +53,13 @@ class TfliteSource(Source):
 
     def _open(self, kernels: Any, *, preserve: bool = False) -> Any:
         interpreter = Interpreter(
-            model_content=self._file.packed(),
+            model_content=self.file.packed(),
             num_threads=1,
             experimental_op_resolver_type=kernels,
             experimental_preserve_all_tensors=preserve,
         )
-        for port, index in zip(self.inputs, self._file.inputs, strict=True):
-            if port.shape != self._file.shape(index):
+        for port, index in zip(self.inputs, self.file.inputs, strict=True):
+            if port.shape != self.file.shape(index):
                 interpreter.resize_tensor_input(index, port.shape)
         interpreter.allocate_tensors()
         return interpreter
@@ -70,7 +70,7 @@ class TfliteSource(Source):
         return self._open(OpResolverType.BUILTIN_REF if self.parameters() else OpResolverType.AUTO)
 
     def run(self, inputs: Tensors) -> Tensors:
-        file, outputs = self._file, {}
+        file, outputs = self.file, {}
         with _litert():
             for port, index in zip(self.inputs, file.inputs, strict=True):
                 value = (
@@ -84,7 +84,7 @@ class TfliteSource(Source):
         return outputs
 
     def parameters(self) -> dict[str, list[Parameters]]:
-        file, found = self._file, {}
+        file, found = self.file, {}
         stored = file.dequantized()
         orders: dict[int, tuple[Shape | None, ...]] = {}
         for op in variable_operators(file):
@@ -104,15 +104,15 @@ class TfliteSource(Source):
         """One run in LiteRT gives the true shapes, and the values that follow from shapes alone."""
         with _litert():
             probe = self._open(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, preserve=True)
-            for port, index in zip(self.inputs, self._file.inputs, strict=True):
+            for port, index in zip(self.inputs, self.file.inputs, strict=True):
                 probe.set_tensor(index, np.zeros(port.shape, port.dtype))
             probe.invoke()
 
         def observed(index: int) -> Array:
-            shape = self._file.shape(index)
-            if 0 in shape and self._file.tensors[index].buffer:  # LiteRT gives no empty constant
-                return np.zeros(shape, self._file.dtype(index))
+            shape = self.file.shape(index)
+            if 0 in shape and self.file.tensors[index].buffer:  # LiteRT gives no empty constant
+                return np.zeros(shape, self.file.dtype(index))
             with _litert():
                 return np.asarray(probe.get_tensor(index))
 
-        return import_graph(self._file, observed)
+        return import_graph(self.file, observed)

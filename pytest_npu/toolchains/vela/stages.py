@@ -24,7 +24,7 @@ _REFUSAL = re.compile(r"^Warning .*ofm: '(.*)'\nReason: (.*)", re.MULTILINE)
 def convert(job: Job) -> Build:
     source = job.source()
     assert isinstance(source, TfliteSource)
-    (job.folder / "converted.tflite").write_bytes(standalone(source._file, source.inputs))
+    (job.folder / "converted.tflite").write_bytes(standalone(source.file, source.inputs))
     return Build(artifact="converted.tflite")
 
 
