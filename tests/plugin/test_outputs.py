@@ -27,6 +27,7 @@ def runs(shared_project):
         found[name] = project.pytest(
             TARGETS,
             f"-n{workers}",
+            "--npu-explain=0",  # or a trial in 16 bits would count as a build
             f"--npu-cache-dir={name}.cache",
             f"--junitxml={name}.xml",
             f"--alluredir={name}.allure",

@@ -23,7 +23,8 @@ def test_an_expected_failure_is_strict_and_tied_to_one_cause(project):
         project.add_case(text, name)
     run = project.use_stand_ins().pytest("--npu-target=630", "--npu-toolchain=faulty", "-mquantize")
     assert {r["case"]: r["outcome"] for r in run.results} == {n: c[1] for n, c in CASES.items()}
-    assert run.codes("quantize", case="mended") == {"unexpected-pass"}
+    findings = run.result("quantize", case="mended")["findings"]
+    assert [each["code"] for each in findings if each["severity"] == "error"] == ["unexpected-pass"]
 
 
 @pytest.mark.parametrize("selection", ["npu", "compile"])
