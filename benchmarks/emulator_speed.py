@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from onnx import helper
@@ -17,6 +18,8 @@ from pytest_npu.fixedpoint.emulator import Emulator
 from pytest_npu.fixedpoint.quantizer import quantize
 from pytest_npu.fixedpoint.reference import Reference
 from pytest_npu.fixedpoint.scheme import Scheme
+from pytest_npu.models.files import open_model
+from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.runtime import Session
 from pytest_npu.models.settling import settle
@@ -112,6 +115,31 @@ def measure(build: Callable[[], Graph], target: str) -> list[object]:
         sys.exit(f"{build.__name__} on {target} is not wholly integer and exact")
     float_ms, emulator_ms = medians_ms(lambda: plain.run(sample), lambda: emulator.run(sample))
     return [build.__name__, profile.name, float_ms, emulator_ms, emulator_ms / float_ms]
+
+
+def against_tflite_micro(path: Path) -> list[float]:
+    """The real runtime's time, and ours."""
+    from tflite_micro.python.tflite_micro import runtime
+
+    source = open_model(path, {}, None)
+    (port,), (profile,) = source.inputs, Catalogue().match("tflm")
+    codes = np.random.default_rng(1).integers(-128, 128, port.shape, np.int8)
+    fold(graph := source.graph())
+    emulator = Emulator(quantize(graph, Scheme.of(profile, Quantization()), None).program)
+    interpreter, sample = runtime.Interpreter.from_file(str(path)), port.encoding.decode(codes)
+
+    def real() -> np.ndarray:
+        interpreter.set_input(codes, 0)
+        interpreter.invoke()
+        return interpreter.get_output(0)
+
+    def ours() -> np.ndarray:
+        (output,) = emulator.run({port.name: sample}).values()
+        return output
+
+    if not np.array_equal(real(), ours()):
+        sys.exit(f"{path.name} does not give the same integers")
+    return medians_ms(real, ours)
 
 
 if __name__ == "__main__":

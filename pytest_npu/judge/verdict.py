@@ -40,7 +40,7 @@ def judge(
         if limit.own and not made and not _is_overridden(limit, limits, measured):
             problem = f"{limit.origin}: {_why_unmeasurable(limit, stage, measured)}"
             findings.append(Finding(code="bad-input", message=problem))
-    findings += _missed(stage, checks, measured)
+    findings += [*_missed(stage, checks, measured), *_without_steps(checks, limits, measured)]
 
     comparing = [check for check in checks if check.limit in (*_FIGURE_OF, *METRIC_LIMITS)]
     if not comparing and measured.evidence != "build-only" and not findings:
@@ -104,6 +104,23 @@ def _task_figure(limit: str, metric: str, measured: Measurement) -> float:
     if limit == "min_retained":
         return value / reference if reference else 0.0
     return value
+
+
+def _without_steps(
+    checks: Sequence[Check], limits: Sequence[Limit], measured: Measurement
+) -> Iterator[Finding]:
+    """A budget in steps lifts `max_mismatches`, also from an output that has no steps."""
+    in_steps = {limit.subject: limit for limit in limits if limit.name == "max_lsb"}
+    judged = {check.subject for check in checks}
+    for name, figures in measured.outputs.items():
+        limit = in_steps.get(name, in_steps.get(None))
+        if limit and limit.bound is not None and name not in judged and figures.get("mismatches"):
+            yield Finding(
+                code="bit-mismatch",
+                message=f"{figures['mismatches']} values of output '{name}' differ, and it has no "
+                f"integer codes for max_lsb ({limit.origin}) to count in",
+                hint=f"give it a limit of its own: outputs: {{{name}: {{max_abs_error: ...}}}}",
+            )
 
 
 def _is_overridden(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> bool:

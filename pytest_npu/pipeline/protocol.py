@@ -9,6 +9,7 @@ from pytest_npu.targets import Profile
 ORDER_FILE = "job.json"
 REPLY_FILE = "reply.json"
 LOG_FILE = "log.txt"
+EXACTNESS_SAMPLES = 16  # compared at compile and device, unless `stages` says otherwise
 
 JobKind = Literal[
     "model", "evaluation", "calibration", "source", "build", "measure", "recording", "emulation",

@@ -11,6 +11,8 @@ import numpy as np
 from pytest_npu.errors import missing_extra
 from pytest_npu.tensors import Array
 
+_SUPPRESSED_AT_ONCE = 128
+
 
 @dataclass(frozen=True)
 class Boxes:
@@ -23,26 +25,29 @@ class Boxes:
 
 
 def same_class_iou(a: Boxes, b: Boxes) -> Array:
-    def area(corners: Array) -> Array:
-        return np.asarray(np.maximum(corners[..., 2:] - corners[..., :2], 0).prod(-1))
+    def area(x1: Array, y1: Array, x2: Array, y2: Array) -> Array:
+        return np.asarray(np.maximum(x2 - x1, 0) * np.maximum(y2 - y1, 0))
 
-    first, second = a.corners[:, None], b.corners[None]
-    inner = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
-    shared = area(np.concatenate(inner, -1))
-    iou = shared / np.maximum(area(first) + area(second) - shared, 1e-12)
+    first, second = a.corners.T[:, :, None], b.corners.T[:, None]
+    shared = area(*np.maximum(first[:2], second[:2]), *np.minimum(first[2:], second[2:]))
+    iou = shared / np.maximum(area(*first) + area(*second) - shared, 1e-12)
     return np.asarray(iou * (a.classes[:, None] == b.classes))
 
 
 def suppress(boxes: Boxes, iou: float, limit: int) -> Boxes:
     """Non-maximum suppression within each class. Tied scores rank by lowest index."""
-    remaining, kept = np.argsort(-boxes.scores, kind="stable"), list[int]()
-    while len(remaining) and len(kept) < limit:
-        best, remaining = remaining[:1], remaining[1:]
-        kept.append(best[0])
-        rivals = np.flatnonzero(boxes.classes[remaining] == boxes.classes[best[0]])
-        beaten = same_class_iou(boxes[best], boxes[remaining[rivals]])[0] > iou
-        remaining = np.delete(remaining, rivals[beaten])
-    return boxes[np.array(kept, int)]
+    order, kept = np.argsort(-boxes.scores, kind="stable"), list[int]()
+    for start in range(0, len(order), _SUPPRESSED_AT_ONCE):
+        if len(kept) >= limit:
+            break
+        block = order[start : start + _SUPPRESSED_AT_ONCE]
+        block = block[(same_class_iou(boxes[np.array(kept, int)], boxes[block]) <= iou).all(0)]
+        spares, alive = same_class_iou(boxes[block], boxes[block]) <= iou, np.ones(len(block), bool)
+        for rank, index in enumerate(block.tolist()):
+            if alive[rank]:
+                kept.append(index)
+                alive &= spares[rank]
+    return boxes[np.array(kept[:limit], int)]
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Segmentation(Scorer):
             scores = np.moveaxis(scores, _class_axis(scores, geometry), 0)
             if len(scores) > 1:
                 self._classes = len(scores)
-                return np.asarray(scores.argmax(0))
+                return _best_class(scores)
             scores = scores[0]
         if scores.ndim == 2 and scores.dtype.kind != "f":
             return scores.astype(np.int64).clip(0, _MAX_CLASSES - 1)
@@ -138,6 +138,14 @@ class Segmentation(Scorer):
         if accuracy - chance > _LEAST_KAPPA * (1 - chance):
             return None
         return f"pixel accuracy is {accuracy:.3f}, where guessing gives {chance:.3f}"
+
+
+def _best_class(scores: Array) -> Array:
+    """As argmax(0), which is several times slower along an outer axis."""
+    if len(scores) > 255 or not scores.flags.c_contiguous:
+        return np.asarray(scores.argmax(0))
+    countdown = np.arange(len(scores), dtype=np.uint8)[::-1][:, None, None]
+    return np.asarray(len(scores) - 1 - ((scores == scores.max(0)) * countdown).max(0), np.int64)
 
 
 def _class_axis(scores: Array, geometry: Geometry | None) -> int:

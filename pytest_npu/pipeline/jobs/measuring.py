@@ -19,12 +19,11 @@ from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.exactness import against_reference
 from pytest_npu.pipeline.jobs.inputs import stored_outputs
 from pytest_npu.pipeline.jobs.pairing import paired
+from pytest_npu.pipeline.protocol import EXACTNESS_SAMPLES
 from pytest_npu.results import Finding, Flip, Interval, Measurement
 from pytest_npu.tasks import Scorer, scorers_for
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Executor
-
-EXACTNESS_SAMPLES = 16
 
 
 def measure(context: Context) -> Measurement:

@@ -1,0 +1,192 @@
+"""Each speed and memory ratio, measured side by side in one run, as medians.
+
+NPU_CORPUS=... python benchmarks/speed.py [--rounds N] [--samples N] [PART ...]
+"""
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import emulator_speed
+import numpy as np
+from tabulate import tabulate
+
+HERE = Path(__file__).parent
+TEN = "--npu-target=kl*,tda4vm,am6?a"
+Row = tuple[str, str, str, float, str]  # work, ours, the yardstick, their ratio, the goal
+
+
+@dataclass
+class Cost:
+    wall: float
+    cpu: float
+    megabytes: float  # the peak of the largest process
+
+
+def cost_of(*arguments: object, folder: Path) -> Cost:
+    start = time.perf_counter()
+    with tempfile.TemporaryFile() as output:
+        command = [sys.executable, *map(str, arguments)]
+        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            output.seek(0)
+            sys.exit(f"{command} failed:\n{output.read().decode()[-3000:]}")
+    cpu = usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024)
+
+
+class Bench:
+    def __init__(self, scratch: Path, rounds: int, samples: int | None) -> None:
+        self._scratch, self._rounds, self._samples = scratch, rounds, samples
+
+    def medians(self, *runs: Callable[[], Cost], rounds: int = 0) -> list[Cost]:
+        """The runs take turns, so that a busy moment costs them alike."""
+        costs = [[vars(run()).values() for run in runs] for _ in range(rounds or self._rounds)]
+        by_run = zip(*costs, strict=True)
+        return [Cost(*map(statistics.median, zip(*each, strict=True))) for each in by_run]
+
+    def project(self, case: str | None = None) -> Path:
+        """With a zoo case at the targets' defaults, under a budget that it cannot miss."""
+        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        (folder / "pytest.ini").touch()
+        if case:
+            text = (HERE / f"zoo/{case}.npu.yaml").read_text().partition("quantization:")[0]
+            if self._samples:
+                text = text.replace("  skip: 50\n", f"  skip: 50\n  samples: {self._samples}\n")
+            (folder / f"{case}.npu.yaml").write_text(text)
+            shutil.copy(HERE / "zoo/hooks.py", folder)
+            self.set_budget(folder, 0.9)
+        return folder
+
+    def set_budget(self, folder: Path, drop: float) -> None:
+        limits = f"{{max_drop: {{top1: {drop}, map: {drop}, miou: {drop}}}}}"
+        (folder / "thresholds.yaml").write_text(f"defaults: {{quantize: {limits}}}")
+
+    def pytest(self, folder: Path, *arguments: str, cold: bool = True) -> Cost:
+        if cold:
+            shutil.rmtree(folder / ".npu_cache", ignore_errors=True)
+        return cost_of("-m", "pytest", "-q", *arguments, folder=folder)
+
+    def script(self, case: str) -> Cost:
+        return cost_of(HERE / "by_hand.py", case, self._samples or 1000, folder=self._scratch)
+
+    def emulator(self) -> Iterator[Row]:
+        for build in (emulator_speed.resnet18, emulator_speed.mobilenet_v2):
+            for target in ("kl630", "tda4vm"):
+                *_, plain, ours, ratio = emulator_speed.measure(build, target)
+                work = f"emulator against float, {build.__name__}, {target}"
+                yield work, f"{ours:.1f} ms", f"{plain:.1f} ms", ratio, "at most 2"
+
+    def tflm(self) -> Iterator[Row]:
+        for name in ("pretrainedResnet_quant", "vww_96_int8"):
+            path = Path(os.environ["NPU_CORPUS"], "mlperf-tiny", f"{name}.tflite")
+            real, ours = emulator_speed.against_tflite_micro(path)
+            work = f"tflite-micro against the emulator, {name}"
+            yield work, f"{ours:.2f} ms", f"{real:.2f} ms", real / ours, "at least 8"
+
+    def cell(self) -> Iterator[Row]:
+        for case in ("fastestdet", "deeplabv3"):
+            folder = self.project(case)
+            ours, script = self.medians(
+                lambda folder=folder: self.pytest(folder, "--npu-target=630"),
+                lambda case=case: self.script(case),
+            )
+            yield _seconds(
+                f"one cold cell against the script, {case}, CPU", ours.cpu, script.cpu, 1.5
+            )
+
+    def matrix(self) -> Iterator[Row]:
+        folder, drops = self.project("fastestdet"), iter(np.linspace(0.5, 0.8, 99))
+
+        def again() -> Cost:
+            self.set_budget(folder, next(drops))
+            return self.pytest(folder, TEN, cold=False)
+
+        script, parallel, serial, warm = self.medians(
+            lambda: self.script("fastestdet"),
+            lambda: self.pytest(folder, TEN, "-n2"),
+            lambda: self.pytest(folder, TEN),
+            again,
+        )
+        yield _seconds(
+            "ten targets cold against ten scripts, CPU", serial.cpu, 10 * script.cpu, 0.6
+        )
+        yield _seconds("the same with another threshold, against cold", warm.wall, serial.wall, 0.1)
+        work, ratio = "serial against -n 2, ten targets cold", serial.wall / parallel.wall
+        yield work, f"{parallel.wall:.1f} s", f"{serial.wall:.1f} s", ratio, "at least 1.6"
+
+    def memory(self) -> Iterator[Row]:
+        def with_samples(calibration: int, evaluation: int) -> Callable[[], Cost]:
+            case = (folder := self.project("fastestdet")) / "fastestdet.npu.yaml"
+            text = re.sub(r"  (skip|samples): \d+\n", "", case.read_text())
+            text = text.replace("calibration:\n", f"calibration:\n  samples: {calibration}\n")
+            case.write_text(
+                text.replace("evaluation:\n", f"evaluation:\n  samples: {evaluation}\n")
+            )
+            return lambda: self.pytest(folder, "--npu-target=630")
+
+        few, many = self.medians(with_samples(20, 25), with_samples(200, 250))
+        sizes = f"{many.megabytes:.0f} MB", f"{few.megabytes:.0f} MB"
+        yield (
+            "peak memory at ten times the samples",
+            *sizes,
+            many.megabytes / few.megabytes,
+            "at most 1.2",
+        )
+
+    def collection(self) -> Iterator[Row]:
+        def with_cases(count: int) -> Callable[[], Cost]:
+            folder = self.project()
+            for index in range(count):
+                text = f"model: m{index}.onnx\ncalibration: a.npy\nevaluation: b.npy\n"
+                (folder / f"c{index}.npu.yaml").write_text(text)
+            return lambda: self.pytest(folder, TEN, "--collect-only", "-qq")
+
+        half, whole = self.medians(with_cases(500), with_cases(1000))
+        work, times = "collecting 1,000 cases × 10 targets, against 500", (whole.wall, half.wall)
+        yield work, *(f"{t:.1f} s" for t in times), times[0] / times[1], "under 5 s, and linear"
+
+    def startup(self) -> Iterator[Row]:
+        (folder := self.project()).joinpath("test_it.py").write_text("def test_it(): assert 1")
+        ours, plain = self.medians(
+            lambda: self.pytest(folder), lambda: self.pytest(folder, "-p", "no:npu"), rounds=15
+        )
+        times = (f"{1000 * each.wall:.0f} ms" for each in (ours, plain))
+        yield (
+            "start-up with no cases, against -p no:npu",
+            *times,
+            ours.wall / plain.wall,
+            "at most 20 ms more",
+        )
+
+
+def _seconds(work: str, ours: float, yardstick: float, goal: float) -> Row:
+    return work, f"{ours:.1f} s", f"{yardstick:.1f} s", ours / yardstick, f"at most {goal}"
+
+
+PARTS = ("emulator", "tflm", "cell", "matrix", "memory", "collection", "startup")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--samples", type=int, help="evaluation samples; default: all")
+    options, rows = parser.parse_args(), []
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), options.rounds, options.samples)
+        for part in options.parts or PARTS:
+            for row in getattr(bench, part)():
+                rows.append(row)
+                print(*row, sep=" | ", file=sys.stderr)
+    print(tabulate(rows, ["Work", "Ours", "Yardstick", "Ratio", "Goal"], "github", ".2f"))
