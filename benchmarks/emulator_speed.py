@@ -96,9 +96,9 @@ def medians_ms(*runs: Callable[[], object]) -> list[float]:
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(ROUNDS + 2):
         for run, taken in zip(runs, times, strict=True):
-            start = time.perf_counter()
+            start = time.process_time()
             run()
-            taken.append(1000 * (time.perf_counter() - start))
+            taken.append(1000 * (time.process_time() - start))
     return [statistics.median(taken[2:]) for taken in times]
 
 

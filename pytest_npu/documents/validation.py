@@ -1,7 +1,7 @@
 """Checks YAML values against a pydantic schema, and words what is wrong for the file's author."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
@@ -23,6 +23,10 @@ class Section(BaseModel):
         allow_inf_nan=False,
         defer_build=True,
     )
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        """It is frozen, so pydantic need not copy it for each use as a default."""
+        return self
 
     @model_validator(mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """The pytest plugin. In a project that has no cases, it imports nothing beyond pytest."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,10 @@ def pytest_configure_before_allure(config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Controller(config), "npu-controller")
+        if os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
+            from pytest_npu.plugin.progress import Progress
+
+            config.pluginmanager.register(Progress(), "npu-progress")
     if options_given(config):
         from pytest_npu.plugin.worker import Worker
 

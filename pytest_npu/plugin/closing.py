@@ -89,7 +89,7 @@ def close_run(
     pytest has shown the errors in `unread` already.
     """
     config = session.config
-    Worker.of(config).cache.end_run()
+    Worker.of(config).end_run()
     lines = _summary(config, results) if results else []
     shard = config.getoption("npu_shard")
     if is_empty_shard := bool(plan.other_shards and not plan.planned):

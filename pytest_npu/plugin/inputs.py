@@ -33,13 +33,7 @@ def case_inputs(path: Path, cells: Iterable[Cell]) -> Iterator[tuple[str, str]]:
     case = path.name.rpartition(".npu.")[0]
     yield f"case {case}", _digest(path)
     yield f"baseline of {case}", _digest(baseline_path(path))
-    for cell in cells:
-        at, settings = cell.at, cell.variant.settings
-        yield f"profile of {at.target.name}", digest_of(_profile(cell))
-        yield f"version of {at.toolchain}", cell.fingerprint["version"]
-        yield f"toolchain {at.toolchain} for {at.target.name}", digest_of(cell.fingerprint)
-        samples = {stage: each.samples for stage, each in cell.stage_defaults.items()}
-        yield f"sample counts of {at.toolchain}", digest_of({s: n for s, n in samples.items() if n})
+    for settings in {cell.at.variant: cell.variant.settings for cell in cells}.values():
         evaluation, preprocess = settings.evaluation, settings.preprocess
         for hook in (
             preprocess and preprocess.hook,
@@ -53,8 +47,14 @@ def case_inputs(path: Path, cells: Iterable[Cell]) -> Iterator[tuple[str, str]]:
                 )
 
 
-def _profile(cell: Cell) -> object:
-    return cell.at.target.model_dump(mode="json", exclude={"inferred"})
+def toolchain_inputs(cells: Iterable[Cell]) -> Iterator[tuple[str, str]]:
+    for cell in {(cell.at.target.name, cell.at.toolchain): cell for cell in cells}.values():
+        at, profile = cell.at, cell.at.target.model_dump(mode="json", exclude={"inferred"})
+        yield f"profile of {at.target.name}", digest_of(profile)
+        yield f"version of {at.toolchain}", cell.fingerprint["version"]
+        yield f"toolchain {at.toolchain} for {at.target.name}", digest_of(cell.fingerprint)
+        samples = {stage: each.samples for stage, each in cell.stage_defaults.items()}
+        yield f"sample counts of {at.toolchain}", digest_of({s: n for s, n in samples.items() if n})
 
 
 def data_inputs(cell: Cell, steps: Steps, timeout: float | None) -> Iterator[tuple[str, str]]:

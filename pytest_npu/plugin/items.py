@@ -1,6 +1,7 @@
 """pytest's tree for a case: its file, a node for each cell, and a test for each stage."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -59,14 +60,19 @@ class CellNode(pytest.Collector):
             )
 
 
+@cache
+def _marks(stage: Stage) -> list[pytest.MarkDecorator]:
+    return [pytest.mark.npu, getattr(pytest.mark, stage)]
+
+
 class StageItem(pytest.Item):
     def __init__(self, *, cell: Cell, stage: Stage, harness: Harness, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.cell, self.stage, self._harness = cell, stage, harness
         self.test_id = cell.test_id(stage)
         self.result: Result | None = None
-        self.add_marker("npu")
-        self.add_marker(stage)
+        for mark in _marks(stage):
+            self.add_marker(mark)
 
     def runtest(self) -> None:
         cell, timeout = self.cell, self.config.getoption("npu_timeout")

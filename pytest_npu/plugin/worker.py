@@ -14,7 +14,7 @@ from pytest_npu.pipeline.cache import Cache
 from pytest_npu.pipeline.matrix import THRESHOLDS_FILE, Cell, Matrix
 from pytest_npu.pipeline.runner import blank_result
 from pytest_npu.pipeline.steps import Steps, library_versions
-from pytest_npu.plugin.inputs import case_inputs, data_inputs, project_inputs
+from pytest_npu.plugin.inputs import case_inputs, data_inputs, project_inputs, toolchain_inputs
 from pytest_npu.plugin.items import CaseFile, StageItem
 from pytest_npu.plugin.options import (
     cache_folder,
@@ -104,7 +104,7 @@ class Worker:
                 for path, cells in self._cells.items()
                 if cells
             },
-            inputs=self._inputs,
+            inputs=self._inputs | dict(toolchain_inputs(self._tests().values())),
             environment={"python": platform.python_version(), "platform": platform.platform()}
             | library_versions(),
         ).model_dump()
@@ -190,9 +190,15 @@ class Worker:
             vars(report)["npu_result"] = result.model_dump(mode="json")
         return report
 
+    def end_run(self) -> None:
+        try:
+            self.cache.end_run(self.matrix.project.cache_bytes)
+        except UsageError:  # it has been reported
+            self.cache.end_run()
+
     def pytest_sessionfinish(self) -> None:
         self.steps.close()
         if is_remote(self._config):
-            self.cache.end_run()
+            self.end_run()
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["npu_plan"] = self.plan()
