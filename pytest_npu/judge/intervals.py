@@ -51,8 +51,12 @@ def _bootstrap(drop: float, drops: Array, samples: int) -> Interval:
     drops = drops[np.isfinite(drops)]  # a resample may hold nothing to score
     student = _Z + (_Z**3 + _Z) / (4 * (samples - 2))
     margin = student * math.sqrt(samples / (samples - 1)) * float(drops.std())
+    # Where a few samples lose much, a data set that lacks them looks both good and steady. So the
+    # end on the side of the long tail moves out, by Cornish and Fisher's term for skewness.
+    centred = drops - drops.mean()
+    skew = (2 * _Z**2 + 1) / 6 * float((centred**3).mean() / max(centred.var(), 1e-24))
     low, high = np.quantile(drops, [0.025, 0.975]).tolist()
-    low, high = min(low, drop - margin), max(high, drop + margin)
+    low, high = min(low, drop - margin + min(skew, 0)), max(high, drop + margin + max(skew, 0))
     return Interval(drop=drop, low=low, high=high, method="bootstrap")
 
 

@@ -1,7 +1,10 @@
 """Thresholds from their files to a verdict."""
 
+import re
+
 import pytest
 
+from pytest_npu.judge.intervals import drop_intervals
 from pytest_npu.judge.verdict import judge
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.results import Measurement
@@ -21,6 +24,7 @@ def verdict(project, monkeypatch):
         fields = {"compared": ["x", "y"], "samples": 9, "evidence": "independent"}
         measurement = Measurement(**fields | {"outputs": OUTPUTS} | measured)
         checks, findings = judge(stage, measurement, cell.layers, "a.npu.yaml:1")
+        decide.messages = [finding.message for finding in findings]
         missed = [(c.limit, c.subject, c.bound, c.origin) for c in checks if not c.passed]
         return missed, [finding.code for finding in findings]
 
@@ -92,3 +96,46 @@ def test_compile_limits(verdict, limit, codes):
 def test_min_retained_is_a_ratio(verdict, ratio, codes):
     case = f"thresholds: {{quantize: {{min_retained: {{top1: {ratio}}}}}}}"
     assert verdict(case=case, metrics=LABELLED, labelled=True)[1] == codes
+
+
+def flips(lost, gained, samples):
+    metrics = {"top1": 0.9 - (lost - gained) / samples, "top1_reference": 0.9}
+    intervals = drop_intervals(metrics, samples, {"top1": (lost, gained)}, {})
+    return {"metrics": metrics, "intervals": intervals, "samples": samples, "labelled": True}
+
+
+@pytest.mark.parametrize(
+    ("limit", "counts", "codes"),
+    [
+        ("max_drop: {top1: 0.01}", (0, 0, 50), ["budget-unresolvable"]),
+        ("max_drop: {top1: 0.01}", (1, 0, 50), ["limit-missed", "budget-unresolvable"]),
+        ("max_drop: {top1: 0.01}", (20, 0, 50), ["limit-missed"]),
+        ("max_drop: {top1: 0.01}", (0, 0, 1000), []),
+        ("max_drop: {top1: 0}", (0, 0, 50), []),
+        ("min_retained: {top1: 0.99}", (0, 0, 300), ["budget-unresolvable"]),
+        ("max_drop: {top1: 0.02}", (15, 0, 1000), []),
+        ("max_drop_bound: {top1: 0.02}", (15, 0, 1000), ["limit-missed", "budget-unresolvable"]),
+        ("max_drop_bound: {top1: 0.02}", (5, 0, 1000), []),
+        ("max_drop_bound: {top1: 0.05}", (30, 0, 1000), []),  # the shipped 0.02 is lifted
+        ("max_drop_bound: {top1: 0.05}, max_drop: {top1: 0.02}", (30, 0, 1000), ["limit-missed"]),
+    ],
+)
+def test_a_budget_against_the_interval(verdict, limit, counts, codes):
+    assert verdict(case=f"thresholds: {{quantize: {{{limit}}}}}", **flips(*counts))[1] == codes
+
+
+@pytest.mark.parametrize("flipping", [0, 0.01, 0.05])
+def test_the_number_of_samples_that_is_asked_for_would_do(verdict, flipping):
+    def codes(samples):
+        count = round(samples * flipping)
+        limits = "defaults: {quantize: {max_drop: {top1: 0.01}}}"
+        return verdict(limits, **flips(count, count, samples))[1]
+
+    assert codes(100) == ["budget-unresolvable"]
+    needed = int(re.search(r"about (\d+) samples would", verdict.messages[0])[1])
+    assert (codes(needed), codes(int(needed * 0.7))) == ([], ["budget-unresolvable"])
+
+
+def test_a_slack_is_no_limit(verdict):
+    case = "thresholds: {quantize: {slack: {sqnr_db: 1}, min_sqnr_db: %s}}"
+    assert (verdict(case=case % 1)[1], verdict(case=case % "null")[1]) == ([], ["bad-input"])
