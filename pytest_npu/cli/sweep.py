@@ -1,0 +1,47 @@
+"""`pytest-npu sweep`"""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from pytest_npu.cases.project import find_root
+from pytest_npu.cli.arguments import listed
+from pytest_npu.diagnose.repro.folders import new_folder
+from pytest_npu.diagnose.sweep import plan_sweep, write_sweep
+from pytest_npu.errors import UsageError, some
+from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.report.failure import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", required=True, help="one target")
+    add("--toolchain", help="default: the one that a case would get")
+    add("--op", **listed("ONNX operators; default: all"))
+    add("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    chosen = [arguments.toolchain] if arguments.toolchain else []
+    try:
+        matrix = Matrix(find_root(Path.cwd()), arguments.target.split(","), chosen)
+    except UsageError as error:
+        raise UsageError(str(error).replace("--npu-", "--")) from None
+    with new_folder(arguments.out) as draft:
+        plan = plan_sweep(matrix, arguments.toolchain, arguments.op or (), draft)
+        written = write_sweep(plan)
+    for forms, why in (
+        (written.on_cpu, f"the profile of {plan.target.name} gives to the CPU"),
+        (written.not_in_format, f"are not written as .{plan.format}"),
+    ):
+        if forms:
+            print(f"left out {len(forms)} form(s) that {why}: {some(forms)}")
+    if not written.cases:
+        raise UsageError(f"no form of {some(plan.operators)} is left to write")
+    print(
+        f"wrote {len(written.cases)} case(s) for {plan.toolchain} on {plan.target.name}, each in "
+        f"{', '.join(plan.precisions)}; run them with:"
+    )
+    print(printable(f"  pytest {shlex.quote(str(arguments.out))}"))
+    return 0
