@@ -4,7 +4,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
-SLOW = "import time, numpy\ndef samples():\n    time.sleep(3)\n    return numpy.load('calibration.npy')\n"
+SLOW = """\
+import time, numpy
+def samples():
+    time.sleep(3)
+    return numpy.load("calibration.npy")
+"""
 
 
 def test_a_long_stage_shows_on_a_terminal_and_not_in_a_log(project):
