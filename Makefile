@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := pip install --quiet --disable-pip-version-check
+SPREAD := -n auto --dist loadfile -q -rfEs
+SLOW := tests/models/test_corpus.py tests/install
 VENDOR_ENVS ?= .venvs
 REQUIREMENTS := tests/vendors/requirements
 # Kneron's image still has Python 3.7, so the drivers are run under it where it is present.
@@ -11,16 +13,19 @@ VENDORS := qnn rknn vela $(if $(PYTHON37),py37)
 # Every stage is a new process, and would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: suite test test-vendors lint
+.PHONY: suite test test-slow test-vendors lint
 
 suite: $(VENV)/.suite
 	$(BIN)/pytest --npu-target=630
 
 test: $(VENV)/.dev
-	$(BIN)/pytest tests --ignore tests/vendors -n auto --dist loadfile -q -rs
+	$(BIN)/pytest tests $(addprefix --ignore=,$(SLOW) tests/vendors) $(SPREAD)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest $(SLOW) $(SPREAD)
 
 test-vendors: $(VENV)/.dev $(VENDORS:%=$(VENDOR_ENVS)/%/.ready)
-	NPU_VENDOR_ENVS=$(abspath $(VENDOR_ENVS)) $(BIN)/pytest tests/vendors -n auto --dist loadfile -q -rs
+	NPU_VENDOR_ENVS=$(abspath $(VENDOR_ENVS)) $(BIN)/pytest tests/vendors $(SPREAD)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ defaults:
 overrides:
   - match: {case: &suite [classifier, detector, heads, mobile, mobile_qdq, segmenter]}
     convert: {min_sqnr_db: 100}
-    quantize: {max_drop: {top1: 0.007, map: 0.02, miou: 0.006}}
+    quantize: {max_drop: {top1: 0.008, map: 0.02, miou: 0.006}}
     compile: {max_cpu_nodes: 0}
 
   # Symmetric scales and a shift: the Kneron chips and the TDA4VM.

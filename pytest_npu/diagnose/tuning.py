@@ -188,7 +188,8 @@ class Tuner:
             Chain(cell, self._steps, None, self._deadline).measure("quantize")
         except StepFailed:
             self._check_time()
-        return run_stage(cell.changed(xfail=[]), "quantize", self._steps, None, explain=0)
+        plain = cell.changed(xfail=[])  # it is the budget that counts, and no baseline
+        return run_stage(plain, "quantize", self._steps, None, explain=0, updating_baselines=True)
 
     def _check_time(self) -> None:
         if time.monotonic() >= self._deadline:
