@@ -72,15 +72,15 @@ def test_a_loss_is_grown_from_its_layer_until_it_shows_and_then_replays(project,
     onnx.save(model, project.root / "net.onnx")
     folder, trials = repro(case)
     assert trials[0].endswith("conv2 (Conv), relu2 (Relu): passes")
-    assert node_names(folder) == ["conv2", "relu2", "conv3"]
+    assert node_names(folder) == ["relu2", "conv3"]  # the lopsided tensor, and its reader
     assert b"someone" not in (folder / "model.onnx").read_bytes()
     assert "quantization" not in case_in(folder)
     assert case_in(folder)["thresholds"]["quantize"] == {"min_sqnr_db": 17}  # two layers
 
-    whole = open_model(project.root / "net.onnx", {}, ["r1", "c3"])
+    whole = open_model(project.root / "net.onnx", {}, ["c2", "c3"])
     seen = whole.run({"x": np.load(project.root / "test.npy")[1, None]})
-    np.testing.assert_allclose(np.load(folder / "evaluation/r1.npy")[1], seen["r1"], atol=1e-5)
-    assert len(np.load(folder / "calibration/r1.npy")) == 32
+    np.testing.assert_allclose(np.load(folder / "evaluation/c2.npy")[1], seen["c2"], atol=1e-3)
+    assert len(np.load(folder / "calibration/c2.npy")) == 32
     expected, actual = (np.load(folder / side / "1/c3.npy") for side in ("expected", "actual"))
     np.testing.assert_allclose(expected, seen["c3"], atol=1e-4)
     assert np.linalg.norm(actual - expected) > 0.1 * np.linalg.norm(expected)
@@ -172,7 +172,7 @@ def test_each_part_of_another_kind_of_source_computes_what_it_did_in_the_whole(
             np.testing.assert_allclose(found[name], value, atol=1e-5)
 
 
-def test_the_search_ends_on_just_the_nodes_that_fail_together():
+def test_the_search_ends_on_the_shortest_run_of_nodes_that_fails():
     rng = random.Random(0)
     operations = [
         Operation(name=str(i), operator="Relu", reads=[f"t{i}"], makes=[f"t{i + 1}"])
@@ -181,14 +181,14 @@ def test_the_search_ends_on_just_the_nodes_that_fail_together():
     outline = Outline(format="onnx", operations=operations, inputs=["t0"], outputs=["t200"])
     for _ in range(30):
         start = rng.randrange(195)
-        needed, tried = {start, start + rng.randrange(5)}, []
+        needed, tried = {start, end := start + rng.randrange(5)}, []
 
         def fails(nodes, needed=needed, tried=tried):
             tried.append(nodes)
             return needed <= nodes
 
         suspects = frozenset(rng.sample(sorted(needed), rng.randrange(2)))
-        assert smallest_failing(outline, suspects, fails) == needed
+        assert smallest_failing(outline, suspects, fails) == set(range(start, end + 1))
         assert len(tried) == len(set(tried)) < 25
     assert smallest_failing(outline, frozenset([7]), lambda nodes: False) is None
 

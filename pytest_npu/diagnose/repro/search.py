@@ -24,7 +24,9 @@ def smallest_failing(
     kept = _shortest_start(sorted(found), holds)
     kept = _shortest_start(kept[::-1], holds)
     for node in list(kept) if len(kept) <= _FEW else ():
-        if holds(frozenset(kept) - {node}):
+        rest = frozenset(kept) - {node}
+        is_inner = node in outline.with_readers(rest) & outline.with_producers(rest)
+        if not is_inner and holds(rest):  # a hole would leave pieces that have nothing in common
             kept.remove(node)
     return frozenset(kept)
 
