@@ -13,6 +13,7 @@ from pytest_npu.errors import InputError, Key, suggest
 from pytest_npu.results import TASK_METRICS
 
 DEFAULT_VARIANT = "default"
+MAX_VARIANTS = 1000
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ def load_case(path: Path) -> list[Variant]:
     variants = base.pop("variants", None) or {DEFAULT_VARIANT: {}}
     if not isinstance(variants, dict):
         raise InputError(f"{document.where(('variants',))}: variants: should map names to options")
+    if len(variants) > MAX_VARIANTS:
+        place = document.where(("variants",))
+        raise InputError(f"{place}: more than {MAX_VARIANTS} variants; split the case")
     return [_variant(document, base, name, changes) for name, changes in variants.items()]
 
 

@@ -1,5 +1,6 @@
 """`.npy` and `.npz` files, read one row at a time and never unpickled."""
 
+import pickle
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -7,13 +8,15 @@ from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from pytest_npu.errors import InputError, some, suggest
-from pytest_npu.tensors import Array, Tensors
+from pytest_npu.models.sizes import check_bytes, check_tensor
+from pytest_npu.tensors import Array, Shape, Tensors
 
+MAX_SAMPLES = 10_000_000
 _DAMAGE = (
     OSError, ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error,
     RuntimeError, MemoryError, OverflowError, TypeError,
@@ -34,13 +37,37 @@ def _pickled(path: Path) -> InputError:
     return InputError(f"{path} is not an array of numbers, and pickles are never loaded")
 
 
+def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+    old = np.lib.format.read_magic(file) == (1, 0)
+    read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read(file)
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape is {shape}")
+    return shape, fortran, dtype
+
+
+def _whole(path: Path, file: IO[bytes]) -> Array:
+    shape, _, dtype = _header(file)
+    check_tensor(f"the array in {path}", shape, dtype.itemsize)
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
 def load_whole(path: Path) -> Array | Tensors:
-    with _reading(path):
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return {name: np.asarray(array) for name, array in loaded.items()}
+    with _reading(path), path.open("rb") as file:
+        start = file.read(2)
+        file.seek(0)
+        if start.startswith(pickle.PROTO):
+            raise _pickled(path)
+        if start != b"PK":
+            return _whole(path, file)
+        arrays = {}
+        with zipfile.ZipFile(file) as archive:
+            check_bytes(f"the arrays in {path}", sum(m.file_size for m in archive.infolist()))
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = _whole(path, member)
+        return arrays
 
 
 class ArrayFile:
@@ -49,16 +76,14 @@ class ArrayFile:
     def __init__(self, path: Path, key: str | None) -> None:
         self.path, self._key = path, key
         with self._open() as file:
-            self._read_header(file)
+            self.shape, self._fortran, self.dtype = _header(file)
         if self.dtype.hasobject:
             raise _pickled(path)
         if not self.shape:
             raise InputError(f"{path} holds one number, but its first axis should count samples")
-
-    def _read_header(self, file: IO[bytes]) -> None:
-        old = np.lib.format.read_magic(file) == (1, 0)
-        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        self.shape, self._fortran, self.dtype = read(file)
+        if self.shape[0] > MAX_SAMPLES:
+            raise InputError(f"{path} declares more than the limit of {MAX_SAMPLES:,} samples")
+        check_tensor(f"a sample of {path}", self.shape[1:], self.dtype.itemsize)
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
@@ -81,10 +106,10 @@ class ArrayFile:
     def rows(self, indices: Iterable[int]) -> Iterator[Array]:
         with self._open() as file:
             if self._fortran:  # its rows are not contiguous
-                whole = np.lib.format.read_array(file, allow_pickle=False)
+                whole = _whole(self.path, file)
                 yield from (np.array(whole[index], order="C") for index in indices)
                 return
-            self._read_header(file)
+            _header(file)
             start, size = file.tell(), prod(self.shape[1:]) * self.dtype.itemsize
             for index in indices:
                 file.seek(start + index * size)

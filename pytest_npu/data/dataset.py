@@ -1,6 +1,8 @@
 """The samples that a `calibration` or `evaluation` section selects."""
 
+import os
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +38,7 @@ class Dataset:
         labelled = isinstance(spec, Evaluation) and spec.labels is not None
         head = spec.samples and spec.seed is None and not labelled
         limit = spec.skip + (spec.samples or 0) if head else None
+        self._moves_with_case = not next(iter(named.values())).startswith(("/", "~"))
         self._items: dict[str, Items] = {}
         for index, (name, text) in enumerate(named.items()):
             with blame(*self._key(name)):
@@ -125,8 +128,15 @@ class Dataset:
                 geometries.append(geometry)
             if preprocess and not (wants_images or any(from_file for _, from_file in preparers)):
                 raise InputError("none of the model's inputs is an image", key=("preprocess",))
-            described = next(iter(self._items.values())).describe(index)
-            yield Sample(described, inputs, next(filter(None, geometries), None))
+            yield Sample(self._name(index), inputs, next(filter(None, geometries), None))
+
+    def _name(self, index: int) -> str:
+        """From the case's folder, since it is cached, and the checkout may move."""
+        described = next(iter(self._items.values())).describe(index)
+        named = re.fullmatch(r"(sample \d+ of )?(/.*)", described, re.DOTALL)
+        if named and (self._moves_with_case or named[2].startswith(f"{self._folder}/")):
+            return (named[1] or "") + os.path.relpath(named[2], self._folder)
+        return described
 
     def _check_names(self, ports: Sequence[Port]) -> None:
         names = [port.name for port in ports]

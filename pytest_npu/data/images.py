@@ -1,6 +1,7 @@
 """Image files, as a viewer would show them."""
 
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,17 +16,20 @@ SUFFIXES = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm",
     ".pgm", ".pbm", ".pnm",
 )  # fmt: skip
+MAX_PIXELS = 2**27
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_DAMAGE = (
-    OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error,
-    Image.DecompressionBombError,
-)  # fmt: skip
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 
 
 @contextmanager
 def _upright(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=_FORMATS) as image,
+        ):
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             # An MPO is a camera's JPEG, with previews after the photo.
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 raise InputError(f"{path} has several frames; save each as an image of its own")
@@ -33,6 +37,8 @@ def _upright(path: Path) -> Iterator[Image.Image]:
             yield image
     except UnidentifiedImageError:
         raise InputError(f"{path} is not an image, or is damaged") from None
+    except Image.DecompressionBombError:
+        raise InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels") from None
     except _DAMAGE as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
 

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pytest_npu.cases.schema import Preprocess
+from pytest_npu.data.images import MAX_PIXELS
 from pytest_npu.errors import InputError
 from pytest_npu.tensors import Array, Port, shape_text
 
@@ -127,6 +128,11 @@ class Preprocessor:
             ratio = min(ratios) if spec.resize == "letterbox" else max(ratios) / spec.crop_ratio
             ratios = ratio, ratio
         new_width, new_height = max(round(width * ratios[0]), 1), max(round(height * ratios[1]), 1)
+        if new_width * new_height > MAX_PIXELS:
+            raise InputError(
+                f"would be resized to {new_width}×{new_height}, "
+                f"which is more than the limit of {MAX_PIXELS:,} pixels"
+            )
         image = self._resized(image, new_width, new_height)
         left, top = int((canvas.width - new_width) / 2), int((canvas.height - new_height) / 2)
         if spec.resize == "letterbox":

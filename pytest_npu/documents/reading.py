@@ -14,6 +14,8 @@ from pytest_npu.errors import InputError, Key
 
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
+MAX_YAML_BYTES = 16 * 2**20
+MAX_TEXT_BYTES = 2**30
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None} | {
@@ -21,8 +23,9 @@ _WORDS = {"": None, "~": None, "null": None} | {
 }
 # PyYAML's own rules would read 1e-3 as text, 010 as eight and 1:30 as ninety.
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
-_FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FLOAT = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_MAY_HOLD_SECRETS = re.compile(r"""\benv["']?\s*:""")
 
 
 def shown(path: Path) -> str:
@@ -31,10 +34,10 @@ def shown(path: Path) -> str:
     return str(normal.relative_to(Path.cwd()) if normal.is_relative_to(Path.cwd()) else normal)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
     """A text file as editors save it: UTF-8 or UTF-16, any byte-order mark, any line ends."""
     try:
-        raw = path.read_bytes()
+        raw = _read_at_most(path, most_bytes)
         utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if utf16 else "utf-8-sig")
     except OSError as error:
@@ -43,6 +46,16 @@ def read_text(path: Path) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{shown(path)}:{line}: is not UTF-8 text; save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_at_most(path: Path, most_bytes: int) -> bytearray:
+    raw, size = bytearray(), path.stat().st_size  # a pipe or a device tells no size
+    with path.open("rb") as file:
+        while max(size, len(raw)) <= most_bytes:
+            if not (chunk := file.read(2**16)):
+                return raw
+            raw += chunk
+    raise InputError(f"{shown(path)}:1: is larger than the limit of {most_bytes >> 20} MiB")
 
 
 @dataclass(frozen=True)
@@ -60,9 +73,9 @@ class Document:
 
 def read_document(path: Path) -> Document:
     """Read a YAML mapping. ${VAR} in a value is expanded."""
-    text = read_text(path)
+    text = read_text(path, MAX_YAML_BYTES)
     try:
-        data, lines = _Reader(path, yaml.parse(text, _LOADER)).read()
+        data, lines = _Reader(path, text).read()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
     except yaml.YAMLError as error:
@@ -83,7 +96,7 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
     elif ":\N{NO-BREAK SPACE}" in text:
         number = text.count("\n", 0, text.index(":\N{NO-BREAK SPACE}"))
         problem = "a no-break space follows the key; type a plain space"
-    elif line.strip():
+    elif line.strip() and not _MAY_HOLD_SECRETS.search(text):
         problem += f", in '{line.strip():.60}'"
     return InputError(f"{shown(path)}:{number + 1}: not valid YAML: {problem}")
 
@@ -92,10 +105,12 @@ _Lines = dict[Key, int]
 
 
 class _Reader:
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
-        self.path = path
-        self.events = events
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.text = path, text
+        self.events: Iterator[Any] = yaml.parse(text, _LOADER)
         self.anchors: dict[str, tuple[Any, _Lines]] = {}
+        self.sizes: dict[str, tuple[int, int]] = {}  # of anchors
+        self.values = self.characters = 0  # as if each alias were written out
 
     def read(self) -> tuple[Any, _Lines]:
         found = None
@@ -110,15 +125,33 @@ class _Reader:
     def error(self, event: Any, message: str) -> InputError:
         return InputError(f"{shown(self.path)}:{event.start_mark.line + 1}: {message}")
 
-    def value(self, event: Any, depth: int) -> tuple[Any, _Lines]:
+    def quotable(self, word: object) -> object:
+        """A password that starts with * or ! reads as an alias or a tag."""
+        return "..." if _MAY_HOLD_SECRETS.search(self.text) else word
+
+    def count(self, event: Any, values: int, characters: int, depth: int = 0) -> None:
+        self.values += values
+        self.characters += characters
         if depth > MAX_DEPTH:
             raise self.error(event, f"nested more than {MAX_DEPTH} levels deep")
+        if self.values > MAX_VALUES:
+            raise self.error(event, f"more than {MAX_VALUES} values, aliases included")
+        if self.characters > MAX_YAML_BYTES:
+            raise self.error(event, f"more than {MAX_YAML_BYTES >> 20} MiB, aliases included")
+
+    def value(self, event: Any, depth: int) -> tuple[Any, _Lines]:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise self.error(event, f"unknown alias *{event.anchor}; quote it if it is a glob")
+                name = self.quotable(event.anchor)
+                raise self.error(event, f"unknown alias *{name}; quote it if it is a glob")
+            deepest = max(map(len, self.anchors[event.anchor][1]), default=0)
+            self.count(event, *self.sizes[event.anchor], depth + deepest)
             return self.anchors[event.anchor]
+        values, characters = self.values, self.characters
+        self.count(event, 1, len(getattr(event, "value", "")), depth)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
-            raise self.error(event, f"YAML tags such as {event.tag} are not supported")
+            tag = self.quotable(event.tag)
+            raise self.error(event, f"YAML tags such as {tag} are not supported")
         found: tuple[Any, _Lines]
         if isinstance(event, yaml.ScalarEvent):
             found = self.scalar(event), {}
@@ -128,6 +161,7 @@ class _Reader:
             found = self.mapping(depth)
         if event.anchor:
             self.anchors[event.anchor] = found
+            self.sizes[event.anchor] = self.values - values, self.characters - characters
         return found
 
     def scalar(self, event: Any) -> Any:
@@ -148,8 +182,6 @@ class _Reader:
     def note(self, lines: _Lines, key: str | int, event: Any, inner: _Lines) -> None:
         lines[(key,)] = event.start_mark.line + 1
         lines.update({(key, *rest): line for rest, line in inner.items()})
-        if len(lines) > MAX_VALUES:
-            raise self.error(event, f"more than {MAX_VALUES} values, aliases included")
 
     def sequence(self, depth: int) -> tuple[list[Any], _Lines]:
         items: list[Any] = []
@@ -168,6 +200,7 @@ class _Reader:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, "a key must be plain text; quote it")
             key = event.value
+            self.count(event, 0, len(key))
             if key in items:
                 raise self.error(event, f"duplicate key '{key}', first on line {lines[(key,)]}")
             item, inner = self.value(next(self.events), depth + 1)
@@ -175,8 +208,8 @@ class _Reader:
                 items[key] = item
                 self.note(lines, key, event, inner)
             elif isinstance(item, dict):
-                merged = item | merged
-                lines = inner | lines
+                merged |= {name: each for name, each in item.items() if name not in merged}
+                lines |= {place: line for place, line in inner.items() if place not in lines}
             else:
                 raise self.error(event, "'<<' takes one mapping")
         return merged | items, lines

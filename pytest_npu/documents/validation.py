@@ -58,6 +58,8 @@ def _problem(detail: ErrorDetails) -> tuple[Key, str]:
     key: Key = tuple(part for part in detail["loc"] if part != "[key]")
     context = detail.get("ctx", {})
     given = detail["input"]
+    if "env" in key and "=" in str(key[-1]):  # NAME=value was read as a key
+        return key, f"{_prefix(key[:-1])}write each variable as NAME: value"
     match detail["type"]:
         case "at_key":
             return (*key, context["key"]), f"{_prefix(key)}{context['message']}"
@@ -71,9 +73,9 @@ def _problem(detail: ErrorDetails) -> tuple[Key, str]:
             ]
             text = f"unknown value '{given}'; {suggest(given, valid)}"
         case "model_type" | "dict_type":
-            text = f"should be a mapping of keys to values, not {_brief(given)}"
+            text = f"should be a mapping of keys to values, not {_brief(given, key)}"
         case _:
-            text = f"{detail['msg'].removeprefix('Input ')}, not {_brief(given)}"
+            text = f"{detail['msg'].removeprefix('Input ')}, not {_brief(given, key)}"
     return key, f"{_prefix(key)}{text}"
 
 
@@ -81,6 +83,8 @@ def _prefix(key: Key) -> str:
     return ".".join(str(part) for part in key) + ": " if key else ""
 
 
-def _brief(value: object) -> str:
+def _brief(value: object, key: Key) -> str:
     text = "an empty value" if value is None else repr(value)
+    if value is not None and ("env" in key or "'env'" in text):  # it may be a secret
+        return "a list" if isinstance(value, list) else "what is written"
     return text if len(text) <= 60 else text[:57] + "..."

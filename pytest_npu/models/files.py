@@ -7,6 +7,7 @@ from pathlib import Path
 from pytest_npu.digests import digest_of, file_digest
 from pytest_npu.errors import InputError, blame, missing_extra
 from pytest_npu.models.onnx_source import OnnxSource, external_files
+from pytest_npu.models.sizes import check_bytes
 from pytest_npu.models.source import Source
 
 
@@ -41,6 +42,7 @@ def _is_tflite(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             head = file.read(64)
+        check_bytes("it", path.stat().st_size)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
     if head.startswith(b"version https://git-lfs"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from pytest_npu.models.parameters import Parameters, coded_tensors, encoding_of,
 from pytest_npu.models.qdq import rewrite_as_qdq
 from pytest_npu.models.runtime import Session, refusal
 from pytest_npu.models.settling import name_nodes, settle
+from pytest_npu.models.sizes import check_bytes, check_tensor
 from pytest_npu.models.source import Source, check_cut, fixed_shapes
 from pytest_npu.models.unrolling import unroll
 from pytest_npu.tensors import Port, Tensors
@@ -84,6 +86,8 @@ class OnnxSource(Source):
         for port in self.inputs:
             if port.encoding:
                 feeds[port.name] = port.encoding.encode(inputs[port.name]).astype(port.dtype)
+        if self._session is None:
+            _check_sizes(self._graph)
         with _onnxruntime():
             self._session = self._session or self._open()
             outputs = self._session.run(feeds)
@@ -110,6 +114,7 @@ class OnnxSource(Source):
 
     @_well_formed()
     def graph(self) -> Graph:
+        _check_sizes(self._graph)
         graph = Graph.from_model(self._graph.to_model())
         _settle(graph)
         graph = upgraded(graph)
@@ -118,6 +123,26 @@ class OnnxSource(Source):
         while unroll(graph):
             _settle(graph)
         return graph
+
+
+def _check_sizes(graph: Graph) -> None:
+    """Before anything is run. What cannot be inferred is left to onnxruntime."""
+    weights = {
+        n: TensorType(v.dtype.name, v.shape) for n, v in graph.constants.items() if v.size > 64
+    }
+    outline = replace(
+        graph,
+        constants={name: value for name, value in graph.constants.items() if name not in weights},
+        inputs=[*graph.inputs, *weights],
+        types=graph.types | weights,
+    )
+    try:
+        inferred = onnx.shape_inference.infer_shapes(outline.to_model()).graph
+    except Exception:  # its exceptions have no common base
+        return
+    for value in (*inferred.value_info, *inferred.output):
+        sizes = [max(size.dim_value, 1) for size in value.type.tensor_type.shape.dim]
+        check_tensor(f"tensor '{value.name}'", sizes)
 
 
 def _settle(graph: Graph) -> None:
@@ -136,12 +161,15 @@ def _external_files(model: onnx.ModelProto, folder: Path) -> list[Path]:
     tensors = filter(
         external_data_helper.uses_external_data, external_data_helper._get_all_tensors(model)
     )
-    locations = {e.value for t in tensors for e in t.external_data if e.key == "location"}
+    entries = [{e.key: e.value for e in tensor.external_data} for tensor in tensors]
+    locations = {entry.get("location", "") for entry in entries}
     for location in locations:
         if not (folder / location).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"its external data '{location}' lies outside the model's folder")
         if not (folder / location).is_file():
             raise InputError(f"its weights are in '{location}', which is not beside it")
+    sizes = (int(e.get("length", 0)) or (folder / e["location"]).stat().st_size for e in entries)
+    check_bytes("its weights", sum(map(abs, sizes)))
     return sorted(folder / location for location in locations)
 
 

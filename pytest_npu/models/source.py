@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pytest_npu.errors import InputError, some, suggest
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import Parameters
+from pytest_npu.models.sizes import check_tensor
 from pytest_npu.tensors import Port, Shape, Tensors, shape_text
 
 
@@ -55,6 +56,7 @@ def fixed_shapes(
             )
         else:
             shapes[name] = tuple(1 if isinstance(size, str) else size for size in sizes)
+        check_tensor(f"input '{name}'", shapes[name])
     return shapes
 
 

@@ -50,19 +50,19 @@ class Entry:
 
 class Cache:
     def __init__(self, root: Path, run: str, *, lasting: bool = True) -> None:
-        self._root, self._run, self._lasting = root, run, lasting
+        self.root, self._run, self._lasting = root, run, lasting
         self._in_use: IO[bytes] | None = None
         self.run_folder = root / "runs" / run
 
     def _shelf(self, key: str, lasting: bool) -> Path:
-        return (self._root if lasting and self._lasting else self.run_folder) / "entries" / key
+        return (self.root if lasting and self._lasting else self.run_folder) / "entries" / key
 
     def prepare(self) -> None:
         if self._in_use is None:
-            if not self._root.exists():
-                self._root.mkdir(parents=True, exist_ok=True)
-                (self._root / ".gitignore").write_text("*\n")
-            self._in_use = mark_in_use(self._root)
+            if not self.root.exists():
+                self.root.mkdir(parents=True, exist_ok=True)
+                (self.root / ".gitignore").write_text("*\n")
+            self._in_use = mark_in_use(self.root)
 
     def close(self) -> None:
         if self._in_use:
@@ -120,7 +120,7 @@ class Cache:
         failed = any(self.run_folder.glob("work/*"))
         shutil.rmtree(self.run_folder / "shared" if failed else self.run_folder, ignore_errors=True)
         with suppress(OSError):
-            tidy(self._root, most_bytes)
+            tidy(self.root, most_bytes)
 
 
 def _stamp(path: Path) -> tuple[int, int, str]:

@@ -32,6 +32,9 @@ class Chain:
         self.cell, self._steps, self._timeout, self._deadline = cell, steps, timeout, deadline
         self.node_names: set[str] = set()
         self._settings = cell.variant.settings
+        self._software = (
+            cell.toolchain.fingerprint(cell.at.target) if cell.secrets else cell.fingerprint
+        )
         self._folders: dict[str, str] = {}
         self.artifacts: dict[Stage, str] = {}
         self.fingerprints: dict[str, str] = {}
@@ -55,7 +58,7 @@ class Chain:
         ran = SourceRun(**source.record)
         self.node_names = set(ran.node_names)
 
-        software = cell.at.toolchain, cell.fingerprint
+        software = cell.at.toolchain, self._software
         self.fingerprints["toolchain"] = digest_of(software)
         setup = software, dict(toolchain.settings), _module_digest(type(toolchain).__module__)
         earlier: object = model_inputs
@@ -118,14 +121,16 @@ class Chain:
             settings=self._settings,
             target=cell.at.target,
             toolchain=cell.at.toolchain,
-            fingerprint=cell.fingerprint,
+            fingerprint=self._software,
             folders=self._folders,
             artifacts=self.artifacts,
             shared_folder=str(self._steps.shared_folder),
         )
         timeout = self._timeout or cell.stage_settings(stage).timeout or DEFAULT_TIMEOUT
         timeout = max(min(timeout, self._deadline - time.monotonic()), 0)
-        entry = self._steps.obtain(order, (inputs, arguments), timeout, lasting=lasting)
+        entry = self._steps.obtain(
+            order, (inputs, arguments), timeout, cell.secrets, lasting=lasting
+        )
         self._folders[kind] = str(entry.folder)
         return entry
 

@@ -1,7 +1,7 @@
 """Expands a case into cells: variants × targets × toolchains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ from pytest_npu.cases.project import PROJECT_FILE, Board, load_project
 from pytest_npu.cases.schema import StageSettings
 from pytest_npu.cases.thresholds import ProjectThresholds, check_targets
 from pytest_npu.errors import InputError, UsageError, suggest
+from pytest_npu.pipeline.secrets import hidden, secrets_of
 from pytest_npu.results import Stage
 from pytest_npu.targets import Profile
 from pytest_npu.toolchains.contract import Request, Toolchain
 from pytest_npu.toolchains.registry import installed, load_toolchain
 
 THRESHOLDS_FILE = "thresholds.yaml"
+MAX_CELLS = 10_000  # of one case
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,10 @@ class Cell:
     at: Coordinates
     toolchain: Toolchain
     layers: tuple[Layer, ...]
-    fingerprint: dict[str, str]  # the toolchain's
+    fingerprint: dict[str, str]  # the toolchain's, less any secret
     stage_defaults: dict[Stage, StageSettings]  # those that npu.yaml gives the toolchain
     device: Board | int | None = None  # a live board, or an index into the case's `device`
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -82,6 +85,7 @@ class Matrix:
     ) -> None:
         self.project = load_project(root)
         self.catalogue = self.project.catalogue
+        self._secrets = secrets_of(self.project)
         self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
         by_name = {p.name: p for profiles in self.requested.values() for p in profiles}
         self.requested_targets = list(by_name.values())
@@ -117,6 +121,9 @@ class Matrix:
             for target in self._targets(variant):
                 for name in self._toolchains(variant, target):
                     cells.append(self._cell(variant, target, name))
+            if len(cells) > MAX_CELLS:
+                place = variant.document.where(("variants",))
+                raise InputError(f"{place}: the case has more than {MAX_CELLS} cells; split it")
         return cells
 
     def bare_cell(self, path: Path, target: Profile, name: str) -> Cell:
@@ -124,17 +131,31 @@ class Matrix:
         (variant,), toolchain = load_case(path), self.toolchain(name)
         at = Coordinates(variant.case, target, variant.name, name)
         stages = self.project.stages.get(name, {})
-        return Cell(variant, at, toolchain, variant.layers, toolchain.fingerprint(target), stages)
+        fingerprint = self._fingerprint(toolchain, target)
+        return Cell(
+            variant, at, toolchain, variant.layers, fingerprint, stages, None, self._secrets
+        )
+
+    def _fingerprint(self, toolchain: Toolchain, target: Profile) -> dict[str, str]:
+        """A version stays, even if `env` states it: `xfail` ranges need it."""
+        try:
+            found = toolchain.fingerprint(target)
+        except UsageError as error:
+            raise UsageError(hidden(str(error), self._secrets)) from None
+        if not self._secrets:
+            return found
+        return {k: v if k == "version" else hidden(v, self._secrets) for k, v in found.items()}
 
     def _cell(self, variant: Variant, target: Profile, name: str) -> Cell:
         at, toolchain = Coordinates(variant.case, target, variant.name, name), self.toolchain(name)
         try:
-            fingerprint = toolchain.fingerprint(target)
+            fingerprint = self._fingerprint(toolchain, target)
         except UsageError as error:
             raise UsageError(f"{variant.where(('toolchain',))}: {error}") from None
         layers = (*self.thresholds.layers(at), *variant.layers)
         stages = self.project.stages.get(name, {})
-        return Cell(variant, at, toolchain, layers, fingerprint, stages, self._device(variant, at))
+        device = self._device(variant, at)
+        return Cell(variant, at, toolchain, layers, fingerprint, stages, device, self._secrets)
 
     def _device(self, variant: Variant, at: Coordinates) -> Board | int | None:
         recordings = [i for i, entry in enumerate(variant.settings.device) if entry.match.holds(at)]

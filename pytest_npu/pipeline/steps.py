@@ -1,6 +1,9 @@
 """Gets a job's result: from the cache, from this run's failures, or from a child process."""
 
+import os
 import shutil
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -12,11 +15,14 @@ from pytest_npu.digests import digest_of, file_digest
 from pytest_npu.errors import Key
 from pytest_npu.pipeline.cache import Cache, Entry
 from pytest_npu.pipeline.protocol import LOG_FILE, ORDER_FILE, REPLY_FILE, Order, Reply
+from pytest_npu.pipeline.secrets import hidden
 from pytest_npu.process import Children, Exit, log_tail
+from pytest_npu.process.launchers import redacted
 from pytest_npu.results import Finding, ProcessLog, Stage
 
 JOBS_MODULE = "pytest_npu.pipeline.jobs"
 _LIBRARIES = ("numpy", "onnx", "onnxruntime", "pillow", "ai-edge-litert", "pycocotools")
+_LEAST_ROOM = 2**18
 _DOING = {
     "model": "reading the model",
     "evaluation": "reading the evaluation data",
@@ -79,7 +85,13 @@ class Steps:
         self._cache.close()
 
     def obtain(
-        self, order: Order, inputs: object, timeout: float, *, lasting: bool = True
+        self,
+        order: Order,
+        inputs: object,
+        timeout: float,
+        secrets: Mapping[str, str],
+        *,
+        lasting: bool = True,
     ) -> Entry:
         """`inputs` is all that the result depends on, but for our code and what hooks read."""
         key = digest_of(order.kind, inputs, _code_digest())[:32]
@@ -88,17 +100,22 @@ class Steps:
             try:
                 with self._cache.lock(key, lasting):
                     found = self._cache.find(key, lasting, Path(order.case_folder))
-                    self._entries[known_as] = found or self._run(order, key, timeout, lasting)
+                    self._entries[known_as] = found or self._run(
+                        order, key, timeout, secrets, lasting
+                    )
             except OSError as error:
                 problem = Finding(
-                    code="toolchain-error",
-                    message=f"the cache cannot be written: {error}",
+                    code="cache-unwritable",  # a code that no `xfail` can expect
+                    message=f"the cache in {self._cache.root} cannot be written: "
+                    f"{error.strerror or error}",
                     hint="free some space, or choose another folder with --npu-cache-dir",
                 )
                 raise StepFailed(order.stage, problem) from None
         return self._entries[known_as]
 
-    def _run(self, order: Order, key: str, timeout: float, lasting: bool) -> Entry:
+    def _run(
+        self, order: Order, key: str, timeout: float, secrets: Mapping[str, str], lasting: bool
+    ) -> Entry:
         name = f"{order.kind}-{digest_of(key, order.case_folder, timeout)[:12]}"
         work = self._cache.run_folder / "work" / name
         argv, verdict = [str(work / ORDER_FILE)], work / "failure.json"
@@ -108,15 +125,17 @@ class Steps:
         work.mkdir(parents=True)
         (work / ORDER_FILE).write_text(order.model_dump_json(exclude_unset=True))
         ended = self._children.run(argv, folder=work, log=work / LOG_FILE, timeout=timeout)
-        reply = _read_reply(work / REPLY_FILE)
+        reply = _without_secrets(work, secrets)
         if ended == Exit(0) and reply.record is not None:
             for scrap in (ORDER_FILE, REPLY_FILE):
                 (work / scrap).unlink()
             folder = Path(order.case_folder)
             return self._cache.store(key, lasting, folder, work, reply.record, reply.reads)
+        _check_room(work)
         if reply.problem is None or ended.timed_out or ended.status < 0:
             reply = Reply(problem=_process_problem(order, ended, timeout))
-        verdict.write_text(reply.model_dump_json())
+        (work / REPLY_FILE).write_text(reply.model_dump_json())
+        (work / REPLY_FILE).rename(verdict)
         raise self._failure(order, reply, work, argv)
 
     def _failure(self, order: Order, reply: Reply, work: Path, argv: list[str]) -> StepFailed:
@@ -133,6 +152,29 @@ def _read_reply(path: Path) -> Reply:
         return Reply.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
         return Reply()
+
+
+def _without_secrets(work: Path, secrets: Mapping[str, str]) -> Reply:
+    """The job's reply. Its log is cleaned too."""
+    reply, log = _read_reply(work / REPLY_FILE), work / LOG_FILE
+    if secrets:
+        if log.exists() and (clean := redacted(raw := log.read_bytes(), secrets)) != raw:
+            log.write_bytes(clean)
+        problems = [vars(reply.problem)] if reply.problem else []
+        for finding in (*problems, *(reply.record or {}).get("findings", ())):
+            for field in ("message", "hint"):
+                finding[field] = finding[field] and hidden(finding[field], secrets)
+    return reply
+
+
+def _check_room(work: Path) -> None:
+    """On a full disk a job fails in any way at all, and the toolchain is not to blame."""
+    try:
+        with tempfile.TemporaryFile(dir=work) as file:
+            file.write(os.urandom(_LEAST_ROOM))
+    except OSError:
+        shutil.rmtree(work, ignore_errors=True)  # which leaves room for the reports
+        raise
 
 
 def _process_problem(order: Order, ended: Exit, timeout: float) -> Finding:

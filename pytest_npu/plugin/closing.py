@@ -9,6 +9,7 @@ import pytest
 
 from pytest_npu.baselines import update_baselines
 from pytest_npu.errors import InputError
+from pytest_npu.pipeline.location import fallback_note
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.plugin import allure_results
 from pytest_npu.plugin.options import REPORTS, path_option
@@ -153,6 +154,11 @@ def _blocked_without_cause(results: Sequence[Result]) -> int:
     return sum(f"{r.id.rpartition('::')[0]}::{r.blocked_by}" in green for r in results)
 
 
+def _cache_lines(config: pytest.Config) -> list[str]:
+    note = fallback_note(config.rootpath, Worker.of(config).cache.root)
+    return [note] if note and not config.getoption("npu_cache_dir") else []
+
+
 def _summary(config: pytest.Config, results: Sequence[Result]) -> list[str]:
     width = max(shutil.get_terminal_size((120, 24)).columns, 80)
     return [
@@ -163,5 +169,6 @@ def _summary(config: pytest.Config, results: Sequence[Result]) -> list[str]:
             Worker.of(config).matrix,
             ((r.toolchain, r.toolchain_version) for r in results if r.toolchain_version),
         ),
+        *_cache_lines(config),
         *warning_lines(results, verbose=config.get_verbosity() > 0),
     ]

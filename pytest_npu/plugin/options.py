@@ -90,10 +90,6 @@ def is_remote(config: pytest.Config) -> bool:
     return bool(getattr(config, "workerinput", {}).get("npu_remote"))
 
 
-def cache_folder(config: pytest.Config) -> Path:
-    return path_option(config, "npu_cache_dir") or config.rootpath / CACHE_FOLDER
-
-
 def run_id(config: pytest.Config) -> str:
     """One for the controller and its local workers. A remote one has its own, and ends it."""
     from_controller = getattr(config, "workerinput", {}).get("npu_run")

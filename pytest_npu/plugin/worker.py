@@ -11,13 +11,13 @@ import pytest
 
 from pytest_npu.errors import InputError, UsageError
 from pytest_npu.pipeline.cache import Cache
+from pytest_npu.pipeline.location import default_cache_folder
 from pytest_npu.pipeline.matrix import THRESHOLDS_FILE, Cell, Matrix
 from pytest_npu.pipeline.runner import blank_result
 from pytest_npu.pipeline.steps import Steps, library_versions
 from pytest_npu.plugin.inputs import case_inputs, data_inputs, project_inputs, toolchain_inputs
 from pytest_npu.plugin.items import CaseFile, StageItem
 from pytest_npu.plugin.options import (
-    cache_folder,
     is_remote,
     narrowing_arguments,
     path_option,
@@ -33,7 +33,8 @@ class Worker:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         lasting = not config.getoption("npu_no_cache")
-        self.cache = Cache(cache_folder(config), run_id(config), lasting=lasting)
+        folder = path_option(config, "npu_cache_dir") or default_cache_folder(config.rootpath)
+        self.cache = Cache(folder, run_id(config), lasting=lasting)
         self.steps = Steps(self.cache)
         self._cells: dict[Path, list[Cell]] = {}
         self._usage_errors: set[str] = set()

@@ -4,11 +4,12 @@ import contextlib
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from pytest_npu.process.ending import Exit
+from pytest_npu.process.ending import Exit, clean_up_after, kill_descendants
 
 # One thread each: workers supply the parallelism, and sums keep one order.
 CHILD_ENVIRONMENT = {
@@ -28,17 +29,24 @@ class Children:
         self._server: subprocess.Popen[bytes] | None = None
 
     def run(self, argv: list[str], *, folder: Path, log: Path, timeout: float) -> Exit:
+        if self._server and self._server.poll() is not None:
+            self.close()
         server = self._server = self._server or self._start(log)
         assert server.stdin is not None and server.stdout is not None
         request = {"argv": argv, "folder": str(folder), "log": str(log), "timeout": timeout}
         try:
             with contextlib.suppress(BrokenPipeError):
                 server.stdin.write(json.dumps(request).encode() + b"\n")
-            reply = server.stdout.readline()
+            child, reply = server.stdout.readline(), server.stdout.readline()
         except BaseException:
             self.close()
             raise
         if not reply:
+            if child:  # it has outlived the server, which would have ended it
+                kill_descendants(int(child))
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(int(child), signal.SIGKILL)
+                clean_up_after(folder)
             self.close()
             return Exit(server.returncode or 1)
         return Exit(**json.loads(reply))

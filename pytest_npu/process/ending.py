@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 CLEANUP_VARIABLE = "PYTEST_NPU_CLEANUP"
+CLEANUP_FILE = "cleanup.json"
 _CLEANUP_SECONDS = 60
 
 
@@ -44,6 +45,11 @@ def run_if_killed(command: list[str] | None) -> None:
             Path(name).write_text(json.dumps(command))
         else:
             Path(name).unlink(missing_ok=True)
+
+
+def clean_up_after(job_folder: Path) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        clean_up(json.loads((job_folder / CLEANUP_FILE).read_bytes()))
 
 
 def clean_up(command: list[str]) -> None:

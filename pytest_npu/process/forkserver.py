@@ -21,12 +21,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pytest_npu.process.ending import CLEANUP_VARIABLE, clean_up, kill_descendants
+from pytest_npu.process.ending import (
+    CLEANUP_FILE,
+    CLEANUP_VARIABLE,
+    clean_up_after,
+    kill_descendants,
+)
 from pytest_npu.process.logs import trim
 
 POLL_SECONDS = 0.002
 SLOW_POLL_SECONDS = 0.05
-_CLEANUP_FILE = "cleanup.json"
 _PR_SET_CHILD_SUBREAPER = 36
 _MALLOC_OPTIONS = ((-3, 2**25), (-1, 2**28))  # M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 
@@ -40,14 +44,15 @@ def _be_child(main: Callable[[list[str]], int], request: dict[str, Any]) -> NoRe
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.chdir(request["folder"])
-        os.environ[CLEANUP_VARIABLE] = str(Path(request["folder"], _CLEANUP_FILE))
+        os.environ[CLEANUP_VARIABLE] = str(Path(request["folder"], CLEANUP_FILE))
         faulthandler.enable(all_threads=False)
         status = main(request["argv"])
     except BaseException:
         traceback.print_exc()
     finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
         os._exit(status)
 
 
@@ -74,8 +79,7 @@ def _supervise(child: int, request: dict[str, Any]) -> dict[str, Any]:
     _end_orphans()
     with contextlib.suppress(OSError, ValueError):
         trim(Path(request["log"]))
-    with contextlib.suppress(OSError, ValueError):
-        clean_up(json.loads(Path(request["folder"], _CLEANUP_FILE).read_bytes()))
+    clean_up_after(Path(request["folder"]))
     return {"status": os.waitstatus_to_exitcode(status), "timed_out": timed_out}
 
 
@@ -86,6 +90,11 @@ def _end_orphans() -> None:
             if not os.waitpid(-1, os.WNOHANG)[0]:
                 kill_descendants(os.getpid())
                 os.wait()
+
+
+def _say(replies: int, value: object) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(replies, json.dumps(value).encode() + b"\n")
 
 
 def serve(module: str) -> None:
@@ -106,9 +115,8 @@ def serve(module: str) -> None:
         if child == 0:
             os.close(replies)
             _be_child(jobs.main, request)
-        reply = _supervise(child, request)
-        with contextlib.suppress(BrokenPipeError):
-            os.write(replies, json.dumps(reply).encode() + b"\n")
+        _say(replies, child)  # so that it can be ended if this server is killed
+        _say(replies, _supervise(child, request))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Starts someone else's software: in another interpreter, in a container, or behind a prefix."""
 
 import contextlib
+import json
 import os
 import select
 import shutil
@@ -126,7 +127,7 @@ def run_command(
         stderr=subprocess.STDOUT,
     )
     try:
-        in_time = _relay(process, lambda lines: sink(redacted(lines, secrets)), timeout)
+        in_time = _relay(process, sink, secrets, timeout)
     finally:
         if process.poll() is None:
             kill_descendants(process.pid)
@@ -141,15 +142,23 @@ def run_command(
 
 
 def redacted(text: bytes, secrets: Mapping[str, str]) -> bytes:
-    for name, value in sorted(secrets.items(), key=lambda entry: -len(entry[1])):
-        for line in value.splitlines():
-            if len(line) >= _SHORTEST_SECRET:
-                text = text.replace(os.fsencode(line), f"${{{name}}}".encode())
+    names = {
+        spelling: name
+        for name, value in secrets.items()
+        for line in value.splitlines()
+        if len(line) >= _SHORTEST_SECRET
+        for spelling in (line, repr(line)[1:-1], json.dumps(line)[1:-1])
+    }
+    for spelling in sorted(names, key=len, reverse=True):
+        text = text.replace(os.fsencode(spelling), f"${{{names[spelling]}}}".encode())
     return text
 
 
 def _relay(
-    process: subprocess.Popen[bytes], sink: Callable[[bytes], object], timeout: float | None
+    process: subprocess.Popen[bytes],
+    sink: Callable[[bytes], object],
+    secrets: Mapping[str, str],
+    timeout: float | None,
 ) -> bool:
     """Until the process ends, not its pipe, which a daemon that it left may hold open."""
     assert process.stdout is not None
@@ -164,12 +173,14 @@ def _relay(
                     break
             elif chunk := os.read(pipe.fileno(), _LONGEST_LINE):
                 pending += chunk
-                cut = len(pending) if len(pending) > 2**20 else pending.rfind(b"\n") + 1
-                sink(pending[:cut])
+                if not (cut := pending.rfind(b"\n") + 1) and len(pending) > 2**20:
+                    pending = redacted(pending, secrets)
+                    cut = max(len(pending) - _LONGEST_LINE, 0)  # a secret may have begun there
+                sink(redacted(pending[:cut], secrets))
                 pending = pending[cut:]
             else:
                 break
-    sink(pending + b"\n" * bool(pending))
+    sink(redacted(pending, secrets) + b"\n" * bool(pending))
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(timeout and max(deadline - time.monotonic(), 0))
     return process.returncode is not None

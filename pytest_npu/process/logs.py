@@ -34,11 +34,12 @@ def readable(raw: bytes) -> str:
     return _CONTROL.sub("", raw.decode("utf-8", "replace").replace("\r", "\n"))
 
 
-def _lines(log: Path, last_bytes: int) -> list[str]:
+def _lines(log: Path, last_bytes: int, first_bytes: int = 0) -> list[str]:
     try:
         with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - last_bytes))
-            return readable(file.read(last_bytes)).split("\n")
+            start = file.read(first_bytes)
+            file.seek(max(len(start), log.stat().st_size - last_bytes))
+            return readable(start + file.read(last_bytes)).split("\n")
     except OSError:
         return []
 
@@ -49,7 +50,7 @@ def log_tail(log: Path, lines: int = 8) -> list[str]:
 
 def telling_line(log: Path, known: Sequence[KnownMessage]) -> tuple[str, str | None] | None:
     """The first line that is known, with its meaning; or else the first that sounds alarming."""
-    lines = [line[:1000] for line in _lines(log, MAX_LOG_BYTES)]
+    lines = [line[:1000] for line in dict.fromkeys(_lines(log, _KEPT_BYTES, _KEPT_BYTES))]
     patterns = [(re.compile(message.pattern), message.meaning) for message in known]
     for line in lines if patterns else ():
         for pattern, meaning in patterns:

@@ -11,12 +11,12 @@ from ai_edge_litert import schema_py_generated as schema
 
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import unused_name
+from pytest_npu.models.sizes import check_tensor
 from pytest_npu.models.source import check_cut
 from pytest_npu.tensors import Array, Encoding
 
 _OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
-_MAX_ELEMENTS = 2**31
 _SIGNS_OF_DAMAGE = (struct.error, LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 
@@ -52,11 +52,9 @@ class TfliteFile:
             name = (tensor.name or b"").decode(errors="replace") or f"tensor_{index}"
             self.names.append(unused_name(name, taken))
             taken.add(self.names[-1])
-            if (
-                np.prod(self.shape(index), dtype=float) > _MAX_ELEMENTS
-                or min(self.shape(index), default=0) < 0
-            ):
+            if min(self.shape(index), default=0) < 0:
                 raise ValueError(f"tensor '{name}' has the shape {self.shape(index)}")
+            check_tensor(f"tensor '{name}'", self.shape(index))
             self.constant(index)
 
     def _cut(self, outputs: Sequence[str] | None) -> None:

@@ -32,9 +32,9 @@ def build(context: Context) -> Build:
 
 
 JOBS: dict[JobKind, Callable[[Context], Record]] = {
-    "model": inputs.survey_model,
-    "evaluation": inputs.survey_data,
-    "calibration": inputs.survey_data,
+    "model": inputs.survey,
+    "evaluation": inputs.survey,
+    "calibration": inputs.survey,
     "source": inputs.run_source,
     "build": build,
     "measure": measuring.measure,
@@ -63,8 +63,10 @@ def main(argv: list[str]) -> int:
     path = Path(argv[0]).absolute()
     order = Order.model_validate(json.loads(path.read_bytes()))
     try:
-        record = JOBS[order.kind](Context(order, path.parent))
+        context = Context(order, path.parent)
+        record = JOBS[order.kind](context)
         reply = Reply(record=record.model_dump(), reads=files_read_by_hooks())
+        inputs.check_surveys_hold(context)
     except InputError as error:
         reply = Reply(problem=Finding(code="bad-input", message=_text(error)), key=list(error.key))
     except FindingError as error:

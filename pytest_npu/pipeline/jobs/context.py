@@ -62,7 +62,7 @@ class Context:
         return shared_samples(path, count, decode) if path else decode(count)
 
     def _once(self, key: object, compute: Callable[[], Tensors]) -> Tensors:
-        path = self._shared_path("calibration", key, ".npz")
+        path = self._shared_path("calibration", key, ".tensors")
         return shared_tensors(path, compute) if path else compute()
 
     def _shared_path(self, section: str, key: object, suffix: str) -> Path | None:

@@ -1,7 +1,9 @@
 """Jobs on the user's own files: their digests, and the source model's outputs."""
 
+import io
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,20 +15,31 @@ from pytest_npu.errors import blame
 from pytest_npu.judge.data_checks import RANGE_SAMPLES, input_ranges
 from pytest_npu.models.files import about_model, model_digest
 from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.jobs.stamps import check_unchanged, stamped
 from pytest_npu.pipeline.protocol import InputRanges, SourceRun, Survey
 from pytest_npu.tensors import Tensors
 
 _OUTPUTS_FILE = "outputs.npys"
+_SURVEYED = ("model", "evaluation", "calibration")
 MAX_STORED_BYTES = 2 * 2**30
 
 
-def survey_model(context: Context) -> Survey:
-    with about_model(context.model_path):
-        return Survey(digest=model_digest(context.model_path))
+def survey(context: Context) -> Survey:
+    return stamped(partial(_survey, context, context.order.kind), context.folder)
 
 
-def survey_data(context: Context) -> Survey:
-    dataset = context.dataset(context.order.kind)
+def check_surveys_hold(context: Context) -> None:
+    order = context.order
+    for section in _SURVEYED if order.kind not in _SURVEYED else ():
+        if folder := order.folders.get(section):
+            check_unchanged(section, partial(_survey, context, section), Path(folder))
+
+
+def _survey(context: Context, section: str) -> Survey:
+    if section == "model":
+        with about_model(context.model_path):
+            return Survey(digest=model_digest(context.model_path))
+    dataset = context.dataset(section)
     samples = dataset.sample_digests()
     survey = Survey(digest=digest_of(samples), sample_digests=samples)
     if labels := dataset.labels:
@@ -44,8 +57,10 @@ def run_source(context: Context) -> SourceRun:
             for sample in context.samples():
                 if file.tell() < MAX_STORED_BYTES:
                     outputs = context.run_source(sample)
+                    saved = io.BytesIO()  # on a real file, NumPy can overlook a full disk
                     for name in context.source.outputs:
-                        np.save(file, outputs[name], allow_pickle=False)
+                        np.save(saved, outputs[name], allow_pickle=False)
+                    file.write(saved.getbuffer())
                 yield sample.inputs
 
         inputs = stored()

@@ -1,14 +1,18 @@
 """Work that several jobs of one run would repeat: decoding images, and calibrating.
 
 It is only ever a saving. What cannot be stored, or read back whole, is done again.
+A file is a row of records, each behind its length and checksum.
 """
 
 import contextlib
+import io
 import json
 import os
-import zipfile
+import struct
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,18 +24,44 @@ from pytest_npu.data.preprocessing import Canvas, Geometry
 from pytest_npu.tensors import Tensors
 
 MAX_SHARED_BYTES = 3 * 2**30
+_HEAD = struct.Struct("<QI")
+
+
+def _write(file: IO[bytes], about: object, tensors: Tensors) -> bool:
+    record = io.BytesIO()
+    record.write(json.dumps([about, list(tensors)]).encode() + b"\n")
+    for array in tensors.values():
+        np.save(record, array, allow_pickle=False)
+    body = record.getbuffer()
+    try:
+        written = file.write(_HEAD.pack(len(body), zlib.crc32(body))) + file.write(body)
+    except OSError:
+        return False
+    return written == _HEAD.size + len(body)
+
+
+def _records(path: Path) -> Iterator[tuple[Any, Tensors]]:
+    """Up to the first that is damaged."""
+    with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        while True:
+            length, checksum = _HEAD.unpack(file.read(_HEAD.size))
+            if not 0 < length < size or zlib.crc32(body := file.read(length)) != checksum:
+                return
+            record = io.BytesIO(body)
+            about, names = json.loads(record.readline())
+            yield about, {name: np.lib.format.read_array(record) for name in names}
 
 
 def shared_tensors(path: Path, compute: Callable[[], Tensors]) -> Tensors:
     """Whoever comes second waits for the first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile), np.load(path) as stored:
-            names = json.loads(str(stored["arr_0"]))
-            return {name: stored[f"arr_{index}"] for index, name in enumerate(names, 1)}
+        for _, stored in _records(path):
+            return stored
         tensors = compute()
-        with contextlib.suppress(OSError), path.open("wb") as file:
-            np.savez(file, json.dumps(list(tensors)), *tensors.values())
+        with contextlib.suppress(OSError), path.open("wb", buffering=0) as file:
+            _write(file, None, tensors)
         return tensors
 
 
@@ -39,18 +69,15 @@ def shared_samples(
     path: Path, count: int | None, decode: Callable[[int | None], Iterator[Sample]]
 ) -> Iterator[Sample]:
     """The first `count` samples. The first job to go through them all leaves them for the rest."""
-    try:
-        file = path.open("rb")
-    except OSError:
-        yield from decode(count) if count else _stored_meanwhile(path, decode(None))
-        return
-    with file:
-        size, done = os.fstat(file.fileno()).st_size, 0
-        while file.tell() < size and done != count:
-            name, inputs, geometry = json.loads(file.readline())
-            arrays = {input_name: np.lib.format.read_array(file) for input_name in inputs}
-            yield Sample(name, arrays, geometry and _geometry(*geometry))
-            done += 1
+    done = 0
+    for about, inputs in _records(path):
+        if about is None:  # the last record, without which a file cut short would pass for whole
+            return
+        name, geometry = about
+        yield Sample(name, inputs, geometry and _geometry(*geometry))
+        if (done := done + 1) == count:
+            return
+    yield from islice(decode(count) if count else _stored_meanwhile(path, decode(None)), done, None)
 
 
 def _geometry(size: Any, scale: Any, offset: Any, canvas: Any) -> Geometry:
@@ -70,7 +97,7 @@ def _stored_meanwhile(path: Path, samples: Iterator[Sample]) -> Iterator[Sample]
                 partial.unlink(missing_ok=True)
                 file = None
             yield sample
-        if file:
+        if file and _write(file, None, {}):
             with contextlib.suppress(OSError):
                 partial.rename(path)
     finally:
@@ -80,14 +107,8 @@ def _stored_meanwhile(path: Path, samples: Iterator[Sample]) -> Iterator[Sample]
 
 
 def _append(file: IO[bytes], sample: Sample) -> bool:
-    geometry = sample.geometry and astuple(sample.geometry)
-    try:
-        file.write(json.dumps([sample.name, list(sample.inputs), geometry]).encode() + b"\n")
-        for array in sample.inputs.values():
-            np.save(file, array, allow_pickle=False)
-    except OSError:
-        return False
-    return file.tell() < MAX_SHARED_BYTES // 2
+    about = sample.name, sample.geometry and astuple(sample.geometry)
+    return _write(file, about, sample.inputs) and file.tell() < MAX_SHARED_BYTES // 2
 
 
 def _make_room(folder: Path) -> None:
