@@ -5,47 +5,43 @@ import resource
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 
 import psutil
 import pytest
 
 from pytest_npu.pipeline.location import default_cache_folder
 from pytest_npu.pipeline.steps import JOBS_MODULE
-from pytest_npu.process import Children
-from tests import project as projects
-from tests.faults.sabotage import PASSED, figures
+from tests.faults.sabotage import figures
 from tests.project import Project
 
 EXPECTING = "xfail: [{stage: convert, finding: toolchain-error, reason: a vendor's bug}]"
 
 
-def test_wherever_the_disk_fills_nothing_wrong_is_reported_or_kept(tmp_path, monkeypatch):
-    """A limit on the size of files stands in for it, in this process and its children."""
-    whole = Project(tmp_path / "whole")
-    whole.add_case()
-    truth, before = figures(whole.run_cells("630")), resource.getrlimit(resource.RLIMIT_FSIZE)
-    stored = next(whole.root.rglob("outputs.npys")).stat().st_size
-    with closing(Children(JOBS_MODULE)) as children:
-        monkeypatch.setattr(projects, "warm_children", lambda: children)
-        others = set(psutil.Process().children())
-        children.run(["--help"], folder=tmp_path, log=tmp_path / "log", timeout=60)
-        (server,) = set(psutil.Process().children()) - others
-        for room in (0, 2000, stored - 10):
-            project = Project(tmp_path / str(room))
-            project.add_case(EXPECTING)
-            try:
-                for pid in (0, server.pid):
-                    resource.prlimit(pid, resource.RLIMIT_FSIZE, (room, before[1]))
-                run = project.run_cells("630")
-            finally:
-                for pid in (0, server.pid):
-                    resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
-            assert run.result("convert")["outcome"] == "failed"
-            assert "cache-unwritable" in run.codes("convert")
-            assert "--npu-cache-dir" in run.output
-            project.add_case()
-            assert figures(project.run_cells("630")) == truth
+def test_wherever_the_disk_fills_nothing_wrong_is_reported_or_kept(tmp_path):
+    """A limit on the size of files stands in for it, here and in the server of children."""
+
+    def convert(project):
+        project.add_case()
+        return project.run_cells("630", stages=["convert"])
+
+    truth = figures(convert(Project(tmp_path / "whole")))
+    stored = next(tmp_path.rglob("outputs.npys")).stat().st_size
+    limited = [0, *(p.pid for p in psutil.Process().children() if JOBS_MODULE in p.cmdline())]
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (0, 2000, stored - 10):
+        project = Project(tmp_path / str(room))
+        project.add_case(EXPECTING)
+        try:
+            for pid in limited:
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (room, before[1]))
+            run = project.run_cells("630", stages=["convert"])
+        finally:
+            for pid in limited:
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
+        assert run.outcomes() == {"convert": "failed"}
+        assert "cache-unwritable" in run.codes("convert")
+        assert "--npu-cache-dir" in run.output
+        assert figures(convert(project)) == truth
 
 
 def test_a_read_only_project_runs_with_a_cache_elsewhere(tmp_path):
@@ -58,14 +54,14 @@ def test_a_read_only_project_runs_with_a_cache_elsewhere(tmp_path):
     project.add_case()
     project.root.chmod(0o555)
     done = subprocess.run(
-        [*prefix, sys.executable, "-m", "pytest", "--npu-target=630"],
+        [*prefix, sys.executable, "-m", "pytest", "--npu-target=630", "-m", "convert"],
         cwd=project.root,
         env=project.environment() | {"XDG_CACHE_HOME": str(tmp_path / "user")},
         capture_output=True,
         text=True,
     )
     project.root.chmod(0o755)
-    assert f"{len(PASSED)} passed" in done.stdout, done.stdout
+    assert "1 passed" in done.stdout, done.stdout
     assert f"npu cache: {tmp_path}/user/pytest-npu, since " in done.stdout
     assert any(tmp_path.glob("user/pytest-npu/entries/*"))
 

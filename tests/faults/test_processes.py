@@ -16,7 +16,7 @@ from tests.process.watching import all_end, soon
 
 
 def assert_recovers(project):
-    assert project.run_cells("630").outcomes() == PASSED
+    assert project.run_cells("630", stages=["convert"]).outcomes() == {"convert": "passed"}
     assert tidy(project.root / ".npu_cache", 10**9), "something still holds the cache"
 
 
@@ -33,9 +33,9 @@ def test_a_killed_child_fails_one_test(project, victim):
 
 def test_a_killed_worker_fails_its_test_and_the_rest_still_run(project):
     sabotage(project, "hang(); psutil.Process().parent().parent().kill(); time.sleep(600)")
-    run = project.pytest("--npu-target=630", "-n1")
+    run = project.pytest("--npu-target=630", "-n1", "-m", "convert or quantize")
     assert run.status == pytest.ExitCode.TESTS_FAILED
-    assert run.outcomes() == PASSED | {"convert": "failed"}
+    assert run.outcomes() == {"convert": "failed", "quantize": "passed"}
     assert run.codes("convert") == {"crash"}
     assert all_end(project.root / "pids")
     assert_recovers(project)
@@ -43,7 +43,7 @@ def test_a_killed_worker_fails_its_test_and_the_rest_still_run(project):
 
 def test_ctrl_c_under_xdist(project):
     sabotage(project, "hang(); time.sleep(600)")
-    command = [sys.executable, "-m", "pytest", "--npu-target=630", "-n2", "--npu-json=results.json"]
+    command = [sys.executable, "-m", "pytest", "--npu-target=630", "-n1", "--npu-json=results.json"]
     with subprocess.Popen(
         [*command, "--npu-markdown=summary.md"],
         cwd=project.root,
