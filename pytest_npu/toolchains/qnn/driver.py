@@ -54,6 +54,8 @@ def quantize(call: Call) -> None:
     config = get_qnn_qdq_config(
         "model.onnx", Batches(call), init_overrides=overrides, stride=1, **options
     )
+    # Or else a pool or a reshape that reads a float tensor stays in float, without a word.
+    config.extra_options["ForceQuantizeNoInputCheck"] = True
     if percentile:
         config.extra_options["CalibPercentile"] = percentile
     quantization.quantize("model.onnx", "quantized.onnx", config)
