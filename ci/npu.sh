@@ -37,10 +37,6 @@ run() {
     fi
     local name="${targets//[^A-Za-z0-9-]/_}.${shard//[^0-9]/of}"
     rm -rf "npu-results/$name".{json,xml,allure}
-    # A cache that is handed from run to run would grow for ever.
-    if [ -d .npu_cache/entries ]; then
-        find .npu_cache/entries -mindepth 1 -maxdepth 1 -mtime +30 -exec rm -rf {} +
-    fi
     pytest "$cases" "--npu-target=$targets" "--npu-shard=$shard" \
         "--npu-json=npu-results/$name.json" "--junitxml=npu-results/$name.xml" \
         "--alluredir=npu-results/$name.allure" "$@"

@@ -19,3 +19,5 @@ variants:
     targets: [kl630, tda4vm, am68a]
     quantization: {per_channel: false, symmetric: true}
     thresholds: {quantize: {min: {miou: 0.240}, max_drop: null}}
+xfail:
+  - {match: {target: tda4vm}, stage: quantize, finding: limit-missed, reason: 16-bit biases}

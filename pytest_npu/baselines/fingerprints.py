@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_npu.cases.case import Variant
+from pytest_npu.cases.schema import WHERE_DATA_IS
 from pytest_npu.digests import digest_of
 from pytest_npu.results import Measurement, Result
 from pytest_npu.targets import Profile
-
-# The fingerprint of the evaluation data covers what these select.
-_DATA_KEYS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
 
 
 def settings_fingerprints(
@@ -19,7 +17,7 @@ def settings_fingerprints(
     """Defaults are left out, so that a key which a later release adds changes nothing."""
     settings = variant.settings
     cut = settings.model.model_dump(exclude={"path"}, exclude_defaults=True)
-    scoring = settings.evaluation.model_dump(exclude=_DATA_KEYS, exclude_defaults=True)
+    scoring = settings.evaluation.model_dump(exclude=WHERE_DATA_IS, exclude_defaults=True)
     options: list[object] = [result.options, settings.options.get(result.toolchain, {}), cut]
     if result.stage != "convert":
         options.append(list(settings.quantization.layers))  # the later pattern wins

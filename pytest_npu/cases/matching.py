@@ -26,6 +26,14 @@ class Match(Section):
     variant: NameList | None = None
     toolchain: NameList | None = None
 
+    @field_validator("case")
+    @classmethod
+    def _not_a_file(cls, names: list[str] | None) -> list[str] | None:
+        for name in names or []:
+            if ".npu.y" in name or "/" in name:
+                raise ValueError(f"'{name}' would match nothing: a case's name stops before .npu")
+        return names
+
     def holds(self, cell: Coordinates) -> bool:
         targets = self.target and [pattern.lower() for pattern in self.target]
         return (

@@ -20,6 +20,8 @@ from pytest_npu.errors import suggest
 from pytest_npu.results import DEFAULT_SEVERITY, TASK_METRICS, Stage
 
 DECODERS = ("yolox", "yolov5", "yolov8", "boxes")
+# The keys of `evaluation` that a digest of its samples and labels stands for.
+WHERE_DATA_IS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
 HOOK = re.compile(r"(?P<file>.+\.py):(?P<function>\w+)")
 
 
@@ -103,7 +105,7 @@ class Evaluation(DataSpec):
     unlabelled: Literal["error", "skip"] = Field(
         default="error", description="For samples with no label."
     )
-    task: Literal["classification", "detection", "segmentation"] | None = None
+    task: Literal["classification", "detection", "segmentation", "custom"] | None = None
     output: Name | None = Field(default=None, description="The output that holds the class scores.")
     classes: Name | None = Field(
         default=None, description="A file of class names, one a line, in order."
@@ -134,6 +136,12 @@ class Evaluation(DataSpec):
             raise at_key("task", f"detection needs `decode`: {', '.join(DECODERS)} or a hook")
         if self.decode and self.task not in (None, "detection"):
             raise at_key("decode", f"`decode` is for detection, but the task is {self.task}")
+        if self.metrics and self.labels and not (self.task or self.decode):
+            raise at_key(
+                "metrics", "say which `task` the labels are for: `custom` if only these read them"
+            )
+        if self.task == "custom" and not self.metrics:
+            raise at_key("task", "the task `custom` needs `metrics`")
         for name in self.metrics:
             taken = name in TASK_METRICS or name.endswith("_reference") or name in _FIGURES
             if taken or not name.isidentifier():
@@ -143,8 +151,8 @@ class Evaluation(DataSpec):
     @property
     def effective_task(self) -> str | None:
         if self.task or self.decode:
-            return self.task or "detection"
-        return "classification" if self.labels and not self.metrics else None
+            return None if self.task == "custom" else self.task or "detection"
+        return "classification" if self.labels else None
 
 
 _FIGURES = (
@@ -189,6 +197,8 @@ class ExpectedFailure(Section):
     def _known_code(cls, code: str) -> str:
         if code not in DEFAULT_SEVERITY:
             raise ValueError(f"unknown finding '{code}'; {suggest(code, DEFAULT_SEVERITY)}")
+        if code in ("bad-input", "unexpected-pass"):
+            raise ValueError(f"{code} cannot be expected: that would also hide a missing file")
         return code
 
 

@@ -37,6 +37,14 @@ class ProjectThresholds:
         for _, layer in self._layers:
             check_metric_names(layer, TASK_METRICS)
 
+    def toolchain_patterns(self) -> list[tuple[str, str]]:
+        """Each with its place."""
+        return [
+            (pattern, layer.document.where((*layer.key, "match", "toolchain")))
+            for match, layer in self._layers
+            for pattern in match.toolchain or []
+        ]
+
     def layers(self, cell: Coordinates) -> list[Layer]:
         return [layer for match, layer in self._layers if match.holds(cell)]
 
@@ -54,8 +62,10 @@ def check_metric_names(layer: Layer, known: Collection[str]) -> None:
     for stage in STAGES:
         for limit in METRIC_LIMITS:
             for metric in getattr(getattr(layer.thresholds, stage), limit) or {}:
+                place = layer.document.where((*layer.key, stage, limit, metric))
+                if stage in ("compile", "device"):
+                    raise InputError(f"{place}: task metrics are measured at convert and quantize")
                 if metric not in known:
-                    place = layer.document.where((*layer.key, stage, limit, metric))
                     raise InputError(
                         f"{place}: unknown metric '{metric}'; {suggest(metric, known)}"
                     )

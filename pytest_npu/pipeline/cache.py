@@ -33,6 +33,9 @@ class Manifest(Record):
     files: dict[str, tuple[int, int, str]]  # size, time of change, digest
     seal: str = ""
 
+    def digests(self) -> dict[str, str]:
+        return {name: digest for name, (_, _, digest) in self.files.items()}
+
     def sealed(self) -> "Manifest":
         return self.model_copy(update={"seal": digest_of(self.model_dump(exclude={"seal"}))})
 
@@ -42,6 +45,7 @@ class Entry:
     folder: Path
     record: dict[str, Any]
     cached: bool  # made by an earlier run
+    digests: dict[str, str]  # of its files
 
     @property
     def identity(self) -> str:
@@ -89,7 +93,7 @@ class Cache:
             reads = manifest.reads.items()
             if is_ours or all(path_digest(case_folder / name) == seen for name, seen in reads):
                 os.utime(folder)  # for pruning
-                return Entry(folder, manifest.record, cached=manifest.run != self._run)
+                return Entry(folder, manifest.record, manifest.run != self._run, manifest.digests())
         return None
 
     def store(
@@ -112,7 +116,7 @@ class Cache:
         folder.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         work.rename(folder)
-        return Entry(folder, record, cached=False)
+        return Entry(folder, record, False, manifest.digests())
 
     def end_run(self, most_bytes: float = math.inf) -> None:
         """A run with failed jobs keeps its folder for a week, for their logs and replays."""

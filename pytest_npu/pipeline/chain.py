@@ -7,19 +7,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pytest_npu.cases.schema import WHERE_DATA_IS
 from pytest_npu.digests import digest_of, path_digest, tree_digest
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.judge.data_checks import calibration_findings, range_findings
 from pytest_npu.pipeline.cache import Entry
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.protocol import InputRanges, JobKind, Order, SourceRun, Survey
+from pytest_npu.pipeline.protocol import LOG_FILE, InputRanges, JobKind, Order, SourceRun, Survey
 from pytest_npu.pipeline.steps import StepFailed, Steps
 from pytest_npu.results import Finding, Measurement, Stage
 from pytest_npu.toolchains.contract import Build
 
 DEFAULT_TIMEOUT = 1800.0
-_WHERE_DATA_IS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
 
 
 class Chain:
@@ -50,9 +50,9 @@ class Chain:
         cell, settings, toolchain = self.cell, self._settings, self.cell.toolchain
         first = toolchain.stages[0]
         preprocess = settings.preprocess and settings.preprocess.model_dump()
-        model = self._survey("model", first, settings.model.model_dump())
+        model = self.survey("model", first)
         model_inputs = model.digest, settings.model.model_dump(exclude={"path"})
-        evaluation = self._survey("evaluation", first, settings.evaluation.model_dump())
+        evaluation = self.survey("evaluation", first)
         source = self.obtain("source", first, (model_inputs, evaluation.digest, preprocess))
 
         ran = SourceRun(**source.record)
@@ -69,7 +69,7 @@ class Chain:
             if each == "quantize":
                 asked = [settings.quantization.model_dump(), list(settings.quantization.layers)]
                 if settings.calibration:
-                    data = self._survey("calibration", each, settings.calibration.model_dump())
+                    data = self.survey("calibration", each)
                     earlier = earlier, data.digest, preprocess
                     seen = self.obtain("ranges", each, (model_inputs, data.digest, preprocess))
                     about_data = [
@@ -83,8 +83,10 @@ class Chain:
             self.built.findings += about_data
             self.artifacts[each] = str(entry.folder / self.built.artifact)
             self.options |= self.built.options
-            earlier = entry.identity
-        self.fingerprints["artifact"] = _artifact_digest(self.artifacts[stage])
+            # By its bytes too: built again from the same inputs, it may come out otherwise.
+            earlier = entry.identity, {n: d for n, d in entry.digests.items() if n != LOG_FILE}
+        artifact = entry.digests.get(self.built.artifact)
+        self.fingerprints["artifact"] = artifact or tree_digest(Path(self.artifacts[stage]))
         if self.built.behaviour:
             earlier = stage, self.built.behaviour, setup, dict(cell.request.options)
         self.identity = earlier, source.identity, evaluation.labels_digest
@@ -92,7 +94,7 @@ class Chain:
     def measure(self, stage: Stage) -> Measurement:
         self.build(stage)
         evaluation = self._settings.evaluation
-        task = evaluation.model_dump(exclude=_WHERE_DATA_IS), evaluation.effective_task
+        task = evaluation.model_dump(exclude=WHERE_DATA_IS), evaluation.effective_task
         samples = self.cell.stage_settings(stage).samples
         entry = self.obtain("measure", stage, (self.identity, task), {"samples": samples})
         self.cached = entry.cached
@@ -155,8 +157,9 @@ class Chain:
                 stage, Finding(code="bad-input", message=str(error)), error.key
             ) from None
 
-    def _survey(self, kind: JobKind, stage: Stage, spec: dict[str, Any]) -> Survey:
+    def survey(self, kind: JobKind, stage: Stage) -> Survey:
         """Files may change between runs, so every run looks at them once."""
+        spec = getattr(self._settings, kind).model_dump()
         entry = self.obtain(kind, stage, (str(self.cell.variant.folder), spec), lasting=False)
         survey = Survey(**entry.record)
         self.fingerprints[kind] = digest_of(survey.digest, survey.labels_digest)
@@ -167,8 +170,3 @@ class Chain:
 def _module_digest(name: str) -> str:
     """A toolchain in another package may be edited without a new version."""
     return path_digest(Path(sys.modules[name].__file__ or ""))
-
-
-@cache
-def _artifact_digest(path: str) -> str:
-    return tree_digest(Path(path))

@@ -12,7 +12,7 @@ from pytest_npu.cases.matching import Coordinates
 from pytest_npu.cases.project import PROJECT_FILE, Board, load_project
 from pytest_npu.cases.schema import StageSettings
 from pytest_npu.cases.thresholds import ProjectThresholds, check_targets
-from pytest_npu.errors import InputError, UsageError, suggest
+from pytest_npu.errors import InputError, Key, UsageError, suggest
 from pytest_npu.pipeline.secrets import hidden, secrets_of
 from pytest_npu.results import Stage
 from pytest_npu.targets import Profile
@@ -105,6 +105,8 @@ class Matrix:
             self.toolchain(name)
         for name in self.project.settings.toolchains:
             self._check_toolchain(name, self.project.document.where(("toolchains", name)))
+        for pattern, place in self.thresholds.toolchain_patterns():
+            self._check_toolchain_pattern(pattern, place)
 
     def toolchain(self, name: str) -> Toolchain:
         if name not in self._loaded:
@@ -115,9 +117,9 @@ class Matrix:
         variants = load_case(path)
         if (other := self._case_files.setdefault(variants[0].case, path)) != path:
             raise InputError(f"{path}:1: the case's name is taken by {other}; rename one")
-        cells = []
+        cells, siblings = [], [variant.name for variant in variants]
         for variant in variants:
-            self._check_names(variant)
+            self._check_names(variant, siblings)
             for target in self._targets(variant):
                 for name in self._toolchains(variant, target):
                     cells.append(self._cell(variant, target, name))
@@ -178,7 +180,11 @@ class Matrix:
             advice = suggest(name, self._known_toolchains)
             raise UsageError(f"{place}: unknown toolchain '{name}'; {advice}")
 
-    def _check_names(self, variant: Variant) -> None:
+    def _check_toolchain_pattern(self, pattern: str, place: str) -> None:
+        if not any(fnmatchcase(known, pattern) for known in self._known_toolchains):
+            self._check_toolchain(pattern, place)
+
+    def _check_names(self, variant: Variant, siblings: list[str]) -> None:
         settings = variant.settings
         for name in settings.toolchain or []:
             self._check_toolchain(name, variant.where(("toolchain",)))
@@ -191,8 +197,14 @@ class Matrix:
                 place = variant.where((key, index, "match", "target"))
                 check_targets(entry.match.target or [], self.catalogue, place)
                 for name in entry.match.toolchain or []:
-                    if not any(fnmatchcase(known, name) for known in self._known_toolchains):
-                        self._check_toolchain(name, variant.where((key, index, "match")))
+                    self._check_toolchain_pattern(name, variant.where((key, index, "match")))
+                for what, own in (("variant", siblings), ("case", [variant.case])):
+                    patterns = getattr(entry.match, what)
+                    if patterns and not any(fnmatchcase(n, p) for n in own for p in patterns):
+                        raise InputError(
+                            f"{variant.where((key, index, 'match', what))}: no {what} here is "
+                            f"called '{patterns[0]}'; {suggest(patterns[0], own)}"
+                        )
 
     def _targets(self, variant: Variant) -> list[Profile]:
         requested = [profile.name for profile in self.requested_targets]
@@ -210,10 +222,11 @@ class Matrix:
         names = self._chosen_toolchains or variant.settings.toolchain
         if not names and vendor in self.project.settings.toolchains:
             names = [vendor]
-        if not names and vendor in variant.settings.options and vendor != default:
+        if not names and vendor and vendor != default and (key := _needs(variant, target, vendor)):
+            what = "options" if key[0] == "options" else "a recording"
             raise UsageError(
-                f"{variant.where(('options', vendor))}: the case has options for {vendor}, which "
-                f"is not configured, and {default} would ignore them. Configure {vendor} under "
+                f"{variant.where(key)}: the case has {what} for {vendor}, which is not "
+                f"configured, and {default} would ignore that. Configure {vendor} under "
                 f"`toolchains` in {PROJECT_FILE}, or pass --npu-toolchain={default}"
             )
         names = list(dict.fromkeys(names or [default]))
@@ -229,3 +242,14 @@ class Matrix:
                 f"{' or '.join(names)}; choose the targets with --npu-target"
             )
         return serving
+
+
+def _needs(variant: Variant, target: Profile, vendor: str) -> Key | None:
+    """What in the case only the vendor's toolchain would heed."""
+    if vendor in variant.settings.options:
+        return "options", vendor
+    at = Coordinates(variant.case, target, variant.name, vendor)
+    for index, entry in enumerate(variant.settings.device):
+        if entry.match.toolchain and entry.match.holds(at):
+            return "device", index
+    return None

@@ -10,7 +10,7 @@ from pytest_npu.cases.schema import HOOK
 from pytest_npu.digests import digest_of, path_digest
 from pytest_npu.pipeline.chain import Chain
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.protocol import JobKind, Survey
+from pytest_npu.pipeline.protocol import JobKind
 from pytest_npu.pipeline.steps import StepFailed, Steps, library_versions
 
 _SURVEYS: tuple[JobKind, ...] = ("model", "calibration", "evaluation")
@@ -61,9 +61,8 @@ def data_inputs(cell: Cell, steps: Steps, timeout: float | None) -> Iterator[tup
     """The surveys that the cell's stages make, and that a run makes only once."""
     chain, at = Chain(cell, steps, timeout), cell.at
     for kind in _SURVEYS:
-        if spec := getattr(cell.variant.settings, kind):
+        if getattr(cell.variant.settings, kind):
             what = "model" if kind == "model" else f"{kind} data ({at.variant})"
-            key = str(cell.variant.folder), spec.model_dump()
             with suppress(StepFailed):  # the cell's own test tells of it
-                seen = Survey(**chain.obtain(kind, cell.stages[0], key, lasting=False).record)
+                seen = chain.survey(kind, cell.stages[0])
                 yield f"{what} of {at.case}", digest_of(seen.digest, seen.labels_digest)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from pytest_npu.cases.project import PROJECT_FILE, Board
 from pytest_npu.errors import InputError, UsageError
 from pytest_npu.pipeline.cache import Cache
 from pytest_npu.pipeline.location import default_cache_folder
@@ -39,6 +40,7 @@ class Worker:
         self._cells: dict[Path, list[Cell]] = {}
         self._usage_errors: set[str] = set()
         self._unreadable = False
+        self._searched: set[Path] = set()
         self.selected: set[str] = set()
         self._other_shards: set[str] = set()
         self._inputs: dict[str, str] = {}
@@ -85,8 +87,22 @@ class Worker:
             if isinstance(error, UsageError):
                 self._usage_errors.add(file.nodeid)
             raise
+        self._warn_of_stray_settings(file)
         self._inputs.update(case_inputs(file.path, self._cells[file.path]))
         return self._cells[file.path]
+
+    def _warn_of_stray_settings(self, file: CaseFile) -> None:
+        root, thresholds = self._config.rootpath, path_option(self._config, "npu_thresholds")
+        inside = [folder for folder in file.path.parents if folder.is_relative_to(root)]
+        read = {root / PROJECT_FILE, root / THRESHOLDS_FILE}
+        for folder in set(inside or [file.path.parent]) - self._searched:
+            self._searched.add(folder)
+            for name in (PROJECT_FILE, *[THRESHOLDS_FILE] * (not thresholds)):
+                for path in (folder / name, (folder / name).with_suffix(".yml")):
+                    if path not in read and path.exists():
+                        file.warn(
+                            pytest.PytestWarning(f"{path} is ignored: only {root / name} is read")
+                        )
 
     def _tests(self) -> dict[str, Cell]:
         cells = (cell for cells in self._cells.values() for cell in cells)
@@ -144,9 +160,9 @@ class Worker:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         self._leave_to_other_shards(items)
         yield
-        if unserved := self._unserved_targets():
+        if unserved := self._unserved():
             # As a report, since that is what reaches the controller from a worker.
-            message = f"no case has a cell for the target {', '.join(unserved)}"
+            message = f"no case has a cell for {unserved}"
             if not self._cells:
                 message += ": no *.npu.yaml file was collected"
             report = pytest.CollectReport("--npu-target", "failed", message, [], npu_error="usage")
@@ -162,17 +178,24 @@ class Worker:
             self._config.hook.pytest_deselected(items=list(left))
             items[:] = [item for item in items if item not in left]
 
-    def _unserved_targets(self) -> list[str]:
+    def _unserved(self) -> str | None:
+        """What the command line asks for, and no test would run."""
+        config = self._config
         # --lf does not collect the files that passed, so their targets are not seen.
-        narrowed = self._cells and self._config.getoption("lf", False)
-        if self._unreadable or narrowed or not self._config.getoption("npu_target"):
-            return []
-        served = {cell.at.target.name for cells in self._cells.values() for cell in cells}
-        return [
+        if self._unreadable or (self._cells and config.getoption("lf", False)):
+            return None
+        cells = [cell for cells in self._cells.values() for cell in cells]
+        served = {cell.at.target.name for cell in cells}
+        requested = self.matrix.requested if config.getoption("npu_target") else {}
+        if targets := [
             pattern if len(profiles) > 1 else profiles[0].name
-            for pattern, profiles in self.matrix.requested.items()
+            for pattern, profiles in requested.items()
             if served.isdisjoint(profile.name for profile in profiles)
-        ]
+        ]:
+            return f"the target {', '.join(targets)}"
+        if config.getoption("npu_device") and not any(isinstance(c.device, Board) for c in cells):
+            return f"a board that {PROJECT_FILE} lists"
+        return None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

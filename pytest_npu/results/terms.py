@@ -28,7 +28,7 @@ _ERRORS = (
 _WARNINGS = (
     "budget-unresolvable", "cpu-fallback", "memory-fit", "requantized", "bias-overflow",
     "calibration-small", "calibration-overlap", "input-range", "output-saturated",
-    "baseline-stale",
+    "baseline-stale", "scale-mismatch",
 )  # fmt: skip
 DEFAULT_SEVERITY: dict[str, Severity] = {
     **dict.fromkeys(ALWAYS_ERRORS + _ERRORS, "error"),

@@ -55,6 +55,9 @@ def test_targets_as_people_type_them(load, written):
         ("thresholds: {quantize: {max_drop: {top1: 2}}}", "less than or equal to 1"),
         ("thresholds: {findings: {crash: ignore}}", "'crash' is always an error"),
         ("xfail: [{stage: compile, finding: mismatch, reason: x}]", "did you mean 'bit-mismatch'"),
+        ("xfail: [{stage: convert, finding: bad-input, reason: x}]", "cannot be expected"),
+        ("variants: {a: {evaluation: {metrics: {mine: h.py:f}}}}", "say which `task`"),
+        ("thresholds: {compile: {min: {top1: 1}}}", "measured at convert and quantize"),
         ("xfail: [{stage: compile, finding: crash}]", "the key 'reason' is missing"),
     ],
 )

@@ -43,3 +43,22 @@ def test_two_cases_cannot_share_a_name(project):
     matrix.cells(project.write("one/a.npu.yaml", CASE))
     with pytest.raises(InputError, match="name is taken"):
         matrix.cells(project.write("two/a.npu.yaml", CASE))
+
+
+@pytest.mark.parametrize(
+    ("match", "message"),
+    [
+        ("{variant: int8}", "no variant here is called 'int8'"),
+        ("{toolchain: kneron}", "a recording for kneron, which is not configured"),
+        ("{case: a.npu.yaml}", "would match nothing"),
+    ],
+)
+def test_a_recording_cannot_drop_out_unnoticed(cells, match, message):
+    with pytest.raises(InputError, match=f"a.npu.yaml:4: .*{message}"):
+        cells(f"device: [{{match: {match}, dumps: a.npz}}]", ["630"])
+
+
+def test_a_misspelt_toolchain_in_an_override(project):
+    project.write("thresholds.yaml", "overrides: [{match: {toolchain: biultin}}]")
+    with pytest.raises(UsageError, match=r"thresholds.yaml:1: .* did you mean 'builtin'"):
+        Matrix(project.root)

@@ -104,3 +104,13 @@ def test_usage_errors_exit_with_4(project, more, arguments, message):
     assert run.status == 4
     assert message in run.output
     assert "Traceback" not in run.output
+
+
+def test_settings_that_would_go_unheeded_are_pointed_out(project):
+    project.write("sub/net.npu.yaml", CASE)
+    project.write("sub/thresholds.yaml", "")
+    project.write("npu.yaml", "devices: {720: {command: [board]}}")
+    run = project.pytest("--npu-target=630", "--npu-device")
+    assert run.status == 4
+    assert "no case has a cell for a board that npu.yaml lists" in run.output
+    assert "sub/thresholds.yaml is ignored" in run.output

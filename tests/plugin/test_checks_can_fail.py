@@ -1,6 +1,7 @@
 """Each check is shown a fault of its kind, and must go red alone."""
 
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -18,6 +19,7 @@ FAULTS = {
     "no-artifact": "quantize",
     "stops-early": "quantize",
     "other-target": "compile",
+    "halved": "compile",
     "nan": "quantize",
     "cropped": "quantize",
     "constant": "quantize",
@@ -125,3 +127,16 @@ def test_a_blocked_test_is_red_when_its_cause_is_not_selected(run, shared_projec
     )
     assert alone.status == 1
     assert alone.outcomes() == {"compile": "blocked"}
+
+
+def test_equal_codes_on_another_scale_are_pointed_out(run):
+    assert run.codes("compile", case="halved") == {"scale-mismatch"}
+
+
+def test_an_artifact_that_is_built_again_is_measured_again(run, shared_project):
+    shutil.rmtree(Path(run.result("convert", case="healthy")["artifact"]).parent)
+    shared_project.env["FAULTY_TODAY"] = "convert"
+    again = shared_project.pytest(
+        "--npu-target=630", "--npu-toolchain=faulty", "healthy.npu.yaml", "-m", "convert"
+    )
+    assert again.outcomes() == {"convert": "failed"}

@@ -58,6 +58,7 @@ IN_BUILD = {
 ON_VALUES = {
     "nan": lambda value: value * float("nan"),
     "cropped": lambda value: value[..., :-1],
+    "halved": lambda value: value / 2,
     "constant": lambda value: value * 0,
 }
 
@@ -78,6 +79,8 @@ class Faulty(Builtin):
         fault = _fault(stage, job)
         if fault == "no-artifact":
             return Build(artifact="nothing.bin")
+        if os.environ.get("FAULTY_TODAY") == stage:  # as a build that does not repeat
+            wrong_fold()
         if fault in IN_BUILD:
             IN_BUILD[fault]()
         return super().build(stage, job)

@@ -7,9 +7,11 @@ from pytest_npu.judge.mismatch import first_mismatch
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.explaining import float_graph
 from pytest_npu.pipeline.jobs.pairing import paired
-from pytest_npu.results import Measurement, Mismatch
+from pytest_npu.results import Figures, Finding, Measurement, Mismatch
 from pytest_npu.tensors import Traced
 from pytest_npu.toolchains.contract import Executor
+
+_SAME_SCALE_DB = 60
 
 
 class _InnerLayers:
@@ -51,6 +53,7 @@ def against_reference(context: Context, emulator: Executor, count: int) -> Measu
     outputs = comparison.figures()
     for name, tally in tallies.items():
         outputs[name] |= tally.figures()
+    findings += _scale_findings(outputs)
     layer_figures = inner.tally.figures() if inner.compared else {}
     witness = inner.first[1] if inner.first else differing
     mismatch = _explained(context, both, witness) if witness else None
@@ -66,6 +69,19 @@ def against_reference(context: Context, emulator: Executor, count: int) -> Measu
         mismatch=mismatch,
         output_digest=comparison.digest(),
     )
+
+
+def _scale_findings(outputs: dict[str, Figures]) -> list[Finding]:
+    return [
+        Finding(
+            code="scale-mismatch",
+            message=f"output '{name}' has the reference's codes, but they decode to other values "
+            f"({figures['sqnr_db']:.1f} dB)",
+            hint="the binary may record a wrong scale; decode its codes with the reference's",
+        )
+        for name, figures in outputs.items()
+        if figures.get("mismatches") == 0 and figures["sqnr_db"] < _SAME_SCALE_DB
+    ]
 
 
 def _explained(
