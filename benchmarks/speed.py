@@ -22,6 +22,7 @@ from tabulate import tabulate
 
 HERE = Path(__file__).parent
 TEN = "--npu-target=kl*,tda4vm,am6?a"
+_THIRTY_TESTS = "import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_it(n): pass\n"
 Row = tuple[str, str, str, float, str]  # work, ours, the yardstick, their ratio, the goal
 
 
@@ -144,6 +145,21 @@ class Bench:
             "at most 1.2",
         )
 
+    def layers(self) -> Iterator[Row]:
+        folder = self.project()
+        model = emulator_speed.resnet18().to_model()
+        (folder / "resnet18.onnx").write_bytes(model.SerializeToString())
+        images = np.random.default_rng(0).integers(0, 256, (108, 56, 56, 3), np.uint8)
+        np.savez(folder / "data.npz", calibration=images[:8], test=images[8:])
+        (folder / "a.npu.yaml").write_text(
+            "model: resnet18.onnx\npreprocess: {std: 255}\ncalibration: data.npz#calibration\n"
+            "evaluation: data.npz#test\nthresholds: {findings: {output-constant: ignore}}\n"
+        )
+        command = "-m", "pytest_npu", "layers", "a.npu.yaml", "--target=630", "--samples=100"
+        peak = cost_of(*command, folder=folder).megabytes
+        work = "peak memory of layer analysis, resnet18, 100 samples"
+        yield work, f"{peak:.0f} MB", "1024 MB", peak / 1024, "under 1"
+
     def collection(self) -> Iterator[Row]:
         def with_cases(count: int) -> Callable[[], Cost]:
             folder = self.project()
@@ -152,9 +168,16 @@ class Bench:
                 (folder / f"c{index}.npu.yaml").write_text(text)
             return lambda: self.pytest(folder, TEN, "--collect-only", "-qq")
 
-        half, whole = self.medians(with_cases(500), with_cases(1000))
+        plain = self.project()
+        for index in range(1000):
+            (plain / f"test_{index}.py").write_text(_THIRTY_TESTS)
+        half, whole, parametrized = self.medians(
+            with_cases(500), with_cases(1000), lambda: self.pytest(plain, "--collect-only", "-qq")
+        )
         work, times = "collecting 1,000 cases × 10 targets, against 500", (whole.wall, half.wall)
         yield work, *(f"{t:.1f} s" for t in times), times[0] / times[1], "under 5 s, and linear"
+        work, times = "the same, against as many parametrized tests", (whole.wall, parametrized.wall)
+        yield work, *(f"{t:.1f} s" for t in times), times[0] / times[1], ""
 
     def startup(self) -> Iterator[Row]:
         (folder := self.project()).joinpath("test_it.py").write_text("def test_it(): assert 1")
@@ -174,7 +197,7 @@ def _seconds(work: str, ours: float, yardstick: float, goal: float) -> Row:
     return work, f"{ours:.1f} s", f"{yardstick:.1f} s", ours / yardstick, f"at most {goal}"
 
 
-PARTS = ("emulator", "tflm", "cell", "matrix", "memory", "collection", "startup")
+PARTS = ("emulator", "tflm", "cell", "matrix", "memory", "layers", "collection", "startup")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

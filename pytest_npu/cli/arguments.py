@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from pytest_npu.cases.project import find_root
 from pytest_npu.errors import InputError, UsageError, some
 from pytest_npu.option_values import CACHE_FOLDER, CASE_SUFFIXES, names, seconds
+from pytest_npu.pipeline.location import default_cache_folder, fallback_note
 from pytest_npu.pipeline.matrix import Cell, Matrix
 
 
@@ -81,7 +83,14 @@ def chosen_cell(arguments: argparse.Namespace) -> tuple[Cell, Path]:
             f"{arguments.case} has {len(fitting)} such cells; choose one with --target, "
             f"--toolchain and --variant{choice}"
         )
-    return fitting[0], arguments.cache_dir or root / CACHE_FOLDER
+    return fitting[0], cache_folder(arguments, root)
+
+
+def cache_folder(arguments: argparse.Namespace, root: Path) -> Path:
+    folder: Path = arguments.cache_dir or default_cache_folder(root)
+    if not arguments.cache_dir and (note := fallback_note(root, folder)):
+        print(note, file=sys.stderr)
+    return folder
 
 
 def write_json(path: Path, value: object) -> None:

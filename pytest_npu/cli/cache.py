@@ -8,6 +8,7 @@ from pytest_npu.documents import shown
 from pytest_npu.errors import InputError
 from pytest_npu.option_values import CACHE_FOLDER
 from pytest_npu.pipeline import housekeeping
+from pytest_npu.pipeline.location import default_cache_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     project = load_project(find_root(Path.cwd()))
-    folder, limit = arguments.cache_dir or project.root / CACHE_FOLDER, project.cache_bytes
+    folder, limit = arguments.cache_dir or default_cache_folder(project.root), project.cache_bytes
     clear = arguments.clear or arguments.action == "clear"
     if clear or arguments.action == "prune":
         try:

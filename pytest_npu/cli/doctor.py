@@ -5,10 +5,9 @@ import textwrap
 from pathlib import Path
 
 from pytest_npu.cases.project import find_root
-from pytest_npu.cli.arguments import add_run_options, listed
+from pytest_npu.cli.arguments import add_run_options, cache_folder, listed
 from pytest_npu.diagnose.doctor import specimen_cell, targets_to_try
 from pytest_npu.errors import UsageError
-from pytest_npu.option_values import CACHE_FOLDER
 from pytest_npu.pipeline.matrix import Cell, Matrix
 from pytest_npu.pipeline.runner import run_stage
 from pytest_npu.pipeline.standalone import open_steps
@@ -31,9 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     wanted = set(arguments.toolchain or matrix.project.settings.toolchains)
     wanted.update(p.default_toolchain for p in matrix.requested_targets)
     verdicts = []
-    with open_steps(
-        arguments.cache_dir or matrix.project.root / CACHE_FOLDER, lasting=False
-    ) as steps:
+    with open_steps(cache_folder(arguments, matrix.project.root), lasting=False) as steps:
         for name in arguments.toolchain or dict.fromkeys([*installed(), *sorted(wanted)]):
             for target in targets_to_try(matrix, name):
                 try:

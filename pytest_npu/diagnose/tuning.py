@@ -21,7 +21,7 @@ from pytest_npu.pipeline.steps import StepFailed, Steps
 from pytest_npu.results import Check, LayerFigures, Measurement, Result
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
-_TRIAL_SAMPLES = 48
+_TRIAL_SAMPLES = 32
 _CLEARLY_BETTER = 0.97
 _EFFORT = Effort(samples=4, runs=120)
 

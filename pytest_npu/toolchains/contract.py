@@ -53,7 +53,7 @@ class Job:
     fingerprint: Mapping[str, str]
     source: Callable[[], "Source"]
     calibration: Callable[[], Iterable[Tensors]] | None
-    once: Callable[[object, Callable[[], Tensors]], Tensors]
+    once: Callable[[object, Callable[[], Tensors]], Tensors] = lambda key, compute: compute()
     """Computes something from the calibration samples once in a run for each JSON key."""
 
     def calibration_samples(self) -> Iterable[Tensors]:

@@ -52,7 +52,7 @@ class Workshop:
             settings=settings,
             target=cell.at.target,
             toolchain=cell.at.toolchain,
-            fingerprint=cell.fingerprint,
+            fingerprint=cell.toolchain.fingerprint(cell.at.target),
             folders={kind: str(own / kind) for kind in kinds},
             artifacts=dict(artifacts),
             shared_folder=str(own),
