@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := pip install --quiet --disable-pip-version-check
-SPREAD := -n auto --dist loadfile -q -rfEs
+SPREAD := -n logical --dist loadfile -q -rfEs
 SLOW := tests/install tests/models/test_corpus.py tests/faults tests/scenarios \
 	tests/diagnose/test_repro.py tests/gate/test_pipelines.py
 VENDOR_ENVS ?= .venvs

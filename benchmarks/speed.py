@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,17 +32,22 @@ class Cost:
     megabytes: float  # the peak of the largest process
 
 
+# A process inherits its parent's peak memory, so a small one does the starting and the measuring.
+_METER = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=2).pid, 0)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
+
+
 def cost_of(*arguments: object, folder: Path) -> Cost:
-    start = time.perf_counter()
-    with tempfile.TemporaryFile() as output:
-        command = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
-            output.seek(0)
-            sys.exit(f"{command} failed:\n{output.read().decode()[-3000:]}")
-    cpu = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024)
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run([sys.executable, "-c", _METER, *command], cwd=folder, capture_output=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr.decode()[-3000:]}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 class Bench:
@@ -176,7 +180,10 @@ class Bench:
         )
         work, times = "collecting 1,000 cases × 10 targets, against 500", (whole.wall, half.wall)
         yield work, *(f"{t:.1f} s" for t in times), times[0] / times[1], "under 5 s, and linear"
-        work, times = "the same, against as many parametrized tests", (whole.wall, parametrized.wall)
+        work, times = (
+            "the same, against 30,000 plain tests",
+            (whole.wall, parametrized.wall),
+        )
         yield work, *(f"{t:.1f} s" for t in times), times[0] / times[1], ""
 
     def startup(self) -> Iterator[Row]:

@@ -5,10 +5,9 @@ import json
 import os
 import signal
 import subprocess
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-
-import psutil
 
 CLEANUP_VARIABLE = "PYTEST_NPU_CLEANUP"
 CLEANUP_FILE = "cleanup.json"
@@ -31,11 +30,20 @@ class Exit:
 
 
 def kill_descendants(pid: int) -> None:
-    """Also those that left its process group."""
-    with contextlib.suppress(psutil.Error):
-        for process in psutil.Process(pid).children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+    """Also those that left its process group.
+
+    Not by psutil, whose mere presence changes what `-n auto` means in a user's project.
+    """
+    children = defaultdict(list)
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[1]
+            children[int(parent)].append(int(folder.name))
+    doomed = children.pop(pid, [])
+    for each in doomed:
+        doomed += children.pop(each, [])
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(each, signal.SIGKILL)
 
 
 def run_if_killed(command: list[str] | None) -> None:

@@ -175,7 +175,10 @@ def test_fingerprints_follow_the_inputs_and_not_their_place(tmp_path):
 
     here = Project(tmp_path / "here").add_classifier()
     here.write("hooks.py", "def peak(outputs):\n    return outputs['scores'].max()\n")
-    here.write("net.npu.yaml", CASE.replace("#y}", "#y, metrics: {peak: hooks.py:peak}}"))
+    here.write(
+        "net.npu.yaml",
+        CASE.replace("#y}", "#y, task: classification, metrics: {peak: hooks.py:peak}}"),
+    )
     here.write("thresholds.yaml", "defaults: {findings: {baseline-missing: error}}")
     first = quantize(here)
     assert [f["code"] for f in first["findings"] if f["severity"] == "error"] == [

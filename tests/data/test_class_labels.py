@@ -164,7 +164,11 @@ def test_a_label_is_not_borrowed_from_another_split(files):
 
 def test_a_metric_of_the_users_own_gets_its_numbers(files):
     files.write("l.txt", "0.5\n12\n-3.25\n")
-    assert files.labels("d", labels="l.txt", metrics={"own": "h.py:f"}) == [0.5, 12, -3.25]
+    assert files.labels("d", labels="l.txt", task="custom", metrics={"own": "h.py:f"}) == [
+        0.5,
+        12,
+        -3.25,
+    ]
 
 
 @pytest.mark.parametrize(("name", "text"), [("l.txt", LIST), ("l.csv", CSV)], ids=["list", "csv"])

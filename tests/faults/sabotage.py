@@ -23,7 +23,10 @@ def score(outputs, label):
 def sabotage(project, act):
     project.add_classifier().write("hook.py", _HOOK.format(act=act))
     project.write("armed", "")
-    project.write("net.npu.yaml", CASE.replace("#y}", "#y, metrics: {own: 'hook.py:score'}}"))
+    project.write(
+        "net.npu.yaml",
+        CASE.replace("#y}", "#y, task: classification, metrics: {own: 'hook.py:score'}}"),
+    )
 
 
 def figures(run):
