@@ -177,7 +177,7 @@ def test_fingerprints_follow_the_inputs_and_not_their_place(tmp_path):
     here.write("hooks.py", "def peak(outputs):\n    return outputs['scores'].max()\n")
     here.write(
         "net.npu.yaml",
-        CASE.replace("#y}", "#y, task: classification, metrics: {peak: hooks.py:peak}}"),
+        CASE.replace("#y}", "#y, task: custom, metrics: {peak: hooks.py:peak}}"),
     )
     here.write("thresholds.yaml", "defaults: {findings: {baseline-missing: error}}")
     first = quantize(here)

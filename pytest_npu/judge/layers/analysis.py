@@ -9,13 +9,13 @@ from onnx import NodeProto
 
 from pytest_npu.errors import FindingError
 from pytest_npu.judge.comparison import MAX_DB, sqnr_db
-from pytest_npu.judge.layers.probes import Probes
+from pytest_npu.judge.layers.probes import Injection, Probes
 from pytest_npu.judge.mismatch import layer_nodes, main_node
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import LayerAnalysis, LayerFigures, Slices
 from pytest_npu.tensors import Array, Encoding, Tensors, Traced
 
-_KEPT_BYTES = 96 * 2**20  # of own errors, for the samples on which impacts are measured
+_KEPT_BYTES = 48 * 2**20  # of own errors, for the samples on which impacts are measured
 _KEPT_SAMPLES = 8
 _BRANCHES = 6
 
@@ -83,7 +83,7 @@ def analyse(
     for figures in layers:
         tallies[figures.tensor].fill_in(figures)
     if kept:
-        _Impacts(probes, kept, focus).fill_in(layers, runs)
+        _Impacts(probes.into_injection(), kept, focus).fill_in(layers, runs)
     return LayerAnalysis(samples=count, layers=layers)
 
 
@@ -91,14 +91,14 @@ class _Impacts:
     """How far the float model's outputs move when only some layers' own errors are added."""
 
     def __init__(
-        self, probes: Probes, kept: list[tuple[Tensors, Tensors]], focus: Mapping[str, Slices]
+        self, inject: Injection, kept: list[tuple[Tensors, Tensors]], focus: Mapping[str, Slices]
     ) -> None:
-        self._probes, self._kept, self._focus = probes, kept, focus
+        self._inject, self._kept, self._focus = inject, kept, focus
         self._none = {name: np.zeros_like(error) for name, error in kept[0][1].items()}
         self._exact = [self._outputs(inputs, {}) for inputs, _ in kept]
 
     def _outputs(self, inputs: Tensors, errors: Tensors) -> Tensors:
-        found = self._probes.outputs_with(inputs, self._none | errors)
+        found = self._inject(inputs, self._none | errors)
         focused = {name: found[name].take(at.indices, at.axis) for name, at in self._focus.items()}
         return {name: _finite(value) for name, value in (focused or found).items()}
 

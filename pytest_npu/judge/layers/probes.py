@@ -1,6 +1,6 @@
 """The float graph, opened up at the tensors that a toolchain traces."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from onnx import NodeProto, helper
@@ -11,6 +11,9 @@ from pytest_npu.tensors import Tensors
 
 _GIVEN, _ERROR = "\N{SECTION SIGN}given", "\N{SECTION SIGN}error"
 
+Injection = Callable[[Tensors, Tensors], Tensors]
+"""The float model's outputs for some inputs, with an error added to each traced tensor."""
+
 
 class Probes:
     def __init__(self, graph: Graph, traced: Sequence[str]) -> None:
@@ -18,7 +21,6 @@ class Probes:
         self._inner = [name for name in traced if name not in graph.inputs]
         self._plain = self._session(graph.nodes, [], self._inner)
         self._forced = self._session(self._reading_given(), [_GIVEN], self._inner)
-        self._injecting: Session | None = None
 
     def exact(self, inputs: Tensors) -> Tensors:
         """Each tensor as the float model computes it."""
@@ -28,16 +30,19 @@ class Probes:
         """Each tensor as its float layer computes it from the toolchain's tensors before it."""
         return inputs | self._forced.run(inputs | {n + _GIVEN: v for n, v in given.items()})
 
-    def outputs_with(self, inputs: Tensors, errors: Tensors) -> Tensors:
-        """The float model's outputs, with an error added to each traced tensor."""
-        graph = self._graph
-        ends = {name: name + _GIVEN * (name in self._traced) for name in graph.outputs}
-        if self._injecting is None:
-            nodes = self._reading_given()
-            nodes += [helper.make_node("Add", [n, n + _ERROR], [n + _GIVEN]) for n in self._traced]
-            self._injecting = self._session(nodes, [_ERROR], list(ends.values()))
-        found = self._injecting.run(inputs | {n + _ERROR: v for n, v in errors.items()})
-        return {name: found[end] for name, end in ends.items()}
+    def into_injection(self) -> Injection:
+        """The other probes are given up for it, since each holds a copy of the weights."""
+        del self._plain, self._forced
+        ends = {name: name + _GIVEN * (name in self._traced) for name in self._graph.outputs}
+        nodes = self._reading_given()
+        nodes += [helper.make_node("Add", [n, n + _ERROR], [n + _GIVEN]) for n in self._traced]
+        session = self._session(nodes, [_ERROR], list(ends.values()))
+
+        def outputs_with(inputs: Tensors, errors: Tensors) -> Tensors:
+            found = session.run(inputs | {n + _ERROR: v for n, v in errors.items()})
+            return {name: found[end] for name, end in ends.items()}
+
+        return outputs_with
 
     def _reading_given(self) -> list[NodeProto]:
         nodes, traced = [], set(self._traced)
