@@ -15,8 +15,9 @@ class Rknn(VendorToolchain):
     note = "runs Rockchip's simulator; nothing on the host can run the exported .rknn file"
     driver = Path(__file__).with_name("driver.py")
     install_line = (
-        "It needs an interpreter of its own. In a clone of pytest-npu, run "
-        "`make .venvs/rknn/.ready`, and write in npu.yaml: "
+        "It needs an interpreter of its own, with `pip install --no-deps rknn-toolkit2` and the "
+        "libraries that tests/vendors/requirements/rknn.txt pins. In a clone of pytest-npu, "
+        "`make .venvs/rknn/.ready` builds one. Then write in npu.yaml: "
         "`toolchains: {rknn: {python: CLONE/.venvs/rknn/bin/python}}`."
     )
     known_messages = (
