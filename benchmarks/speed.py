@@ -141,7 +141,7 @@ class Bench:
             return lambda: self.pytest(folder, "--npu-target=630")
 
         few, many = self.medians(with_samples(20, 25), with_samples(200, 250))
-        sizes = f"{many.megabytes:.0f} MB", f"{few.megabytes:.0f} MB"
+        sizes = f"{many.megabytes:.0f} MiB", f"{few.megabytes:.0f} MiB"
         yield (
             "peak memory at ten times the samples",
             *sizes,
@@ -162,7 +162,7 @@ class Bench:
         command = "-m", "pytest_npu", "layers", "a.npu.yaml", "--target=630", "--samples=100"
         peak = cost_of(*command, folder=folder).megabytes
         work = "peak memory of layer analysis, resnet18, 100 samples"
-        yield work, f"{peak:.0f} MB", "1024 MB", peak / 1024, "under 1"
+        yield work, f"{peak:.0f} MiB", "1 GB", peak * 2**20 / 1e9, "under 1"
 
     def collection(self) -> Iterator[Row]:
         def with_cases(count: int) -> Callable[[], Cost]:
