@@ -1,10 +1,15 @@
 """Twenty-one outputs that do not match on the TDA4VH. A stand-in plays TIDL's part."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from pytest_npu.cli import main
+from pytest_npu.report.html import html_report
+from pytest_npu.results import Results, Run
 from tests.stand_ins.vendors.tidl.install import Tools
 
 CASE = """\
@@ -87,6 +92,23 @@ def test_the_other_flow_does_better_and_the_recorded_defaults_say_why(run):
     }
     assert (worse["accuracy_level"], worse["advanced_options:calibration_frames"]) == (1, 1)
     assert (better["calibrationOption"], better["numFrames"]) == (0, 1)
+
+
+def record(results):
+    about = Run(complete=True, planned=[result["id"] for result in results], deselected=[])
+    return Results(run=about, results=results)
+
+
+def test_the_report_plots_each_output_worst_first(run):
+    html = html_report(record([run.result("quantize", variant="providers")]))
+    plotted = re.findall(r"<svg.*?(head\d+)", html, re.DOTALL)
+    assert (plotted[0], set(plotted)) == ("head13", set(HEADS))
+
+
+def test_diff_shows_the_options_that_differ(run, shared_project, capsys):
+    path = shared_project.write("results.json", record(run.results).model_dump_json())
+    assert main(["diff", f"{path}#providers", f"{path}#importer"]) == 1
+    assert re.search(r"bias_correction +true +false", capsys.readouterr().out, re.IGNORECASE)
 
 
 def test_the_crashing_variant_fails_alone(run):
