@@ -101,7 +101,8 @@ def record(results):
 
 def test_the_report_plots_each_output_worst_first(run):
     html = html_report(record([run.result("quantize", variant="providers")]))
-    plotted = re.findall(r"<svg.*?(head\d+)", html, re.DOTALL)
+    plots = html.partition("Outputs, worst first")[2]  # the plot of the layers comes before
+    plotted = re.findall(r"<svg.*?(head\d+)", plots, re.DOTALL)
     assert (plotted[0], set(plotted)) == ("head13", set(HEADS))
 
 
