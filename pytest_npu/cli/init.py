@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from pytest_npu.cases.project import Project, load_project
+from pytest_npu.cli.arguments import add_input_shapes
 from pytest_npu.errors import InputError
 from pytest_npu.report.failure import printable
 from pytest_npu.scaffold import draft_case
@@ -17,19 +18,13 @@ from pytest_npu.scaffold.tidl.config import is_config
 _UNLABELLED = "Without labels, quantize is judged by SQNR, which some sound models miss."
 
 
-def _input_shape(text: str) -> tuple[str, list[int]]:
-    if not (match := re.fullmatch(r"(.+)=([1-9][0-9]*(?:[,x][1-9][0-9]*)*)", text)):
-        raise argparse.ArgumentTypeError(f"'{text}' is not of the form NAME=1,3,224,224")
-    return match[1], [int(size) for size in re.split("[,x]", match[2])]
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an .onnx or .tflite file, or a config of tidl_model_import")
     add("--data", help="a folder of images, or anything else that `data` takes")
     add("--labels", help="anything that `labels` takes, unless the data gives its own")
     add("--target", action="append", default=[], help="a target to write into the case")
-    add("--input-shape", action="append", default=[], type=_input_shape, metavar="NAME=SIZES")
+    add_input_shapes(parser)
     add("-o", "--output", type=Path, help="default: MODEL's name with .npu.yaml, in this folder")
     add("--force", action="store_true", help="replace the case if it exists")
     parser.set_defaults(run=run)

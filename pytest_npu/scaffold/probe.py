@@ -1,6 +1,5 @@
 """Looks at a model and its data, in a child process."""
 
-import json
 import re
 import zipfile
 from pathlib import Path
@@ -187,16 +186,5 @@ def _arrays_in(path: Path, written: str, ports: list[Port]) -> Keys:
     return {"data": written}
 
 
-def warm_up() -> None:
-    """There is only one child."""
-
-
-def main(argv: list[str]) -> int:
-    folder = Path(argv[0])
-    wish = Wish.model_validate_json((folder / "wish.json").read_text())
-    try:
-        reply: object = Probe(wish, folder / "from-hooks").draft().model_dump()
-    except InputError as error:
-        reply = str(error)
-    (folder / "reply.json").write_text(json.dumps(reply))
-    return 0
+def answer(wish: object) -> object:
+    return Probe(Wish.model_validate(wish), Path.cwd() / "from-hooks").draft().model_dump()
