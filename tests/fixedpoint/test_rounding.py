@@ -86,6 +86,46 @@ def test_both_executors_round_exactly_at_and_beside_ties(rule, shift):
             np.testing.assert_array_equal(found["y"], np.clip(expected, low, high))
 
 
+def convolving(biases, rescale, low, high):
+    """The same, as a convolution with a channel for each accumulator."""
+    arrays = {"weights": np.ones((len(biases), 1, 1), int), "bias": np.array(biases)[:, None]}
+    window = {"kernel": [1], "strides": [1], "dilations": [1], "before": [0], "after": [0]}
+    return Program(
+        "any",
+        ["x"],
+        {"y": "y"},
+        [
+            Op("quantize", "codes", ["x"], ["codes"]),
+            Op("conv", "y", ["codes"], ["y"], window | {"groups": 1}, arrays, [rescale]),
+        ],
+        {
+            "x": Tensor((1, 1, 3)),
+            "codes": Tensor((1, 1, 3), Encoding(1.0, 0, -1, 1)),
+            "y": Tensor((1, len(biases), 3), Encoding(1.0, 0, low, high)),
+        },
+    )
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("shift", [1, 16, 31, 38, 43, 46, 50, 54])
+def test_a_convolution_rounds_exactly_where_float64_cannot_tell(rule, shift):
+    """Each product lies as near a step as integers can, which is nearer than float64 resolves."""
+    rng = np.random.default_rng(shift)
+    nudge = {"floor": 0, "double": 2**shift // 2 + 2**30 * (shift > 31)}.get(rule, 2**shift // 2)
+    for low, high in (0, 255), (-128, 127), (0, 32767):
+        for multiplier in 1, 3, 1 + int(rng.integers(2 ** min(shift, 31))):
+            steps = rng.integers(low + 1, min(high, 2 ** (62 - shift) - 1), 6).tolist()
+            biases = [((step << shift) - nudge) // multiplier for step in steps]
+            rescale = Rescale(np.array([[multiplier]]), np.array([[shift]]), rule)
+            program = convolving(biases, rescale, low, high)
+            (found,) = run_both(program, [{"x": np.float32([[[-1, 0, 1]]])}])
+            expected = [
+                [exactly(rule, (bias + step) * multiplier, shift) for step in (-1, 0, 1)]
+                for bias in biases
+            ]
+            np.testing.assert_array_equal(found["y"][0], np.clip(expected, low, high))
+
+
 @pytest.mark.parametrize("bits", [0, 4, 8, 12, 31])
 def test_a_multiplier_is_the_nearest_of_its_width(bits):
     ratios = np.append(2.0 ** np.random.default_rng(bits).uniform(-25, 0, 200), [1, 1 - 1e-12])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_npu.fixedpoint.emulator import lines
 from pytest_npu.fixedpoint.emulator.net import EXACT_UP_TO, FLOAT32, FLOAT64, Net, Value, exact_type
 from pytest_npu.fixedpoint.emulator.rescaling import Span, division, reach, rescale
 from pytest_npu.fixedpoint.program import Op
@@ -53,10 +54,13 @@ def rescaled_sum(
     net: Net, op: Op, convolve: Convolve, weights: Array, x: Value, span: Span, result: Span
 ) -> Value:
     """Convolve, add the bias and requantize."""
-    bias = op.arrays["bias"]
-    bound = int(sum_bounds(weights, span).max()) + int(abs(bias).max())
-    total = net.cast(_exact_sum(net, convolve, weights, x, span), exact_type(bound))
-    return rescale(net, net.plus(total, bias), bound, op.rescales[0], result)
+    bias, by, bounds = op.arrays["bias"], op.rescales[0], sum_bounds(weights, span)
+    total = _exact_sum(net, convolve, weights, x, span)
+    by_channel = op.kind != "average_pool" and not by.offset  # a pool's divisor varies by position
+    if by_channel and (fitted := lines.fit(division(by), bias.ravel(), bounds, result)):
+        return lines.follow(net, total, fitted)
+    bound = int(bounds.max()) + int(abs(bias).max())
+    return rescale(net, net.plus(net.cast(total, exact_type(bound)), bias), bound, by, result)
 
 
 def _exact_sum(net: Net, convolve: Convolve, weights: Array, x: Value, span: Span) -> Value:

@@ -18,6 +18,8 @@ from pytest_npu.fixedpoint.emulator.softmax import softmax, softmax_newton
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.tensors import Array
 
+_MOST_ENTRIES = 2**16
+
 
 def lower(net: Net, program: Program, op: Op, inputs: list[Value]) -> Value:
     return LOWERINGS[op.kind](Site(net, program, op), *inputs)
@@ -28,10 +30,9 @@ def quantize(at: Site, x: Value) -> Value:
     net, steps = at.net, at.net.op("Clip", steps, *at.result)
     if not at.op.attrs.get("ties_away"):
         return net.op("Round", steps)
-    # Adding a half could itself round up. Doubling is exact: floor(2x) - floor(x) has ties go up.
-    size = net.op("Abs", steps)
-    nearest = net.op("Sub", net.op("Floor", net.op("Add", size, size)), net.op("Floor", size))
-    return net.op("Mul", nearest, net.op("Sign", steps))
+    # Adding a half could itself round up. Doubling is exact, and a cast cuts toward zero.
+    twice, once = (net.cast(each, "int32") for each in (net.op("Add", steps, steps), steps))
+    return net.cast(net.op("Sub", twice, once), FLOAT32)
 
 
 def dequantize(at: Site, x: Value) -> Value:
@@ -97,6 +98,19 @@ def affine(at: Site, x: Value) -> Value:
 
 
 def add(at: Site, *terms: Value) -> Value:
+    net, spans = at.net, [at.span(index) for index in range(len(terms))]
+    sizes = [high - low + 1 for low, high in spans]
+    if not at.op.attrs["headroom"] or len(terms) != 2 or prod(sizes) > _MOST_ENTRIES:
+        return _aligned_sum(at, *terms)
+    # Two stages of rounding take some thirty passes. onnxruntime folds them into a table instead.
+    rows, columns = (np.arange(low, high + 1) for low, high in spans)
+    every = _aligned_sum(at, net.constant(rows[:, None], FLOAT32), net.constant(columns, FLOAT32))
+    index = net.op("Add", net.times(terms[0], len(columns)), terms[1])
+    first = rows[0] * len(columns) + columns[0]
+    return at.look_up(net.reshape(every, [-1]), net.plus(index, -first))
+
+
+def _aligned_sum(at: Site, *terms: Value) -> Value:
     net = at.net
     aligners = [division(by, at.op.attrs["headroom"]) for by in at.op.rescales[1:]]
     bound = sum(
@@ -135,8 +149,8 @@ def prelu(at: Site, x: Value) -> Value:
 def table(at: Site, x: Value) -> Value:
     entries, first = np.clip(at.op.arrays["table"], *at.result), at.op.attrs["first"]
     if first > 0 or first + len(entries) <= 0:
-        return at.look_up(entries, at.net.plus(x, -first), FLOAT32)
-    return at.look_up(np.roll(entries, first), x, FLOAT32)
+        return at.look_up(at.net.constant(entries, FLOAT32), at.net.plus(x, -first))
+    return at.look_up(at.net.constant(np.roll(entries, first), FLOAT32), x)
 
 
 def max_pool(at: Site, x: Value) -> Value:

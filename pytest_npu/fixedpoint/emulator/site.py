@@ -7,7 +7,7 @@ import numpy as np
 from pytest_npu.fixedpoint.emulator.net import Net, Value
 from pytest_npu.fixedpoint.emulator.rescaling import Span, reach, rescale
 from pytest_npu.fixedpoint.program import Op, Program
-from pytest_npu.tensors import Array, Shape
+from pytest_npu.tensors import Shape
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Site:
         """Requantize an accumulator of at most `bound` into the operation's output."""
         return rescale(self.net, total, bound, self.op.rescales[0], self.result)
 
-    def look_up(self, table: Array, index: Value, dtype: str) -> Value:
+    def look_up(self, table: Value, index: Value) -> Value:
         """Entries for indices in the output's shape. Negative ones count from the end."""
         net = self.net
         flat = net.reshape(net.cast(index, "int32"), [-1])
-        entries = net.op("GatherElements", net.constant(table, dtype), flat)
+        entries = net.op("GatherElements", table, flat)
         return net.reshape(entries, np.array(self.shape))

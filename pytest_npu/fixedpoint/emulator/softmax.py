@@ -8,7 +8,7 @@ from pytest_npu.fixedpoint.emulator.site import Site
 
 def _exponentials(at: Site, x: Value) -> Value:
     peak = at.net.op("ReduceMax", x, axes=[at.op.attrs["axis"]])
-    return at.look_up(at.op.arrays["table"], at.net.op("Sub", peak, x), INT64)
+    return at.look_up(at.net.constant(at.op.arrays["table"]), at.net.op("Sub", peak, x))
 
 
 def _total(at: Site, terms: Value) -> Value:
