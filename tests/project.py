@@ -130,6 +130,7 @@ class Project:
     def environment(self):
         ours = ("PYTEST_", "PYTHONDONTWRITEBYTECODE")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+        inherited.pop("CI", None)  # it changes what pytest and the plugin print
         return inherited | {"COLUMNS": "200"} | self.env
 
     def call(self, module, *arguments):
