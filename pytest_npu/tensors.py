@@ -39,8 +39,10 @@ class Encoding:
         return np.asarray(codes, np.int64)
 
     def decode(self, codes: Array) -> Array:
-        steps = np.asarray(codes, np.float32) - np.float32(self.zero_point)
-        return np.asarray(steps * np.float32(self.scale))
+        real = np.array(codes, np.float32)
+        real -= np.float32(self.zero_point)
+        real *= np.float32(self.scale)
+        return real
 
 
 @dataclass(frozen=True)

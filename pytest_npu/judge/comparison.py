@@ -10,7 +10,7 @@ from pytest_npu.results import Figures, Finding, Scatter
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 MAX_DB = 200.0
-_CHUNK = 2**14
+_CHUNK = 2**15
 _SCATTER_SAMPLES = 16
 _SCATTER_VALUES = 12  # from each sample
 _LARGEST = float(np.finfo(np.float32).max)
@@ -128,11 +128,11 @@ class _OutputTally:
 class Comparison:
     """Nothing is cropped, reshaped or matched by resemblance: that would be a finding."""
 
-    def __init__(self, reference_name: str, tested_name: str) -> None:
+    def __init__(self, reference_name: str, tested_name: str, *, digested: bool = False) -> None:
         self._sides = reference_name, tested_name
         self._tallies: dict[str, _OutputTally] = {}
         self._findings: dict[tuple[str, str], Finding] = {}
-        self._digest = hashlib.sha256()
+        self._digest = hashlib.sha256() if digested else None
         self.samples = 0
 
     def add(self, sample: str, reference: Tensors, tested: Tensors) -> None:
@@ -149,9 +149,9 @@ class Comparison:
                 )
             else:
                 tally.add(reference[name], tested[name])
-                self._digest.update(
-                    np.ascontiguousarray(tested[name] + np.float32(0)).data
-                )  # no -0.0
+                if self._digest:
+                    without_minus_zero = tested[name] + np.float32(0)
+                    self._digest.update(np.ascontiguousarray(without_minus_zero).data)
 
     def _fault(self, a: Array | None, b: Array | None) -> tuple[str, str, str | None] | None:
         if a is None or b is None:
@@ -169,9 +169,9 @@ class Comparison:
     def figures(self) -> dict[str, Figures]:
         return {name: tally.figures() for name, tally in self._tallies.items()}
 
-    def digest(self) -> str:
+    def digest(self) -> str | None:
         """Of the tested side's outputs."""
-        return self._digest.hexdigest()
+        return self._digest.hexdigest() if self._digest else None
 
     def scatter(self) -> Scatter:
         return {name: tally.points for name, tally in self._tallies.items() if tally.points}

@@ -74,14 +74,9 @@ class Segmentation(Scorer):
         rows, columns = (_nearest(mask, maps[0], sample, axis) for axis in (0, 1))
         scored = (rows >= 0)[:, None] & (columns >= 0) & (mask != self._spec.ignore_label)
         true = class_indices(sample, mask[scored], self._classes, self._spec.label_offset)
-        predictions = [class_map[rows][:, columns][scored] for class_map in maps]
-        size = 1 + max(int(each.max(initial=0)) for each in (true, *predictions))
-        found = np.array(
-            [
-                [np.bincount(classes, minlength=size) for classes in (true[p == true], p, true)]
-                for p in predictions
-            ]
-        )
+        cells = (rows[:, None] * maps[0].shape[1] + columns)[scored]
+        found = _class_counts(true, [class_map.take(cells) for class_map in maps])
+        size = found.shape[-1]
         for counts, own in zip(self._counts.values(), found, strict=True):
             counts[:, :size] += own
         right, union = found[:, 0], found[:, 1] + found[:, 2] - found[:, 0]
@@ -138,6 +133,18 @@ class Segmentation(Scorer):
         if accuracy - chance > _LEAST_KAPPA * (1 - chance):
             return None
         return f"pixel accuracy is {accuracy:.3f}, where guessing gives {chance:.3f}"
+
+
+def _class_counts(true: Array, predictions: list[Array]) -> Array:
+    """For each prediction and class: the pixels that are right, predicted and labelled."""
+    size = 1 + max(int(each.max(initial=0)) for each in (true, *predictions))
+    labelled = np.bincount(true, minlength=size)
+    counts = []
+    for predicted in predictions:
+        wrong = np.flatnonzero(predicted != true)  # far fewer to count than the right ones
+        missed, imagined = (np.bincount(each[wrong], minlength=size) for each in (true, predicted))
+        counts.append([labelled - missed, labelled - missed + imagined, labelled])
+    return np.array(counts)
 
 
 def _best_class(scores: Array) -> Array:

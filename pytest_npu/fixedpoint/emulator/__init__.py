@@ -46,7 +46,8 @@ class Emulator:
         results = {name: tensors[name] for name in self._wanted}
         for name in filter(self.program.holds_codes, self._wanted):
             results[name] = results[name].astype(np.int32)
-            results[name] += self.program.encoding(name).zero_point
+            if zero_point := self.program.encoding(name).zero_point:
+                results[name] += zero_point
         return results
 
 

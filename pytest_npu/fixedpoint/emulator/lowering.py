@@ -11,6 +11,7 @@ from pytest_npu.fixedpoint.emulator.convolution import (
     sum_bounds,
     window_attributes,
 )
+from pytest_npu.fixedpoint.emulator.interpolation import interpolate
 from pytest_npu.fixedpoint.emulator.net import FLOAT32, Net, Value, exact_type
 from pytest_npu.fixedpoint.emulator.rescaling import divide, division, rescale
 from pytest_npu.fixedpoint.emulator.site import Site
@@ -188,20 +189,6 @@ def reduce_max(at: Site, x: Value) -> Value:
 
 def reduce_min(at: Site, x: Value) -> Value:
     return reshape(at, at.net.op("ReduceMin", x, axes=at.op.attrs["axes"]))
-
-
-def interpolate(at: Site, x: Value) -> Value:
-    net, unit, bound = at.net, at.op.attrs["unit"], at.reach()
-    for axis in reversed(at.op.attrs["axes"]):  # the innermost is the slowest, so it goes first
-        left, right, share = at.op.arrays[str(axis)]
-        share = share.reshape(-1, *[1] * (len(at.shape) - 1 - axis))
-        bound *= unit
-        x = net.cast(x, exact_type(bound))
-        near, far = (net.op("Gather", x, net.constant(side), axis=axis) for side in (left, right))
-        x = net.op("Add", net.times(near, unit - share), net.times(far, share))
-    bias = int(at.op.arrays["bias"])
-    bound += abs(bias)
-    return at.finish(net.plus(net.cast(x, exact_type(bound)), bias), bound)
 
 
 def reshape(at: Site, x: Value) -> Value:

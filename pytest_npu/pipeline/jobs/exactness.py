@@ -32,7 +32,7 @@ class _InnerLayers:
 def against_reference(context: Context, emulator: Executor, count: int) -> Measurement:
     """A vendor's verdict comes from the untraced run, since tracing can change fusion."""
     both = reference, _ = context.toolchain.reference(context.job), emulator
-    comparison, inner = Comparison("reference", "emulator"), _InnerLayers()
+    comparison, inner = Comparison("reference", "emulator", digested=True), _InnerLayers()
     tallies: dict[str, CodeTally] = {}
     differing: Sample | None = None
     runs = (paired(executor.run, context.samples(count)) for executor in both)

@@ -47,7 +47,7 @@ def measure(context: Context) -> Measurement:
 def _against_source(context: Context, executor: Executor, count: int | None) -> Measurement:
     stage, dataset = context.order.stage, context.evaluation
     sides = "source", "converted" if stage == "convert" else "quantized"
-    comparison, checks = Comparison(*sides), OutputChecks()
+    comparison, checks = Comparison(*sides, digested=stage == "quantize"), OutputChecks()
     scorers = scorers_for(context.settings.evaluation, dataset.labels, context.case_folder)
     labels = dataset.labels.read(dataset.indices[:count]) if dataset.labels else repeat(None)
     stored = stored_outputs(context)
@@ -89,7 +89,7 @@ def _against_source(context: Context, executor: Executor, count: int | None) -> 
         findings=findings,
         collapsed=checks.collapsed(),
         scatter=comparison.scatter() if stage == "quantize" else {},
-        output_digest=comparison.digest() if stage == "quantize" else None,
+        output_digest=comparison.digest(),
         labelled=any(name in metrics for name in ("top1", "map", "miou")),
     )
 
