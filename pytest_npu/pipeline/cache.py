@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pytest_npu.digests import digest_of, file_digest, path_digest
@@ -23,6 +23,10 @@ from pytest_npu.results import Record
 
 _MANIFEST = "manifest.json"
 _CHECKED_UP_TO = 16 * 2**20  # a larger file is read again only if it has been touched
+
+
+class Busy(Exception):
+    """Another process has the job in hand, and this one would not wait."""
 
 
 class Manifest(Record):
@@ -74,11 +78,15 @@ class Cache:
             self._in_use = None
 
     @contextmanager
-    def lock(self, key: str, lasting: bool) -> Iterator[None]:
+    def lock(self, key: str, lasting: bool, *, wait: bool = True) -> Iterator[None]:
         locks = self._shelf(key, lasting).parents[1] / "locks"
         self.prepare()
         locks.mkdir(parents=True, exist_ok=True)
-        with FileLock(locks / key).acquire(poll_interval=0.01):
+        try:
+            held = FileLock(locks / key).acquire(poll_interval=0.01, blocking=wait)
+        except Timeout:
+            raise Busy from None
+        with held:
             yield
 
     def find(self, key: str, lasting: bool, case_folder: Path) -> Entry | None:

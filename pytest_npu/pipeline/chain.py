@@ -26,12 +26,23 @@ class Chain:
     """A stage gets whatever it needs, so no test depends on another having run."""
 
     def __init__(
-        self, cell: Cell, steps: Steps, timeout: float | None, deadline: float = math.inf
+        self,
+        cell: Cell,
+        steps: Steps,
+        timeout: float | None,
+        deadline: float = math.inf,
+        *,
+        wait: bool = True,
     ) -> None:
-        """`timeout` is for each job, and `deadline`, on the monotonic clock, for them all."""
+        """`timeout` is for each job, and `deadline`, on the monotonic clock, for them all.
+
+        Unless it may `wait`, a job that another process has in hand raises Busy.
+        """
         self.cell, self._steps, self._timeout, self._deadline = cell, steps, timeout, deadline
+        self._wait = wait
         self.node_names: set[str] = set()
         self._settings = cell.variant.settings
+        self._preprocess = self._settings.preprocess and self._settings.preprocess.model_dump()
         self._software = (
             cell.toolchain.fingerprint(cell.at.target) if cell.secrets else cell.fingerprint
         )
@@ -47,17 +58,23 @@ class Chain:
 
     def build(self, stage: Stage) -> None:
         """This stage's artifact, and all before it."""
-        cell, settings, toolchain = self.cell, self._settings, self.cell.toolchain
-        first = toolchain.stages[0]
-        preprocess = settings.preprocess and settings.preprocess.model_dump()
-        model = self.survey("model", first)
-        model_inputs = model.digest, settings.model.model_dump(exclude={"path"})
-        evaluation = self.survey("evaluation", first)
-        source = self.obtain("source", first, (model_inputs, evaluation.digest, preprocess))
-
+        first = self.cell.toolchain.stages[0]
+        model, evaluation = self._model_inputs(), self.survey("evaluation", first)
+        source = self.obtain("source", first, (model, evaluation.digest, self._preprocess))
         ran = SourceRun(**source.record)
         self.node_names = set(ran.node_names)
+        artifact = self.build_artifacts(stage, ran)
+        self.identity = artifact, source.identity, evaluation.labels_digest
 
+    def _model_inputs(self) -> object:
+        model = self.survey("model", self.cell.toolchain.stages[0])
+        return model.digest, self._settings.model.model_dump(exclude={"path"})
+
+    def build_artifacts(self, stage: Stage, ran: SourceRun | None = None) -> object:
+        """Returns what stands for the last. Without the source's run, it only fills the cache."""
+        cell, settings, toolchain = self.cell, self._settings, self.cell.toolchain
+        model_inputs, preprocess = self._model_inputs(), self._preprocess
+        evaluation = self.survey("evaluation", toolchain.stages[0])
         software = cell.at.toolchain, self._software
         self.fingerprints["toolchain"] = digest_of(software)
         setup = software, dict(toolchain.settings), _module_digest(type(toolchain).__module__)
@@ -72,9 +89,10 @@ class Chain:
                     data = self.survey("calibration", each)
                     earlier = earlier, data.digest, preprocess
                     seen = self.obtain("ranges", each, (model_inputs, data.digest, preprocess))
+                    seen_ranges = InputRanges(**seen.record).ranges
                     about_data = [
                         *calibration_findings(data.sample_digests, evaluation.sample_digests),
-                        *range_findings(InputRanges(**seen.record).ranges, ran.ranges),
+                        *(range_findings(seen_ranges, ran.ranges) if ran else ()),
                     ]
             target = cell.at.target.model_dump() if toolchain.depends_on_target(each) else None
             inputs = each, earlier, setup, target, options, asked, dict(cell.request.options)
@@ -88,8 +106,8 @@ class Chain:
         artifact = entry.digests.get(self.built.artifact)
         self.fingerprints["artifact"] = artifact or tree_digest(Path(self.artifacts[stage]))
         if self.built.behaviour:
-            earlier = stage, self.built.behaviour, setup, dict(cell.request.options)
-        self.identity = earlier, source.identity, evaluation.labels_digest
+            return stage, self.built.behaviour, setup, dict(cell.request.options)
+        return earlier
 
     def measure(self, stage: Stage) -> Measurement:
         self.build(stage)
@@ -131,31 +149,35 @@ class Chain:
         timeout = self._timeout or cell.stage_settings(stage).timeout or DEFAULT_TIMEOUT
         timeout = max(min(timeout, self._deadline - time.monotonic()), 0)
         entry = self._steps.obtain(
-            order, (inputs, arguments), timeout, cell.secrets, lasting=lasting
+            order, (inputs, arguments), timeout, cell.secrets, lasting=lasting, wait=self._wait
         )
         self._folders[kind] = str(entry.folder)
         return entry
 
-    def _options(self, stage: Stage, source: SourceRun) -> dict[str, Any]:
-        toolchain = self.cell.toolchain
+    def _options(self, stage: Stage, source: SourceRun | None) -> dict[str, Any]:
         try:
-            if source.format not in toolchain.formats:
-                raise InputError(
-                    f"{toolchain.name} takes {' and '.join(toolchain.formats)} models, and this "
-                    f"one is {source.format}",
-                    key=("model",),
-                )
-            for pattern in self._settings.quantization.layers if stage == "quantize" else ():
-                if not any(matches(name, pattern) for name in source.node_names):
-                    raise InputError(
-                        f"no node matches '{pattern}'; {suggest(pattern, source.node_names)}",
-                        key=("quantization", "layers", pattern),
-                    )
-            return toolchain.options(stage, self.cell.request)
+            if source:
+                self._check_fit(stage, source)
+            return self.cell.toolchain.options(stage, self.cell.request)
         except InputError as error:
             raise StepFailed(
                 stage, Finding(code="bad-input", message=str(error)), error.key
             ) from None
+
+    def _check_fit(self, stage: Stage, source: SourceRun) -> None:
+        toolchain = self.cell.toolchain
+        if source.format not in toolchain.formats:
+            raise InputError(
+                f"{toolchain.name} takes {' and '.join(toolchain.formats)} models, and this "
+                f"one is {source.format}",
+                key=("model",),
+            )
+        for pattern in self._settings.quantization.layers if stage == "quantize" else ():
+            if not any(matches(name, pattern) for name in source.node_names):
+                raise InputError(
+                    f"no node matches '{pattern}'; {suggest(pattern, source.node_names)}",
+                    key=("quantization", "layers", pattern),
+                )
 
     def survey(self, kind: JobKind, stage: Stage) -> Survey:
         """Files may change between runs, so every run looks at them once."""

@@ -92,13 +92,14 @@ class Steps:
         secrets: Mapping[str, str],
         *,
         lasting: bool = True,
+        wait: bool = True,
     ) -> Entry:
         """`inputs` is all that the result depends on, but for our code and what hooks read."""
         key = digest_of(order.kind, inputs, _code_digest())[:32]
         known_as = key, order.case_folder
         if known_as not in self._entries:
             try:
-                with self._cache.lock(key, lasting):
+                with self._cache.lock(key, lasting, wait=wait):
                     found = self._cache.find(key, lasting, Path(order.case_folder))
                     self._entries[known_as] = found or self._run(
                         order, key, timeout, secrets, lasting

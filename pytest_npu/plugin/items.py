@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import pytest
 
 from pytest_npu.errors import InputError
+from pytest_npu.pipeline.ahead import Backlog
 from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.runner import is_blocked_as_expected, run_stage
@@ -22,6 +23,7 @@ from pytest_npu.results import Result, Stage
 class Harness(Protocol):
     steps: Steps
     selected: set[str]
+    backlog: Backlog | None
 
     def cells(self, file: "CaseFile") -> list[Cell]: ...
 
@@ -79,6 +81,8 @@ class StageItem(pytest.Item):
         given = self.config.getoption("npu_explain")
         explain = EXPLAIN_SECONDS if given is None else given
         updating = self.config.getoption("npu_update_baselines")
+        if backlog := self._harness.backlog:
+            backlog.work_toward(cell, self.stage)
         self.result = result = run_stage(
             cell, self.stage, self._harness.steps, timeout, explain, updating_baselines=updating
         )

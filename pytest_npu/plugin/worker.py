@@ -11,6 +11,7 @@ import pytest
 
 from pytest_npu.cases.project import PROJECT_FILE, Board
 from pytest_npu.errors import InputError, UsageError
+from pytest_npu.pipeline.ahead import Backlog
 from pytest_npu.pipeline.cache import Cache
 from pytest_npu.pipeline.location import default_cache_folder
 from pytest_npu.pipeline.matrix import THRESHOLDS_FILE, Cell, Matrix
@@ -42,6 +43,7 @@ class Worker:
         self._unreadable = False
         self._searched: set[Path] = set()
         self.selected: set[str] = set()
+        self.backlog: Backlog | None = None
         self._other_shards: set[str] = set()
         self._inputs: dict[str, str] = {}
         config.addinivalue_line("markers", "npu: a test generated from a *.npu.yaml case")
@@ -169,7 +171,11 @@ class Worker:
             self._config.hook.pytest_collectreport(report=report)
         if unserved or self._usage_errors:
             items.clear()
-        self.selected = {item.test_id for item in items if isinstance(item, StageItem)}
+        ours = [item for item in items if isinstance(item, StageItem)]
+        self.selected = {item.test_id for item in ours}
+        if hasattr(self._config, "workerinput"):
+            tests = ((i.cell, i.stage) for i in ours if not _may_be_skipped(i))
+            self.backlog = Backlog(tests, self.steps, self._config.getoption("npu_timeout"))
 
     def _leave_to_other_shards(self, items: list[pytest.Item]) -> None:
         if shard := self._config.getoption("npu_shard"):
@@ -226,3 +232,7 @@ class Worker:
             self.end_run()
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["npu_plan"] = self.plan()
+
+
+def _may_be_skipped(item: pytest.Item) -> bool:
+    return any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers())
