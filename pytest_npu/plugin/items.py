@@ -40,6 +40,7 @@ class CaseFile(pytest.File):
     def __init__(self, *, harness: Harness, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._harness = harness
+        self.add_marker(_mark("npu"))
 
     def collect(self) -> Iterator["CellNode"]:
         try:
@@ -63,8 +64,9 @@ class CellNode(pytest.Collector):
 
 
 @cache
-def _marks(stage: Stage) -> list[pytest.MarkDecorator]:
-    return [pytest.mark.npu, getattr(pytest.mark, stage)]
+def _mark(name: str) -> pytest.MarkDecorator:
+    mark: pytest.MarkDecorator = getattr(pytest.mark, name)
+    return mark
 
 
 class StageItem(pytest.Item):
@@ -73,8 +75,7 @@ class StageItem(pytest.Item):
         self.cell, self.stage, self._harness = cell, stage, harness
         self.test_id = cell.test_id(stage)
         self.result: Result | None = None
-        for mark in _marks(stage):
-            self.add_marker(mark)
+        self.add_marker(_mark(stage))
 
     def runtest(self) -> None:
         cell, timeout = self.cell, self.config.getoption("npu_timeout")

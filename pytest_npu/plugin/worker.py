@@ -1,5 +1,6 @@
 """The side that collects and runs: pytest's only process, or each of xdist's workers."""
 
+import gc
 import os
 import platform
 from collections.abc import Generator
@@ -26,9 +27,11 @@ from pytest_npu.plugin.options import (
     run_id,
 )
 from pytest_npu.plugin.plan import Plan
+from pytest_npu.plugin.stray_settings import StraySettings
 from pytest_npu.results import STAGES, Finding
 
 _NAME = "npu-worker"
+_CASES_BETWEEN_FREEZES = 50
 
 
 class Worker:
@@ -41,7 +44,7 @@ class Worker:
         self._cells: dict[Path, list[Cell]] = {}
         self._usage_errors: set[str] = set()
         self._unreadable = False
-        self._searched: set[Path] = set()
+        self._stray_settings = StraySettings(config)
         self.selected: set[str] = set()
         self.backlog: Backlog | None = None
         self._other_shards: set[str] = set()
@@ -62,6 +65,7 @@ class Worker:
     def matrix(self) -> Matrix:
         config = self._config
         try:
+            self._stray_settings.refuse_those_above()
             return Matrix(
                 config.rootpath,
                 config.getoption("npu_target") or (),
@@ -89,22 +93,12 @@ class Worker:
             if isinstance(error, UsageError):
                 self._usage_errors.add(file.nodeid)
             raise
-        self._warn_of_stray_settings(file)
+        for warning in self._stray_settings.warnings_for(file.path):
+            file.warn(pytest.PytestWarning(warning))
+        if len(self._cells) % _CASES_BETWEEN_FREEZES == 0:
+            gc.freeze()  # the tree lasts to the end, and each full collection would walk it again
         self._inputs.update(case_inputs(file.path, self._cells[file.path]))
         return self._cells[file.path]
-
-    def _warn_of_stray_settings(self, file: CaseFile) -> None:
-        root, thresholds = self._config.rootpath, path_option(self._config, "npu_thresholds")
-        inside = [folder for folder in file.path.parents if folder.is_relative_to(root)]
-        read = {root / PROJECT_FILE, root / THRESHOLDS_FILE}
-        for folder in set(inside or [file.path.parent]) - self._searched:
-            self._searched.add(folder)
-            for name in (PROJECT_FILE, *[THRESHOLDS_FILE] * (not thresholds)):
-                for path in (folder / name, (folder / name).with_suffix(".yml")):
-                    if path not in read and path.exists():
-                        file.warn(
-                            pytest.PytestWarning(f"{path} is ignored: only {root / name} is read")
-                        )
 
     def _tests(self) -> dict[str, Cell]:
         cells = (cell for cells in self._cells.values() for cell in cells)

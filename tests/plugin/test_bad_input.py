@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.project import CASE
+from tests.project import CASE, Project
 
 
 def changed(old, new):
@@ -104,6 +104,18 @@ def test_usage_errors_exit_with_4(project, more, arguments, message):
     assert run.status == 4
     assert message in run.output
     assert "Traceback" not in run.output
+
+
+def test_a_run_in_a_subfolder_cannot_lose_the_projects_limits(project):
+    (project.root / "pytest.ini").unlink()
+    project.write("thresholds.yaml", "defaults: {quantize: {min_sqnr_db: 99}}")
+    inner = Project(project.root / "models")
+    inner.write("net.npu.yaml", CASE)
+    assert inner.pytest("--npu-target=630", "--collect-only").status == 0
+    (inner.root / "pytest.ini").unlink()
+    run = inner.pytest("--npu-target=630")
+    assert run.status == 4
+    assert f"{project.root}/thresholds.yaml would be ignored" in run.output
 
 
 def test_settings_that_would_go_unheeded_are_pointed_out(project):
