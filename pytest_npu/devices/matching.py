@@ -41,13 +41,20 @@ def with_encodings(outputs: Sequence[Traced], layers: Sequence[Traced]) -> list[
 
 def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced], list[str]]:
     """Those of the expected tensors that the frame has, and the names of its other tensors."""
-    left: dict[str, Traced | Array | bytes] = {t.name: t for t in frame.traces} | frame.arrays
+    arrays, traces = dict(frame.arrays), {each.name: each for each in frame.traces}
     found = {}
     files = saved_names([each.name for each in expected])
     for each in expected:
-        if (saved := next((n for n in (each.name, files[each.name]) if n in left), None)) is None:
+        spellings = each.name, files[each.name]
+        saved = next((name for name in spellings if name in arrays), None)
+        traced = next((traces.pop(name) for name in spellings if name in traces), None)
+        given: Traced | Array | bytes
+        if saved is not None:  # what the application got goes before a trace of it
+            given = arrays.pop(saved)
+        elif traced:
+            saved, given = traced.name, traced
+        else:
             continue
-        given = left.pop(saved)
         if isinstance(given, bytes):
             given = _from_raw(given, each, f"{frame.place}: '{saved}'")
         tensor = _from_trace(given, each) if isinstance(given, Traced) else _from_array(given, each)
@@ -57,7 +64,7 @@ def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced]
                 "with no encoding for it; save real values"
             )
         found[each.name] = tensor
-    return found, list(left)
+    return found, [*traces, *arrays]
 
 
 def require(frame: Frame, outputs: Sequence[Traced], found: dict[str, Traced]) -> None:

@@ -69,7 +69,7 @@ class Recording:
         if (self.path / FINGERPRINT_FILE).exists():
             self._set_fingerprint(read_bytes(self.path / FINGERPRINT_FILE))
         traces = tidl.trace_files(self.path)
-        files = traces or _tensor_files(self.path)
+        files = [*traces, *_tensor_files(self.path, beside_traces=bool(traces))]
         if files and all(file.parent != self.path for file in files):
             held = {self.path / file.relative_to(self.path).parts[0] for file in files}
             # An empty folder is a sample that went missing; later ones must not take its place.
@@ -94,11 +94,12 @@ class Recording:
             yield Frame(self.path, {n: numbers(each, f"{self.path}: '{n}'") for n, each in named})
 
     def _frame(self, folder: Path) -> Frame:
+        traces = []
         if tidl.trace_files(folder):
             lists_from = self.path if tidl.layer_lists(self.path) else self._lists_from
-            return Frame(folder, traces=tidl.read_traces(folder, lists_from))
-        frame = Frame(folder)
-        for file in _tensor_files(folder):
+            traces = tidl.read_traces(folder, lists_from)
+        frame = Frame(folder, traces=traces)
+        for file in _tensor_files(folder, beside_traces=bool(traces)):
             if (name := _name(file, folder)) in frame.arrays:
                 raise InputError(f"{folder} holds '{name}' twice")
             frame.arrays[name] = load_array(file) if file.suffix == ".npy" else read_bytes(file)
@@ -109,8 +110,9 @@ def _is_numbered_folder(path: Path) -> bool:
     return path.name[-1].isdigit() and not is_clutter(path.name) and path.is_dir()
 
 
-def _tensor_files(folder: Path) -> Sequence[Path]:
-    return [file for file in files_under(folder) if file.suffix in _ENDINGS]
+def _tensor_files(folder: Path, *, beside_traces: bool) -> Sequence[Path]:
+    files = (file for file in files_under(folder) if file.suffix in _ENDINGS)
+    return [f for f in files if not (beside_traces and tidl.is_own_file(f.relative_to(folder)))]
 
 
 def _name(file: Path, folder: Path) -> str:

@@ -27,6 +27,7 @@ _GENERATIONS = [
 _INFO_LINE = re.compile(r"\s*([0-9]{1,9})\s+([0-9]{1,9})\s+(\S.*?)\s*")
 _CORE_FLAG = re.compile(r"-?[0-9]+\s+(\S.*)")
 _INFO_SUFFIX = "layer_info.txt"
+_OF_A_BUILD = re.compile("tidl_net|tidl_io|calib_raw_data")
 
 
 @dataclass
@@ -39,6 +40,11 @@ def trace_files(folder: Path) -> list[Path]:
     return in_natural_order(
         path for path in folder.rglob("*") if _IS_TRACE.fullmatch(path.name) and not path.is_dir()
     )
+
+
+def is_own_file(relative: Path) -> bool:
+    """A trace, or a file of the build, which may have come along with its layer list."""
+    return bool(_IS_TRACE.fullmatch(relative.name) or _OF_A_BUILD.search(str(relative)))
 
 
 def layer_lists(folder: Path) -> list[Path]:

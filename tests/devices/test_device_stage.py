@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -158,6 +159,25 @@ def test_traces_name_the_first_layer_that_differs(bench, floats):
     assert (faulty["outcome"], faulty["first_bad_layer"]) == ("failed", "pool")
     mismatch = faulty["mismatch"]
     assert (mismatch["operator"], mismatch["inputs_identical"]) == ("AveragePool", True)
+
+
+@pytest.mark.parametrize("ending", ["npy", "bin", "raw"])
+def test_outputs_beside_traces_are_compared_too(bench, ending):
+    def beside_sound_traces(codes):
+        path = bench.folder / f"scores.{ending}"
+        np.save(path, codes) if ending == "npy" else codes.tofile(path)
+        return bench.from_folder().result("device")
+
+    layers = [
+        (index, each.name, each.codes.astype(np.int8), *astuple(each.encoding)[:2])
+        for index, each in enumerate(traced_layers(bench.program, bench.tensors[0]))
+    ]
+    write_tidl(bench.folder, layers)
+    (bench.folder / "subgraph_0_tidl_net.bin").write_bytes(b"no tensor")
+    sound = beside_sound_traces(bench.codes[0])
+    assert (sound["outcome"], sound["metrics"]["layers_compared"]) == ("passed", len(layers))
+    faulty = beside_sound_traces(bench.codes[0] ^ 1)
+    assert (faulty["outcome"], faulty["metrics"]["mismatches"]) == ("failed", 3)
 
 
 def test_a_live_board_is_run_every_time_and_the_emulator_once(bench):

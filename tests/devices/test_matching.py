@@ -21,3 +21,10 @@ def test_bare_codes_take_sign_and_scale_from_the_emulators_trace():
         matched(frame, outputs)
     found, _ = matched(frame, with_encodings(outputs, [Traced("y", None, codes, encoding)]))
     assert found["y"].real.tolist() == [[0, 1.5, 125]]
+
+
+def test_a_saved_output_goes_before_its_trace_however_its_file_is_named():
+    traced, saved = np.float32([1, 2]), np.float32([1, 3])
+    frame = Frame(Path("board"), {"_head_y": saved}, [Traced("/head/y", traced)])
+    found, others = matched(frame, [Traced("/head/y", traced)])
+    assert (found["/head/y"].real.tolist(), others) == ([1, 3], [])
