@@ -39,6 +39,8 @@ def pair_dumps(a: Path, b: Path, graph: Graph | None) -> Pairing:
             f"no layer is in both: {a} has {some(left) or 'none'}, and {b} has "
             f"{some(right) or 'none'}"
         )
+    if not any(side[name].real.size for side in (left, right) for name in names):
+        raise InputError(f"the layers that are in both hold no values: {some(names)}")
     order = dumps[0].order_from or dumps[1].order_from
     if not dumps[0].order_from and order:
         names = [name for name in right if name in left]

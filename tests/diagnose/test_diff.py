@@ -120,6 +120,7 @@ def test_other_signs_and_shapes_are_not_the_same(tmp_path, diff, other):
     [
         (["a.npz", "other.npz"], "no layer is in both: a.npz has x, and other.npz has y"),
         (["a.npz", "real.npz"], "codes with no scale in A"),
+        (["empty.npz", "empty.npz"], "the layers that are in both hold no values: x"),
         (["a.npz", "absent"], "absent does not exist"),
         (["a.npz", "."], "holds no .npy files"),
         (["a.npz", "bad.npz"], "bad.npz"),
@@ -131,6 +132,7 @@ def test_other_signs_and_shapes_are_not_the_same(tmp_path, diff, other):
 def test_bad_input(tmp_path, diff, words, said):
     np.savez(tmp_path / "a.npz", x=CODES)
     np.savez(tmp_path / "other.npz", y=CODES)
+    np.savez(tmp_path / "empty.npz", x=CODES[:0])
     np.savez(tmp_path / "real.npz", x=CODES / 3)
     (tmp_path / "bad.npz").write_bytes(b"PK\x03\x04 cut")
     (tmp_path / "bad.json").write_text("{}")
