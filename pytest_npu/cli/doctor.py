@@ -2,6 +2,7 @@
 
 import argparse
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pytest_npu.cases.project import find_root
@@ -14,6 +15,7 @@ from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.pipeline.steps import Steps
 from pytest_npu.report.failure import failure_text, finding_line, printable
 from pytest_npu.results import Result
+from pytest_npu.targets import Profile
 from pytest_npu.toolchains.registry import installed
 
 
@@ -29,10 +31,13 @@ def run(arguments: argparse.Namespace) -> int:
     # With no word on them, these are tried only if they happen to be there.
     wanted = set(arguments.toolchain or matrix.project.settings.toolchains)
     wanted.update(p.default_toolchain for p in matrix.requested_targets)
+    names = arguments.toolchain or dict.fromkeys([*installed(), *sorted(wanted)])
+    plan = {name: targets_to_try(matrix, name) for name in names}
+    _check_coverage(plan, arguments.toolchain or (), matrix.requested)
     verdicts = []
     with open_steps(cache_folder(arguments, matrix.project.root), lasting=False) as steps:
-        for name in arguments.toolchain or dict.fromkeys([*installed(), *sorted(wanted)]):
-            for target in targets_to_try(matrix, name):
+        for name, targets in plan.items():
+            for target in targets:
                 try:
                     folder = steps.scratch_folder / f"specimen-{name}-{target.name}"
                     cell = specimen_cell(matrix, name, target, folder)
@@ -47,6 +52,21 @@ def run(arguments: argparse.Namespace) -> int:
     if not verdicts:
         raise UsageError("none of these toolchains serves any of these targets")
     return 0 if all(verdicts) else 1
+
+
+def _check_coverage(
+    plan: Mapping[str, list[Profile]],
+    toolchains: Sequence[str],
+    targets: Mapping[str, list[Profile]],
+) -> None:
+    """What was asked for by name must be tried, or an exit with 0 would vouch for it."""
+    served = {target.name for each in plan.values() for target in each}
+    for pattern, profiles in targets.items():
+        if served.isdisjoint(profile.name for profile in profiles):
+            raise UsageError(f"none of these toolchains serves {pattern}")
+    for name in toolchains:
+        if not plan[name]:
+            raise UsageError(f"{name} serves none of these targets")
 
 
 def _examine(cell: Cell, steps: Steps, timeout: float | None) -> bool:

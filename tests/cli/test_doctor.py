@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from pytest_npu.cli import main
 
 
@@ -19,3 +21,18 @@ def test_it_says_what_is_wrong_with_a_configured_toolchain(project, monkeypatch,
     said = capsys.readouterr().out
     assert "FAILED" in said
     assert "kneron/toolchain" in said
+
+
+@pytest.mark.parametrize(
+    ("toolchains", "targets", "said"),
+    [
+        ("builtin", "630,rk3588", "none of these toolchains serves rk3588"),
+        ("builtin,kneron", "tda4vm", "kneron serves none of these targets"),
+    ],
+)
+def test_nothing_that_was_asked_for_goes_untried(
+    project, monkeypatch, capsys, toolchains, targets, said
+):
+    monkeypatch.chdir(project.root)
+    assert main(["doctor", f"--toolchain={toolchains}", f"--target={targets}"]) == 2
+    assert said in capsys.readouterr().err
