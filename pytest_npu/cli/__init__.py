@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pytest_npu.errors import InputError
+from pytest_npu.errors import InputError, UsageError
 
 # Each is a module here, imported only when it is called for.
 COMMANDS = {
@@ -47,7 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         from pytest_npu.report.failure import printable
 
-        print(f"pytest-npu: {printable(str(error))}", file=sys.stderr)
+        text = str(error)
+        if isinstance(error, UsageError):  # it names the plugin's options
+            text = text.replace("--npu-", "--")
+        print(f"pytest-npu: {printable(text)}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # as under `| head`; the verdict is unknown, so it is not "good"
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,7 +1,6 @@
 """Options that several commands take."""
 
 import argparse
-import json
 import re
 import sys
 from collections.abc import Iterator
@@ -44,8 +43,8 @@ def with_flag_advice() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        advice = re.sub(r"model: \{path.*", "--input-shape NAME=SIZES", str(error))
-        raise InputError(advice) from None
+        key = r"model: \{path.*input_shapes: \{(.*): .*"
+        raise type(error)(re.sub(key, r"--input-shape \1=SIZES", str(error))) from None
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -72,10 +71,7 @@ def chosen_cell(arguments: argparse.Namespace) -> tuple[Cell, Path]:
         raise UsageError(f"{arguments.case} is not a case: its name does not end in .npu.yaml")
     root = find_root(path.parent)
     chosen = arguments.target or (), arguments.toolchain or ()
-    try:
-        cells = Matrix(root, *chosen, arguments.thresholds, arguments.device).cells(path)
-    except UsageError as error:
-        raise UsageError(str(error).replace("--npu-", "--")) from None
+    cells = Matrix(root, *chosen, arguments.thresholds, arguments.device).cells(path)
     fitting = [cell for cell in cells if arguments.variant in (None, cell.at.variant)]
     if len(fitting) != 1:
         choice = f"; it has {some((cell.name for cell in cells), 8)}" if cells else ""
@@ -91,10 +87,3 @@ def cache_folder(arguments: argparse.Namespace, root: Path) -> Path:
     if not arguments.cache_dir and (note := fallback_note(root, folder)):
         print(note, file=sys.stderr)
     return folder
-
-
-def write_json(path: Path, value: object) -> None:
-    try:
-        path.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}") from None

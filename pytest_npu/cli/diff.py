@@ -1,10 +1,10 @@
 """`pytest-npu diff`"""
 
 import argparse
-import json
 from pathlib import Path
 
 from pytest_npu.cli.arguments import add_input_shapes, with_flag_advice
+from pytest_npu.cli.writing import write_json
 from pytest_npu.diagnose.diff import diff_dumps
 from pytest_npu.diagnose.diff_record import DumpDifference
 from pytest_npu.diagnose.diff_results import ResultsDifference, diff_results, is_results
@@ -36,10 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
         with with_flag_advice():
             found = diff_dumps(Path(a), Path(b), arguments.model, dict(arguments.input_shape))
         print(dumps_text(found))
-    if path := arguments.json:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(found.model_dump(), indent=1, allow_nan=False) + "\n")
-        except OSError as error:
-            raise InputError(f"{path} cannot be written: {error.strerror}") from None
+    if arguments.json:
+        write_json(arguments.json, found.model_dump())
     return 0 if found.same else 1

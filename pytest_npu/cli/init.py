@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 from pytest_npu.cases.project import Project, load_project
-from pytest_npu.cli.arguments import add_input_shapes
+from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
 from pytest_npu.errors import InputError
 from pytest_npu.report.failure import printable
 from pytest_npu.scaffold import draft_case
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="an .onnx or .tflite file, or a config of tidl_model_import")
     add("--data", help="a folder of images, or anything else that `data` takes")
     add("--labels", help="anything that `labels` takes, unless the data gives its own")
-    add("--target", action="append", default=[], help="a target to write into the case")
+    add("--target", default=[], **listed("targets to write into the case"))
     add_input_shapes(parser)
     add("-o", "--output", type=Path, help="default: MODEL's name with .npu.yaml, in this folder")
     add("--force", action="store_true", help="replace the case if it exists")
@@ -39,8 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not path.parent.is_dir():
         raise InputError(f"{path.parent} is not a folder")
     project = load_project(Path.cwd())
-    patterns = [pattern for text in arguments.target for pattern in text.split(",")]
-    targets = [profile.name for pattern in patterns for profile in project.catalogue.match(pattern)]
+    targets = [each.name for name in arguments.target for each in project.catalogue.match(name)]
     if is_config(Path(arguments.model)):
         lines = _from_config(arguments, path, targets, project)
     else:
@@ -80,14 +79,8 @@ def _from_model(arguments: argparse.Namespace, path: Path, targets: list[str]) -
         input_shapes=dict(arguments.input_shape),
         targets=targets,
     )
-    try:
+    with with_flag_advice():
         text, draft = draft_case(wish)
-    except InputError as error:
-        raise InputError(
-            re.sub(
-                r"model: \{path.*input_shapes: \{(.*): .*", r"--input-shape \1=SIZES", str(error)
-            )
-        ) from None
     _write(path, text)
     notes = draft.notes if draft.labelled else [*draft.notes, _UNLABELLED]
     return [

@@ -4,13 +4,15 @@ import argparse
 import math
 from pathlib import Path
 
-from pytest_npu.cli.arguments import add_cell_options, chosen_cell, count, write_json
+from pytest_npu.cli.arguments import add_cell_options, chosen_cell, count
+from pytest_npu.cli.writing import write_json
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.explaining import Effort
 from pytest_npu.pipeline.runner import run_stage
 from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.report.failure import failure_text, printable
 from pytest_npu.report.layers import layer_table
+from pytest_npu.results import STAGES
 
 _LEGEND = """\
 SQNR in dB, on {} samples. inherited: the float layer on the toolchain's inputs, against the
@@ -21,7 +23,7 @@ layer's own error. flat: channels that vary by less than a step. +: fused nodes.
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cell_options(parser)
     add = parser.add_argument
-    add("--stage", choices=["convert", "quantize", "compile", "device"], default="quantize")
+    add("--stage", choices=STAGES, default="quantize")
     add("--samples", type=count, default=16, help="default: 16")
     add("--json", type=Path, metavar="PATH", help="write the stage's result, with every layer")
     parser.set_defaults(run=run)

@@ -14,8 +14,8 @@ from pytest_npu.cli.arguments import (
     chosen_cell,
     with_flag_advice,
 )
+from pytest_npu.cli.writing import new_folder
 from pytest_npu.diagnose.repro import reproducing
-from pytest_npu.diagnose.repro.folders import new_folder
 from pytest_npu.diagnose.repro.reproducing import NoReproduction, Reproduction
 from pytest_npu.diagnose.repro.workshop import Workshop, open_workshop
 from pytest_npu.errors import UsageError

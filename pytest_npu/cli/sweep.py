@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_npu.cases.project import find_root
 from pytest_npu.cli.arguments import listed
-from pytest_npu.diagnose.repro.folders import new_folder
+from pytest_npu.cli.writing import new_folder
 from pytest_npu.diagnose.sweep import plan_sweep, write_sweep
 from pytest_npu.errors import UsageError, some
 from pytest_npu.pipeline.matrix import Matrix
@@ -24,10 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     chosen = [arguments.toolchain] if arguments.toolchain else []
-    try:
-        matrix = Matrix(find_root(Path.cwd()), arguments.target.split(","), chosen)
-    except UsageError as error:
-        raise UsageError(str(error).replace("--npu-", "--")) from None
+    matrix = Matrix(find_root(Path.cwd()), arguments.target.split(","), chosen)
     with new_folder(arguments.out) as draft:
         plan = plan_sweep(matrix, arguments.toolchain, arguments.op or (), draft)
         written = write_sweep(plan)

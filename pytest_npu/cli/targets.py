@@ -75,9 +75,8 @@ def _facts(profile: Profile) -> str:
 
 
 def _flow(value: object) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=999).strip()[
-        1:-1
-    ]
+    in_a_list = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=999)
+    return in_a_list.strip()[1:-1]
 
 
 def _joined(values: Iterable[object]) -> str:

@@ -36,3 +36,9 @@ def test_nothing_that_was_asked_for_goes_untried(
     monkeypatch.chdir(project.root)
     assert main(["doctor", f"--toolchain={toolchains}", f"--target={targets}"]) == 2
     assert said in capsys.readouterr().err
+
+
+def test_a_message_names_the_commands_option_and_not_the_plugins(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.root)
+    assert main(["doctor", "--toolchain=knerom"]) == 2
+    assert capsys.readouterr().err.startswith("pytest-npu: --toolchain: ")

@@ -1,5 +1,6 @@
-"""Output folders, which never replace what a user has."""
+"""The files and folders that commands leave."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,11 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_npu.errors import InputError
+from pytest_npu.report.writing import write_report
+
+
+def write_json(path: Path, value: object) -> None:
+    write_report(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
 
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Gives a draft to fill. It goes to `path` at the end, unless it is empty."""
+    """Gives a draft to fill. Unless left empty, it goes to `path`, where it replaces nothing."""
     with tempfile.TemporaryDirectory(prefix="npu-") as scratch:
         try:
             if path.exists() and not (path.is_dir() and not any(path.iterdir())):
