@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -66,7 +67,7 @@ def add_cell_options(parser: argparse.ArgumentParser) -> None:
 
 def chosen_cell(arguments: argparse.Namespace) -> tuple[Cell, Path]:
     """The one cell that the options come to, and the cache's folder."""
-    path = arguments.case.absolute()
+    path = Path(os.path.abspath(arguments.case))  # noqa: PTH100 (as pytest: no `..`, but links)
     if not path.name.endswith(CASE_SUFFIXES):
         raise UsageError(f"{arguments.case} is not a case: its name does not end in .npu.yaml")
     root = find_root(path.parent)

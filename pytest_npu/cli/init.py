@@ -6,7 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
-from pytest_npu.cases.project import Project, load_project
+from pytest_npu.cases.project import Project, find_root, load_project
 from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
 from pytest_npu.errors import InputError
 from pytest_npu.report.failure import printable
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     _check_free(path, arguments.force)
     if not path.parent.is_dir():
         raise InputError(f"{path.parent} is not a folder")
-    project = load_project(Path.cwd())
+    project = load_project(find_root(path.parent.resolve()))
     targets = [each.name for name in arguments.target for each in project.catalogue.match(name)]
     if is_config(Path(arguments.model)):
         lines = _from_config(arguments, path, targets, project)

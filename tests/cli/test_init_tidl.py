@@ -82,6 +82,13 @@ def test_a_config_becomes_a_case_that_passes_as_it_is(project, init):
     assert run.result("quantize")["metrics"]["top1"] == 1
 
 
+def test_from_a_subfolder_it_still_sees_that_the_project_has_tidl(project, monkeypatch):
+    project.write("npu.yaml", "toolchains: {tidl: {}}")
+    monkeypatch.chdir(project.write("cases/import.txt", CONFIG).parent)
+    assert main(["init", "import.txt"]) == 0
+    assert load_case(project.root / "cases/import.npu.yaml")[0].settings.toolchain is None
+
+
 def test_without_its_files_it_still_gives_a_case_and_says_what_to_mend(project, init):
     project.write("npu.yaml", "toolchains: {tidl: {}}")
     settings, said = init(CONFIG)

@@ -52,3 +52,13 @@ def test_an_ambiguous_cell_is_bad_usage(project, capsys):
     case = project.add_case("targets: [630, 720]")
     assert main(["layers", str(case)]) == 2
     assert "kl630-builtin-default, kl720-builtin-default" in capsys.readouterr().err
+
+
+def test_a_case_has_its_own_projects_settings_from_wherever_it_is_named(
+    project, monkeypatch, capsys
+):
+    project.write("npu.yaml", "targets: [630, 720]")
+    project.write("cases/net.npu.yaml", "model: m.onnx\nevaluation: x.npy")
+    monkeypatch.chdir(project.write("cases/other/pytest.ini", "[pytest]").parent)
+    assert main(["layers", "../net.npu.yaml"]) == 2
+    assert "kl630-builtin-default, kl720-builtin-default" in capsys.readouterr().err
