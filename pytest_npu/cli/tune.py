@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     print(f"tuning {cell.at.case} for {cell.name} on its calibration data", file=sys.stderr)
     with open_steps(cache_folder) as steps:
-        tuning = Tuner(cell, steps, arguments.time_limit, tell).run()
+        tuning = Tuner(cell, steps, arguments.timeout, arguments.time_limit, tell).run()
     if tuning.before and not tuning.before.errors:
         print(f"# The case meets its budget as it is: {_figures(tuning.before.metrics)}.")
         return 0

@@ -56,9 +56,15 @@ class _OutOfTime(Exception):
 
 class Tuner:
     def __init__(
-        self, cell: Cell, steps: Steps, seconds: float, tell: Callable[[Trial], None]
+        self,
+        cell: Cell,
+        steps: Steps,
+        timeout: float | None,
+        seconds: float,
+        tell: Callable[[Trial], None],
     ) -> None:
-        self._cell, self._steps, self._tell = cell, steps, tell
+        """`timeout` is for each child process, and `seconds` for the search."""
+        self._cell, self._steps, self._timeout, self._tell = cell, steps, timeout, tell
         self._deadline = time.monotonic() + seconds
         self._tuning = Tuning()
         self._harms: dict[str, float] = {}
@@ -158,13 +164,16 @@ class Tuner:
                 self._effective(self._with(t.options)) for t in self._tuning.trials
             ):
                 return None
-            measured = Chain(cell, self._steps, None, self._deadline).measure("quantize")
+            measured = self._measure(cell)
         except (InputError, StepFailed):
             self._check_time()
             return None
         self._tuning.trials.append(trial := Trial(options, share, measured))
         self._tell(trial)
         return trial
+
+    def _measure(self, cell: Cell) -> Measurement:
+        return Chain(cell, self._steps, self._timeout, self._deadline).measure("quantize")
 
     def _effective(self, cell: Cell) -> dict[str, Any]:
         return cell.toolchain.options("quantize", cell.request)
@@ -173,7 +182,8 @@ class Tuner:
         """A layer's harm is measured while it is narrow, and anew as those before it are mended."""
         self._check_time()
         cell = self._on_calibration(self._with(trial.options))
-        explainer = Explainer(cell, self._steps, self._deadline - time.monotonic())
+        seconds = min(self._deadline - time.monotonic(), self._timeout or math.inf)
+        explainer = Explainer(cell, self._steps, seconds)
         layers = explainer.layers("quantize", _EFFORT, trial.measured.collapsed).layers
         wide = trial.options.get("layers", {})
         for layer in layers:
@@ -185,11 +195,13 @@ class Tuner:
 
     def _judge(self, cell: Cell) -> Result:
         try:
-            Chain(cell, self._steps, None, self._deadline).measure("quantize")
+            self._measure(cell)
         except StepFailed:
             self._check_time()
         plain = cell.changed(xfail=[])  # it is the budget that counts, and no baseline
-        return run_stage(plain, "quantize", self._steps, None, explain=0, updating_baselines=True)
+        return run_stage(
+            plain, "quantize", self._steps, self._timeout, explain=0, updating_baselines=True
+        )
 
     def _check_time(self) -> None:
         if time.monotonic() >= self._deadline:

@@ -1,6 +1,7 @@
 import pytest
 
 from pytest_npu.cli import main
+from pytest_npu.process import Children
 from tests.diagnose import planted
 
 
@@ -10,10 +11,23 @@ def tune(project, monkeypatch, capsys):
     return lambda *more: (main(["tune", "net.npu.yaml", *more]), capsys.readouterr().out)
 
 
-def test_what_it_prints_can_be_pasted_and_passes(project, tune):
+@pytest.fixture
+def timeouts(monkeypatch):
+    """Of every child process."""
+    seen, run = [], Children.run
+
+    def watched(*arguments, timeout, **more):
+        seen.append(timeout)
+        return run(*arguments, timeout=timeout, **more)
+
+    monkeypatch.setattr(Children, "run", watched)
+    return seen
+
+
+def test_what_it_prints_can_be_pasted_and_passes(project, tune, timeouts):
     case = planted.chain(project, "net", weak=3)
-    status, printed = tune("--target=am68a")
-    assert status == 0
+    status, printed = tune("--target=am68a", "--timeout=1000", "--time-limit=9000")
+    assert (status, max(timeouts)) == (0, 1000)
     assert '"conv3": 16' in printed
     assert "33.3% of the multiply-accumulates" in printed  # the layer, and the one that reads it
     case.write_text(case.read_text() + printed)
