@@ -19,7 +19,7 @@ from pytest_npu.process.ending import Exit, clean_up, kill_descendants, run_if_k
 IN_CONTAINER = "/npu"
 # These belong to our interpreter, and would lead another astray.
 _OURS = ("PYTHONHOME", "PYTHONSAFEPATH")
-_SHORTEST_SECRET = 6
+SHORTEST_SECRET = 6  # shorter values, such as 1 or true, would be found everywhere
 _LONGEST_LINE = 2**16
 
 
@@ -146,7 +146,7 @@ def redacted(text: bytes, secrets: Mapping[str, str]) -> bytes:
         spelling: name
         for name, value in secrets.items()
         for line in value.splitlines()
-        if len(line) >= _SHORTEST_SECRET
+        if len(line) >= SHORTEST_SECRET
         for spelling in (line, repr(line)[1:-1], json.dumps(line)[1:-1])
     }
     for spelling in sorted(names, key=len, reverse=True):

@@ -8,10 +8,9 @@ from onnx import NodeProto
 from pytest_npu.diagnose.repro.outline import Operation, Outline, Part
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph, all_nodes
+from pytest_npu.models.layout import QUANTIZERS
 from pytest_npu.models.onnx_source import OnnxSource
 from pytest_npu.models.source import Source
-
-_QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 class Cutter(Protocol):
@@ -36,7 +35,7 @@ class OnnxCutter:
             reads, makes = graph.variables(node), [name for name in node.output if name]
             varies = bool(varying.intersection(reads))
             varying.update(makes if varies else ())
-            is_glue = not varies or node.op_type in _QUANTIZERS
+            is_glue = not varies or node.op_type in QUANTIZERS
             operations.append(
                 Operation(
                     name=node.name, operator=node.op_type, reads=reads, makes=makes, is_glue=is_glue

@@ -10,8 +10,8 @@ from typing import Any
 from pytest_npu.cases.project import PROJECT_FILE, load_project
 from pytest_npu.documents.reading import read_text
 from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.process.launchers import SHORTEST_SECRET
 
-_SHORTEST_SECRET = 6  # shorter values, such as 1 or true, would be found everywhere
 _PATH = re.compile(r"(?<![\w.])/+([^\s/'\":;,()\[\]]+)(/[^\s'\":;,()\[\]]*)?")
 
 
@@ -32,7 +32,7 @@ class Redactor:
         with suppress(RuntimeError):
             variables[str(Path.home())] = "<home>"
         longest_first = sorted(variables.items(), key=lambda entry: -len(entry[0]))
-        self._hidden = {text: name for text, name in longest_first if len(text) >= _SHORTEST_SECRET}
+        self._hidden = {text: name for text, name in longest_first if len(text) >= SHORTEST_SECRET}
 
     def text(self, text: str) -> str:
         for hidden, name in self._hidden.items():

@@ -10,6 +10,7 @@ import onnx
 
 from pytest_npu.errors import FindingError, InputError, some, suggest
 from pytest_npu.models.graph import Graph
+from pytest_npu.models.layout import QUANTIZERS
 from pytest_npu.models.trained import strip_quantizers
 from pytest_npu.results import Figures, Finding
 from pytest_npu.tensors import Encoding, Tensors, Traced
@@ -157,7 +158,7 @@ def _placed(artifact: str, graph: Graph, placed: Mapping[str, list[tuple[str, st
             # A node that the provider rewrites gets a suffix.
             known = name if name in names else re.sub(r"(_token_\d+)+$", "", name)
             added = known not in names and operator == "Transpose"
-            if operator not in tensors.QUANTIZERS and not added and known not in graph.plumbing:
+            if operator not in QUANTIZERS and not added and known not in graph.plumbing:
                 found[known] = operator
         return found
 

@@ -8,9 +8,9 @@ from onnx import NodeProto
 
 from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.models.graph import Graph
+from pytest_npu.models.layout import QUANTIZERS
 from pytest_npu.models.parameters import Operand, encoding_of
 
-QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _ACTIVATIONS = ("Relu", "Clip")
 
 
