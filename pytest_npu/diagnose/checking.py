@@ -17,7 +17,7 @@ class Answer(Record):
     figures: Figures
 
 
-def answer(question: dict[str, object]) -> list[dict[str, object]]:
+def answer(**question: object) -> list[Answer]:
     from pytest_npu.fixedpoint.survey import profile_findings
     from pytest_npu.models.files import about_model, open_model
     from pytest_npu.models.graph import Graph
@@ -27,4 +27,4 @@ def answer(question: dict[str, object]) -> list[dict[str, object]]:
     with about_model(path):
         model = open_model(path, asked.model.input_shapes, asked.model.outputs).graph().to_model()
     found = (profile_findings(Graph.from_model(model), target) for target in asked.targets)
-    return [Answer(findings=findings, figures=figures).model_dump() for findings, figures in found]
+    return [Answer(findings=findings, figures=figures) for findings, figures in found]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from pytest_npu.diagnose.diff_record import DumpDifference
 from pytest_npu.process.errand import run_errand
@@ -16,16 +15,17 @@ def diff_dumps(
         from pytest_npu.diagnose.diff_layers import compare_dumps
 
         return compare_dumps(a, b, None)
-    question = [*map(str, (Path.cwd(), a, b, model)), input_shapes]
+    question = {"folder": Path.cwd(), "a": a, "b": b, "model": model, "shapes": input_shapes}
     return DumpDifference(**run_errand(f"{__name__}:with_model", question, f"running {model}"))
 
 
-def with_model(question: list[Any]) -> dict[str, Any]:
+def with_model(
+    folder: str, a: str, b: str, model: str, shapes: dict[str, list[int]]
+) -> DumpDifference:
     from pytest_npu.diagnose.diff_layers import compare_dumps
     from pytest_npu.models.files import about_model, open_model
 
-    folder, a, b, model, input_shapes = question
     os.chdir(folder)  # so that messages have the paths as they were given
     with about_model(Path(model)):
-        graph = open_model(Path(model), input_shapes, None).graph()
-    return compare_dumps(Path(a), Path(b), graph).model_dump()
+        graph = open_model(Path(model), shapes, None).graph()
+    return compare_dumps(Path(a), Path(b), graph)

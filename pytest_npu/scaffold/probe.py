@@ -186,5 +186,5 @@ def _arrays_in(path: Path, written: str, ports: list[Port]) -> Keys:
     return {"data": written}
 
 
-def answer(wish: object) -> object:
-    return Probe(Wish.model_validate(wish), Path.cwd() / "from-hooks").draft().model_dump()
+def answer(**wish: object) -> Draft:
+    return Probe(Wish.model_validate(wish), Path.cwd() / "from-hooks").draft()

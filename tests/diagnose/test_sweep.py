@@ -15,7 +15,7 @@ from pytest_npu.pipeline.matrix import Matrix
 
 def sweep(folder, target, *operators):
     plan = plan_sweep(Matrix(folder, [target]), None, operators, folder)
-    return plan, writing.write_sweep(plan.model_dump())
+    return plan, writing.write_sweep(**plan.model_dump()).model_dump()
 
 
 def first_sample(folder, case):

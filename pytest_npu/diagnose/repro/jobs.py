@@ -1,8 +1,6 @@
 """What the workshop's child processes do."""
 
-import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +10,11 @@ from pytest_npu.diagnose.repro.executions import both_sides, source_outputs
 from pytest_npu.diagnose.repro.outline import Outline, Part
 from pytest_npu.diagnose.repro.tensors import as_seen_by, calibration_for, write_outputs, write_part
 from pytest_npu.diagnose.repro.workshop import BoardLayer, Cut
-from pytest_npu.errors import FindingError, InputError
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.protocol import Order
-from pytest_npu.results import Record
+from pytest_npu.process.errand import main, warm_up
+
+__all__ = ["main", "warm_up"]  # what a fork server calls
 
 
 def _context(order: dict[str, Any]) -> Context:
@@ -56,23 +55,3 @@ def dumped_layer(
     os.chdir(start)  # so that messages have the paths as they were given
     a, b, model = map(Path, paths)
     return board_layer.from_dumps(a, b, model, shapes, Path(folder))
-
-
-_JOBS: tuple[Callable[..., Record | None], ...] = (
-    outline, cut, outputs, recorded_layer, dumped_layer,
-)  # fmt: skip
-
-
-def warm_up() -> None:
-    """The imports have done it."""
-
-
-def main(argv: list[str]) -> int:
-    request, reply = map(Path, argv)
-    name, arguments = json.loads(request.read_text())
-    try:
-        result = next(job for job in _JOBS if job.__name__ == name)(**arguments)
-        reply.write_text(json.dumps({"result": result and result.model_dump()}))
-    except (InputError, FindingError) as error:
-        reply.write_text(json.dumps({"problem": str(error)}))
-    return 0

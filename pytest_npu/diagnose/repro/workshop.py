@@ -1,6 +1,5 @@
 """Has the jobs of a reproduction done, each in a fork of one process that has the libraries."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -9,12 +8,14 @@ from typing import Any
 
 from pytest_npu.diagnose.repro.outline import Outline, Part
 from pytest_npu.digests import digest_of
-from pytest_npu.errors import InputError
 from pytest_npu.pipeline.chain import DEFAULT_TIMEOUT
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.protocol import Order
-from pytest_npu.process import Children, Exit, log_tail
+from pytest_npu.process import Children
+from pytest_npu.process.errand import run_errand_on
 from pytest_npu.results import Mismatch, Record, Stage
+
+_JOBS = f"{__package__}.jobs"
 
 
 class Cut(Record):
@@ -60,28 +61,14 @@ class Workshop:
 
     def do(self, job: str, **arguments: Any) -> Any:
         """Raises InputError if it cannot be done."""
-        with tempfile.TemporaryDirectory(dir=self.folder) as name:
-            request, reply, log = (Path(name, file) for file in ("request", "reply", "log"))
-            request.write_text(json.dumps([job, arguments], default=str))
-            ended = self._children.run(
-                [str(request), str(reply)],
-                folder=Path(name),
-                log=log,
-                timeout=self.timeout or DEFAULT_TIMEOUT,
-            )
-            if ended != Exit(0) or not reply.exists():
-                lines = [f"the process of the job '{job}' {ended.describe()}", *log_tail(log)]
-                raise InputError("\n  | ".join(lines))
-            answer = json.loads(reply.read_text())
-        if "problem" in answer:
-            raise InputError(answer["problem"])
-        return answer["result"]
+        doing, timeout = f"of the job '{job}'", self.timeout or DEFAULT_TIMEOUT
+        return run_errand_on(self._children, f"{_JOBS}:{job}", arguments, doing, timeout)
 
 
 @contextmanager
 def open_workshop(timeout: float | None) -> Iterator[Workshop]:
     with (
         tempfile.TemporaryDirectory(prefix="npu-") as folder,
-        closing(Children(f"{__package__}.jobs")) as children,
+        closing(Children(_JOBS)) as children,
     ):
         yield Workshop(children, Path(folder), timeout)

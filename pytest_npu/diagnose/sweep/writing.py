@@ -21,7 +21,7 @@ from pytest_npu.tensors import Array, Shape
 _DATA = {"calibration": (24, 4.0), "evaluation": (4, 3.0)}
 
 
-def write_sweep(fields: dict[str, Any]) -> dict[str, Any]:
+def write_sweep(**fields: Any) -> Written:
     plan, written = Plan(**fields), Written()
     for form in all_forms():
         if form.operator not in plan.operators:
@@ -35,7 +35,7 @@ def write_sweep(fields: dict[str, Any]) -> dict[str, Any]:
         else:
             _write_case(plan, form, model)
             written.cases.append(form.name)
-    return written.model_dump()
+    return written
 
 
 def _graph(form: Form) -> Graph:
