@@ -6,6 +6,7 @@ from typing import Any
 
 from pytest_npu.errors import some
 from pytest_npu.results import Figures, Finding, Record
+from pytest_npu.toolchains.fallbacks import by_operator, cpu_fallback
 
 _WIDTH_ENTRIES = {
     "datapath_bitwidth_mode": "datapath bitwidth",
@@ -48,15 +49,9 @@ class Placement(Record):
             yield Finding(code="no-offload", message=message)
 
     def fallbacks(self) -> Iterator[Finding]:
-        on_cpu = self.cpu_nodes or {}
-        for operator in dict.fromkeys(on_cpu.values()):
-            nodes = [name for name in on_cpu if on_cpu[name] == operator]
-            yield Finding(
-                code="cpu-fallback",
-                node=nodes[0],
-                message=f"{operator} runs on the CPU, which `fps` leaves out: {some(nodes, 3)}",
-                hint="replace the node, or cut the model before it with `model.outputs`",
-            )
+        for operator, nodes in by_operator(self.cpu_nodes or {}).items():
+            message = f"{operator} runs on the CPU, which `fps` leaves out: {some(nodes, 3)}"
+            yield cpu_fallback(nodes, message)
 
 
 def _cpu_nodes(entry: object) -> dict[str, str] | None:

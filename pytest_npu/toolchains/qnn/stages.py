@@ -15,6 +15,7 @@ from pytest_npu.models.trained import strip_quantizers
 from pytest_npu.results import Figures, Finding
 from pytest_npu.tensors import Encoding, Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Job, Request
+from pytest_npu.toolchains.fallbacks import by_operator, cpu_fallback
 from pytest_npu.toolchains.qnn import tensors
 from pytest_npu.toolchains.qnn.options import (
     QUANTIZER_OPTIONS,
@@ -163,15 +164,13 @@ def _placed(artifact: str, graph: Graph, placed: Mapping[str, list[tuple[str, st
         return found
 
     npu, cpu = own("npu"), own("cpu")
-    hint = "replace the node, or cut the model before it with `model.outputs`"
     findings = []
     if not npu:
         message = f"no node runs on the HTP; the CPU has {some(dict.fromkeys(cpu.values()))}"
         findings.append(Finding(code="no-offload", message=message))
-    for operator in dict.fromkeys(cpu.values()):
-        nodes = [name for name in cpu if cpu[name] == operator]
+    for operator, nodes in by_operator(cpu).items():
         message = f"the HTP does not take this {operator}; left on the CPU: {some(nodes, 3)}"
-        findings.append(Finding(code="cpu-fallback", node=nodes[0], message=message, hint=hint))
+        findings.append(cpu_fallback(nodes, message))
     metrics: Figures = {"npu_nodes": len(npu), "cpu_nodes": len(cpu)}
     return Build(artifact=artifact, metrics=metrics, findings=findings)
 

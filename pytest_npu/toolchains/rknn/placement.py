@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pytest_npu.errors import FindingError, some
 from pytest_npu.results import Figures, Finding
+from pytest_npu.toolchains.fallbacks import by_operator, cpu_fallback
 
 _ROW = re.compile(
     r"^D RKNN: \[[\d:.]+\] \d+ +(?P<operator>\w+) +(?P<type>[A-Z]+\d*) +(?P<unit>NPU|CPU|GPU) "
@@ -55,16 +56,10 @@ class Placement:
             yield Finding(code="option-ignored", node=nodes[0], message=message)
 
     def fallbacks(self) -> Iterator[Finding]:
-        for operator in dict.fromkeys(self.on_cpu.values()):
-            nodes = [name for name in self.on_cpu if self.on_cpu[name] == operator]
+        for operator, nodes in by_operator(self.on_cpu).items():
             fate = (
                 "is unknown to the runtime, so a board needs a custom operator for it"
                 if operator in self.unknown.values()
                 else "runs on the CPU"
             )
-            yield Finding(
-                code="cpu-fallback",
-                node=nodes[0],
-                message=f"{operator} {fate}: {some(nodes, 3)}",
-                hint="replace the node, or cut the model before it with `model.outputs`",
-            )
+            yield cpu_fallback(nodes, f"{operator} {fate}: {some(nodes, 3)}")

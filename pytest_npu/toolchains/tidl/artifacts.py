@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pytest_npu.errors import FindingError, some
 from pytest_npu.results import Figures, Finding, Record
+from pytest_npu.toolchains.fallbacks import cpu_fallback
 
 MODEL = "model.onnx"
 _MANIFEST = "tidl.json"
@@ -32,12 +33,9 @@ class Placement(Record):
     def fallback(self) -> Iterator[Finding]:
         if self.cpu_nodes and self.npu_nodes:
             names = f": {some(self.cpu_names)}" if self.cpu_names else ""
-            yield Finding(
-                code="cpu-fallback",
-                node=next(iter(self.cpu_names), None),
-                message=f"TIDL left {self.cpu_nodes} of {self.cpu_nodes + self.npu_nodes} nodes "
-                f"on the CPU, in float{names}",
-                hint="replace the node, or cut the model before it with `model.outputs`",
+            share = f"{self.cpu_nodes} of {self.cpu_nodes + self.npu_nodes}"
+            yield cpu_fallback(
+                self.cpu_names, f"TIDL left {share} nodes on the CPU, in float{names}"
             )
 
 

@@ -12,6 +12,7 @@ from pytest_npu.models.tflite.flatbuffer import TfliteFile, outputs_of
 from pytest_npu.models.tflite.source import TfliteSource
 from pytest_npu.results import Figures, Finding
 from pytest_npu.toolchains.contract import Build, Job
+from pytest_npu.toolchains.fallbacks import cpu_fallback
 from pytest_npu.toolchains.vela.options import command_line, compiler_options, quantizer_options
 from pytest_npu.toolchains.vela.rewriting import SIGNATURE, repacked, standalone, with_float_weights
 from pytest_npu.toolchains.vendor import VendorToolchain
@@ -122,12 +123,10 @@ def compile_model(toolchain: VendorToolchain, job: Job, own_config: Path | None)
 def _fallbacks(on_cpu: Mapping[str, list[str]], reasons: Mapping[str, str]) -> Iterator[Finding]:
     for operator, nodes in on_cpu.items():
         reason = f" ({reasons[nodes[0]]:.200})" if nodes[0] in reasons else ""
-        yield Finding(
-            code="cpu-fallback",
-            node=nodes[0],
-            message=f"Vela does not take this {operator}{reason}; left on the CPU, and out of "
+        yield cpu_fallback(
+            nodes,
+            f"Vela does not take this {operator}{reason}; left on the CPU, and out of "
             f"the cycle count: {some(nodes, 3)}",
-            hint="replace the node, or cut the model before it with `model.outputs`",
         )
 
 
