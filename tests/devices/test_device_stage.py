@@ -15,6 +15,7 @@ from pytest_npu.fixedpoint.reference import Reference
 from pytest_npu.toolchains.builtin.executors import traced_layers
 from tests import tiny_model
 from tests.dumps.writing import write_tidl
+from tests.process.watching import stopped_in_its_hang
 
 STAND_IN = Path(__file__).with_name("stand_in_board.py")
 REPLAY = 'cp -r recorded/. "$0/outputs"; echo run >> runs.txt'
@@ -204,13 +205,24 @@ def test_repeats_expose_a_flaky_board_and_each_must_keep_the_budget(bench):
         ({"script": "true"}, "toolchain-error", "holds no outputs"),
         ({"script": f"{REPLAY}; echo no dongle; exit 3"}, "toolchain-error", "| no dongle"),
         ({"program": "./absent.sh"}, "toolchain-error", "cannot be started"),
-        ({"script": "sleep 600", "more": "stages: {device: {timeout: 1}}"}, "timeout", "1 s"),
     ],
 )
 def test_a_failing_command_fails_the_test(bench, options, code, said):
     run = bench.live(**options)
     assert run.codes("device") == {code}
     assert said in run.output
+
+
+def test_a_command_that_hangs_is_a_timeout(bench):
+    tried = []
+
+    def run_for(seconds):
+        tried.append(seconds)
+        return bench.live("echo hanging; sleep 600", f"stages: {{device: {{timeout: {seconds}}}}}")
+
+    run = stopped_in_its_hang(run_for, lambda run: "| hanging" in run.output)
+    assert run.codes("device") == {"timeout"}
+    assert f"more than {tried[-1]} s" in run.output
 
 
 def test_nobody_else_can_have_a_board_while_it_runs(bench):

@@ -11,12 +11,12 @@ import pytest
 from pytest_npu.errors import UsageError
 from pytest_npu.process.logs import MAX_LOG_BYTES
 from pytest_npu.targets import Catalogue
-from tests.process.watching import all_end, soon
+from tests.process.watching import all_end, soon, stopped_in_its_hang
 from tests.project import STAND_INS
 from tests.stand_ins.scripted_toolchain import Scripted
 
 SECRET = "s3cr3t-0f-0urs"
-ACTS = ("none", "hang", "segfault", "printed-failure", "flood", "leak", "exit-0")
+ACTS = ("none", "segfault", "printed-failure", "flood", "leak", "exit-0")
 CONTAINER = {"image": "vendor/tools:1", "engine": str(STAND_INS / "container_engine")}
 ARGUMENTS = ("--npu-target=630", "--npu-toolchain=scripted")
 
@@ -27,15 +27,14 @@ def set_up(project, acts):
     project.use_stand_ins().env |= {"ENGINE_STATE": str(state), "KEY": SECRET}
     settings = CONTAINER | {"python": sys.executable, "env": {"LICENCE_KEY": "${KEY}"}}
     project.write("npu.yaml", json.dumps({"toolchains": {"scripted": settings | {"memory": "2g"}}}))
-    for act, more in acts.items():
+    for act in acts:
         options = {"scripted": {"act": act, "pids": str(project.root / "pids")}}
-        project.add_case(f"options: {json.dumps(options)}\n{more}", name=act)
+        project.add_case(f"options: {json.dumps(options)}", name=act)
 
 
 @pytest.fixture(scope="module")
 def run(shared_project):
-    acts = dict.fromkeys(ACTS, "") | {"hang": "stages: {convert: {timeout: 5}}"}
-    set_up(shared_project, acts)
+    set_up(shared_project, ACTS)
     return shared_project.pytest(*ARGUMENTS, "--junitxml=junit.xml")
 
 
@@ -49,10 +48,16 @@ def test_each_job_has_a_closed_container_of_its_own(run, shared_project):
     assert result["toolchain_fingerprint"]["image"] == "sha256:abc"
 
 
-def test_a_timeout_ends_the_tree_and_removes_the_container(run, shared_project):
-    assert run.codes("convert", case="hang") == {"timeout"}
-    assert all_end(shared_project.root / "pids")
-    assert not list(shared_project.root.glob("engine/*.running"))
+def test_a_timeout_ends_the_tree_and_removes_the_container(project):
+    set_up(project, ["hang"])
+    pids = project.root / "pids"
+    run = stopped_in_its_hang(
+        lambda seconds: project.pytest(*ARGUMENTS, f"--npu-timeout={2 * seconds}"),
+        lambda _: pids.exists() and pids.read_text(),
+    )
+    assert run.codes("convert") == {"timeout"}
+    assert all_end(pids)
+    assert not list(project.root.glob("engine/*.running"))
 
 
 def test_a_crash_gives_the_signal_and_the_telling_line(run):
@@ -86,7 +91,7 @@ def test_secrets_are_written_nowhere(run, shared_project):
 
 
 def test_ctrl_c_leaves_no_process_or_container(project):
-    set_up(project, {"hang": ""})
+    set_up(project, ["hang"])
     command = [sys.executable, "-m", "pytest", *ARGUMENTS, "--npu-json=results.json"]
     with subprocess.Popen(
         command,

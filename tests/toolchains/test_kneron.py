@@ -18,6 +18,7 @@ from pytest_npu.toolchains.kneron.options import translate
 from pytest_npu.toolchains.kneron.report import Placement, ignored_options
 from pytest_npu.toolchains.registry import load_toolchain
 from tests import tiny_model
+from tests.process.watching import stopped_in_its_hang
 from tests.project import Project
 from tests.toolchains.kneron_image import KneronImage
 
@@ -131,10 +132,13 @@ def test_failures_are_told_with_their_meaning(shared_project, faulty):
 
 
 def test_a_hang_is_a_timeout(shared_project, faulty):
-    more = "quantization: {percentile: 99}\nstages: {convert: {samples: 3}, quantize: {timeout: 1}}"
-    shared_project.add_case(more, name="hung")
+    def run_for(seconds):
+        stages = json.dumps({"convert": {"samples": 3}, "quantize": {"timeout": seconds}})
+        shared_project.add_case(f"quantization: {{percentile: 99}}\nstages: {stages}", name="hung")
+        return shared_project.run_cells("630", cases="hung", stages=["quantize"])
+
     faulty("analysis hangs")
-    run = shared_project.run_cells("630", cases="hung", stages=["quantize"])
+    run = stopped_in_its_hang(run_for, lambda run: "| hanging" in run.output)
     assert run.codes("quantize") == {"timeout"}
 
 

@@ -14,6 +14,7 @@ from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.tidl import Tidl
 from pytest_npu.toolchains.tidl.flows import AO
 from tests import tiny_model
+from tests.process.watching import stopped_in_its_hang
 from tests.stand_ins.vendors.tidl.install import Tools
 
 PASSED = dict.fromkeys(("convert", "quantize", "compile"), "passed")
@@ -112,9 +113,14 @@ def test_a_run_that_fails_gives_no_numbers(project, fault, options, said):
 
 
 def test_a_hang_is_a_timeout(project):
+    def run_for(seconds):
+        stages = f"stages: {{convert: {{timeout: {seconds}}}}}"
+        project.add_case(f"options: {{tidl: {{flow: importer}}}}\n{stages}")
+        return project.run_cells("tda4vm", stages=["convert"])
+
     Tools(project.root / "tools", fault=("hang", {})).configure(project)
-    project.add_case("options: {tidl: {flow: importer}}\nstages: {convert: {timeout: 3}}")
-    assert project.run_cells("tda4vm", stages=["convert"]).codes("convert") == {"timeout"}
+    run = stopped_in_its_hang(run_for, lambda run: "| hanging" in run.output)
+    assert run.codes("convert") == {"timeout"}
 
 
 def test_stock_onnxruntime_is_not_taken_for_tis(project):

@@ -36,6 +36,7 @@ def misbehave(step):
         say("running dynasty")
         segfault()
     if f"{step} hangs" == FAULT:
+        say("hanging")
         time.sleep(600)
     if f"{step} exits" == FAULT:
         sys.exit(0)

@@ -62,6 +62,7 @@ class Installation:
         if self.has("exit"):
             fail("Memory planning failed with return code -1")
         if self.has("hang"):
+            print("hanging", flush=True)
             time.sleep(600)
 
 
