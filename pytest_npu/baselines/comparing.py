@@ -4,19 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_npu.baselines.figures import (
-    FINGERPRINTS,
-    FLOAT_NOISE_DB,
-    RULES,
-    Rule,
-    entry_of,
-    rule_for,
-)
+from pytest_npu.baselines.figures import FINGERPRINTS, RULES, Rule, entry_of, rule_for
 from pytest_npu.baselines.file import Entry, baseline_path, cell_name, read_baseline
 from pytest_npu.cases.limits import Layer, Limit, resolve_limits
 from pytest_npu.documents import shown
 from pytest_npu.errors import InputError, some, suggest
-from pytest_npu.results import TASK_METRICS, Finding, Result, SinceBaseline
+from pytest_npu.results import FLOAT_NOISE_DB, TASK_METRICS, Finding, Result, SinceBaseline
 
 _UPDATE = "run pytest with --npu-update-baselines, and commit the file"
 _ROUNDING = 2e-6  # of the stored figures; a change of exactly the slack is within it

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 from pytest_npu.baselines.file import Entry
-from pytest_npu.results import TASK_METRICS, Result
+from pytest_npu.results import FLOAT_NOISE_DB, TASK_METRICS, Result
 
-FLOAT_NOISE_DB = 100.0
-"""Above this, SQNR tells of the CPU's order of additions, and nothing of the model."""
 _DIGEST_LENGTH = 8
 # The artifact follows from these, and its bytes need not be the same on two machines.
 FINGERPRINTS = {

@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from pytest_npu.results import TASK_METRICS, Result, Results
-
-# Less than this is float noise between CPUs.
-_NOTICED = {"sqnr_db": 0.1, "mismatches": 0.5, "cpu_nodes": 0.5} | dict.fromkeys(TASK_METRICS, 5e-4)
+from pytest_npu.report.changes import changes_from_run
+from pytest_npu.results import Results
 
 
 def lost_tests(record: Results, base: Results, allowed: Sequence[str]) -> Iterator[str]:
@@ -23,33 +21,11 @@ def lost_tests(record: Results, base: Results, allowed: Sequence[str]) -> Iterat
 
 def changes(record: Results, base: Results) -> Iterator[str]:
     """These are told, not judged: limits and baselines do that."""
-    before = {result.id: result for result in base.results}
-    for result in record.results:
-        if (old := before.get(result.id)) and (moved := list(_moved(old, result))):
-            yield f"{result.id}: {', '.join(moved)}"
-    for sign, one, other in (("new", record, base), ("gone", base, record)):
-        known = set(other.run.planned)
-        cells = (i.rpartition("::")[0] for i in one.run.planned if i not in known)
-        yield from (f"{cell}: {sign}" for cell in dict.fromkeys(cells))
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for change in changes_from_run(record.results, base.results):
+        alike[change.result.id.rpartition("::")[0], change.text].append(change.result.stage)
+    for (cell, text), stages in alike.items():
+        yield f"{cell} ({', '.join(stages)}): {text}"
     for name, value in record.run.inputs.items():
         if name != "commit" and base.run.inputs.get(name, value) != value:
             yield f"{name}: changed"
-
-
-def _moved(old: Result, new: Result) -> Iterator[str]:
-    for field in ("outcome", "evidence", "samples", "toolchain_version"):
-        was, now = getattr(old, field), getattr(new, field)
-        if was and now and was != now:
-            yield f"{field.replace('_', ' ')} {was} -> {now}"
-    judged = {c.subject: 5e-4 for c in new.checks if c.subject in new.metrics}
-    for name, least in (judged | _NOTICED).items():
-        if name in old.metrics and name in new.metrics:
-            was, now = old.metrics[name], new.metrics[name]
-            if abs(now - was) >= least and not (new.stage == "convert" and name == "sqnr_db"):
-                yield f"{name} {was:.4g} -> {now:.4g}"
-    if new.evidence:
-        bounds = {(check.limit, check.subject): check.bound for check in new.checks}
-        for check in old.checks:
-            if (bound := bounds.get((check.limit, check.subject), "off")) != check.bound:
-                subject = f" of {check.subject}" if check.subject else ""
-                yield f"limit {check.limit}{subject} {check.bound} -> {bound}"

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from pytest_npu.errors import some
 from pytest_npu.report.figures import figure
-from pytest_npu.results import TASK_METRICS, Result
+from pytest_npu.results import FLOAT_NOISE_DB, TASK_METRICS, Result
 
 _WATCHED = (*TASK_METRICS, "sqnr_db", "mismatches", "cpu_nodes", "sram_kib", "cycles", "fps")
 _TERMS = ("evidence", "samples", "toolchain_version")
+_LEAST_DB = 0.1
+_LEAST_SCORE = 5e-4
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,10 @@ def changes_from_run(results: Sequence[Result], earlier: Sequence[Result]) -> li
 
 def _changed_terms(result: Result, old: Result) -> list[str]:
     """A test can also stay green by asking for less."""
-    if not (result.evidence and old.evidence):
-        return []
     pairs = {name: (getattr(old, name), getattr(result, name)) for name in _TERMS}
+    pairs = {name: pair for name, pair in pairs.items() if all(pair)}
     bounds = {(check.limit, check.subject): check.bound for check in result.checks}
-    for check in old.checks:
+    for check in old.checks if result.evidence else ():  # a crash switches no limit off
         name = f"{check.limit} of {check.subject}" if check.subject else check.limit
         pairs[name] = check.bound, bounds.get((check.limit, check.subject), "off")
     return [f"{name} {was} -> {now}" for name, (was, now) in pairs.items() if was != now]
@@ -78,12 +79,19 @@ def _moves(
         if name in before and name in result.metrics:
             old, new = before[name], result.metrics[name]
             if name in flagged or _shows(name, old, new, result):
-                moves[name] = f"{name} {figure(name, old)} -> {figure(name, new)}"
+                moves[name] = f"{name} {_from_to(name, old, new)}"
     return moves
+
+
+def _from_to(name: str, old: float, new: float) -> str:
+    coarse, fine = ((figure(name, old, more), figure(name, new, more)) for more in (0, 2))
+    return " -> ".join(fine if coarse[0] == coarse[1] else coarse)
 
 
 def _shows(name: str, old: float, new: float, result: Result) -> bool:
     """Rounding is no news, nor is the float noise that `convert` measures."""
+    step = abs(new - old)
     if name == "sqnr_db":
-        return result.stage != "convert" and abs(new - old) >= 0.1 and min(old, new) < 100
-    return abs(new - old) > 1e-5 * abs(old) and figure(name, old) != figure(name, new)
+        return result.stage != "convert" and step >= _LEAST_DB and min(old, new) < FLOAT_NOISE_DB
+    is_visible = step >= _LEAST_SCORE or figure(name, old) != figure(name, new)
+    return is_visible and step > 1e-5 * abs(old)

@@ -15,6 +15,8 @@ Scatter = dict[str, list[tuple[float, float]]]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 EVIDENCE_WEAKEST_FIRST: tuple[Evidence, ...] = get_args(Evidence)
 TASK_METRICS = ("top1", "top5", "map", "map50", "miou", "pixel_accuracy", "agreement")
+FLOAT_NOISE_DB = 100.0
+"""Above this, SQNR tells of the CPU's order of additions, and nothing of the model."""
 
 ALWAYS_ERRORS = (
     "limit-missed", "bit-mismatch", "crash", "timeout", "toolchain-error", "bad-input",

@@ -178,9 +178,27 @@ def test_what_moved_since_the_base_is_told(gate, tmp_path):
     branch["run"]["inputs"]["model of a"] = "2"
     status, output = gate([branch], f"--against={save(tmp_path, base, name='base')[0]}")
     assert status == 0
-    assert "::quantize: top1 0.9 -> 0.88, limit max_drop of top1 0.01 -> 0.05\n" in output
-    assert "c.npu.yaml::kl630-builtin-default: new" in output
+    assert " (quantize): top1 0.900 -> 0.880, max_drop of top1 0.01 -> 0.05\n" in output
+    assert "c.npu.yaml::kl630-builtin-default (convert, quantize, compile): new" in output
     assert "model of a: changed" in output
+
+
+def test_the_gate_and_the_summary_tell_of_the_same_changes(gate, tmp_path):
+    base, branch = run_record(cases=["a"]), run_record(cases=["a"])
+    base["results"][1]["metrics"].update(top1=0.8814, cycles=1000)
+    branch["results"][1]["metrics"].update(top1=0.8806, cycles=1200)
+    check = {"limit": "max_mismatches", "value": 0, "bound": 0, "origin": "a:1", "passed": True}
+    base["results"][2]["checks"] = [check]
+    crashed = {"evidence": None, "samples": 0, "metrics": {}, "toolchain_version": "2.0"}
+    end_as(branch["results"][2], "failed", "crash", **crashed)
+    against = f"--against={save(tmp_path, base, name='base')[0]}"
+    output = gate([branch], against, "--markdown=summary.md")[1]
+    for told in (
+        "top1 0.88140 -> 0.88060, cycles 1000 -> 1200",
+        "passed -> failed, toolchain_version 1.0 -> 2.0",
+    ):
+        assert f": {told}\n" in output
+        assert f"`{told}`" in (tmp_path / "summary.md").read_text()
 
 
 def test_merged_results_pass_again_and_text_cannot_steer_the_terminal(gate, tmp_path):
