@@ -43,5 +43,6 @@ def unresolvable_budgets(checks: Sequence[Check], measured: Measurement) -> Iter
 def _budget(check: Check, measured: Measurement) -> float:
     """The drop that a limit allows."""
     if check.limit == "min_retained":
-        return (1 - float(check.bound)) * measured.metrics.get(f"{check.subject}_reference", 1.0)
+        reference = measured.metrics.get(f"{check.subject}_reference", 1.0)
+        return (1 - float(check.bound)) * abs(reference)
     return float(check.bound) if check.limit in ("max_drop", "max_drop_bound") else 0

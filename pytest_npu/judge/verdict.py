@@ -102,7 +102,9 @@ def _task_figure(limit: str, metric: str, measured: Measurement) -> float:
     if limit == "max_drop_bound":
         return measured.intervals[metric].high if metric in measured.intervals else 1.0
     if limit == "min_retained":
-        return value / reference if reference else 0.0
+        ratio = value / reference if reference else 0.0
+        # A metric of the user's own may be an error, negated: there, a loss makes the ratio grow.
+        return 2 - ratio if reference < 0 else ratio
     return value
 
 

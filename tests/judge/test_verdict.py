@@ -98,6 +98,15 @@ def test_min_retained_is_a_ratio(verdict, ratio, codes):
     assert verdict(case=case, metrics=LABELLED, labelled=True)[1] == codes
 
 
+@pytest.mark.parametrize(("score", "codes"), [(-1, []), (-2.01, []), (-2.03, ["limit-missed"])])
+def test_min_retained_holds_for_a_metric_that_is_negative(verdict, score, codes):
+    case = (
+        "variants:\n  v:\n    evaluation: {task: custom, metrics: {fit: 'h.py:f'}}\n"
+        "    thresholds: {quantize: {min_sqnr_db: 1, min_retained: {fit: 0.99}}}"
+    )
+    assert verdict(case=case, metrics={"fit": score, "fit_reference": -2})[1] == codes
+
+
 def flips(lost, gained, samples):
     metrics = {"top1": 0.9 - (lost - gained) / samples, "top1_reference": 0.9}
     intervals = drop_intervals(metrics, samples, {"top1": (lost, gained)}, {})
