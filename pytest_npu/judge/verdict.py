@@ -40,7 +40,7 @@ def judge(
         if limit.own and not made and not _is_overridden(limit, limits, measured):
             problem = f"{limit.origin}: {_why_unmeasurable(limit, stage, measured)}"
             findings.append(Finding(code="bad-input", message=problem))
-    findings += [*_missed(stage, checks, measured), *_without_steps(checks, limits, measured)]
+    findings += _without_steps(checks, limits, measured)
 
     comparing = [check for check in checks if check.limit in (*_FIGURE_OF, *METRIC_LIMITS)]
     if not comparing and measured.evidence != "build-only" and not findings:
@@ -51,7 +51,8 @@ def judge(
                 hint=f"set one under `thresholds.{stage}`",
             )
         )
-    return checks, [*findings, *unresolvable_budgets(checks, measured)]
+    missed = _missed(stage, checks, measured)
+    return checks, [*missed, *findings, *unresolvable_budgets(checks, measured)]
 
 
 def _check(limit: Limit, subject: str | None, value: float) -> Check:

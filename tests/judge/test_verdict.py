@@ -68,6 +68,8 @@ def test_an_inherited_limit_applies_only_where_it_can_be_measured(verdict):
 
 def test_switching_every_limit_off_is_an_error(verdict):
     assert verdict("defaults: {quantize: {min_sqnr_db: null}}")[1] == ["bad-input"]
+    only_a_cost = "defaults: {quantize: {min_sqnr_db: null, max_cpu_nodes: 0}}"
+    assert verdict(only_a_cost, metrics={"cpu_nodes": 1})[1] == ["limit-missed", "bad-input"]
 
 
 @pytest.mark.parametrize(
