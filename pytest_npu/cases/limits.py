@@ -78,6 +78,7 @@ class Layer:
     document: Document
     key: Key
     own: bool = False
+    for_one_case: bool = False  # an override that names this case and no other
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Limit:
     bound: Any  # None where an output is exempt
     origin: str
     own: bool
+    for_one_case: bool
 
 
 def resolve_limits(layers: Iterable[Layer], stage: Stage) -> list[Limit]:
@@ -98,7 +100,7 @@ def resolve_limits(layers: Iterable[Layer], stage: Stage) -> list[Limit]:
             for earlier in [entry for entry in limits if entry[0] == name]:
                 del limits[earlier]
         origin = layer.document.where((*layer.key, stage, *key))
-        limits[name, subject] = Limit(name, subject, bound, origin, layer.own)
+        limits[name, subject] = Limit(name, subject, bound, origin, layer.own, layer.for_one_case)
 
     def put_all(layer: Layer, key: Key, output: str | None, written: dict[str, Any]) -> None:
         if written.get("max_lsb") is not None and "max_mismatches" not in written:

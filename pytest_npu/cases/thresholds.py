@@ -46,7 +46,11 @@ class ProjectThresholds:
         ]
 
     def layers(self, cell: Coordinates) -> list[Layer]:
-        return [layer for match, layer in self._layers if match.holds(cell)]
+        return [
+            replace(layer, for_one_case=match.case == [cell.case])
+            for match, layer in self._layers
+            if match.holds(cell)
+        ]
 
 
 def check_targets(patterns: list[str], catalogue: Catalogue, place: str) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 
 from pytest_npu.cases.limits import METRIC_LIMITS, Layer, Limit, resolve_limits
 from pytest_npu.cases.thresholds import shipped_layers
@@ -51,6 +52,7 @@ def judge(
                 hint=f"set one under `thresholds.{stage}`",
             )
         )
+    findings += _unknown_outputs(limits, measured)
     missed = _missed(stage, checks, measured)
     return checks, [*missed, *findings, *unresolvable_budgets(checks, measured)]
 
@@ -126,6 +128,26 @@ def _without_steps(
             )
 
 
+def _unknown_outputs(limits: Sequence[Limit], measured: Measurement) -> Iterator[Finding]:
+    """An inherited limit on an output may be meant for another model, or be misspelt."""
+    refining = [limit for limit in limits if limit.name in _FIGURE_OF and limit.subject]
+    named = {limit.subject for limit in refining}
+    unnamed = [name.lower() for name in measured.outputs if name not in named]
+    for limit in refining if measured.outputs else ():
+        name = limit.subject or ""
+        if limit.own or limit.bound is None or name in _subjects(measured) or name == LAYERS:
+            continue
+        if limit.for_one_case or get_close_matches(name.lower(), unnamed, cutoff=0.75):
+            yield Finding(
+                code="bad-input" if limit.for_one_case else "limit-unused",
+                message=f"{limit.origin}: {limit.name} cannot apply: {_no_output(name, measured)}",
+            )
+
+
+def _no_output(name: str, measured: Measurement) -> str:
+    return f"the model has no output '{name}'; {suggest(name, measured.outputs)}"
+
+
 def _is_overridden(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> bool:
     """Has every output a limit of its own in place of this general one?"""
     refined = {other.subject for other in limits if other.name == limit.name}
@@ -145,9 +167,7 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
             cause = "it needs `evaluation.labels` and the matching `task`"
         return f"{limit.name} is set for {limit.subject}, which {stage} cannot measure: {cause}"
     if limit.subject is not None and limit.subject not in measured.outputs:
-        return (
-            f"the model has no output '{limit.subject}'; {suggest(limit.subject, measured.outputs)}"
-        )
+        return _no_output(limit.subject, measured)
     return f"{limit.name} is set, but {stage} does not produce that figure"
 
 

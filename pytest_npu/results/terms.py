@@ -30,7 +30,7 @@ _ERRORS = (
 _WARNINGS = (
     "budget-unresolvable", "cpu-fallback", "memory-fit", "requantized", "bias-overflow",
     "calibration-small", "calibration-overlap", "input-range", "output-saturated",
-    "baseline-stale", "scale-mismatch",
+    "baseline-stale", "scale-mismatch", "limit-unused",
 )  # fmt: skip
 DEFAULT_SEVERITY: dict[str, Severity] = {
     **dict.fromkeys(ALWAYS_ERRORS + _ERRORS, "error"),

@@ -66,6 +66,29 @@ def test_an_inherited_limit_applies_only_where_it_can_be_measured(verdict):
     assert verdict(case=f"thresholds: {limit}")[1] == ["bad-input"]
 
 
+@pytest.mark.parametrize(
+    ("match", "names", "codes"),
+    [
+        ("{case: a}", "boxs", ["bad-input"]),
+        ("{case: a}", "mask", ["bad-input"]),
+        ("{case: a}", "boxes", []),
+        ("{case: 'a*'}", "boxs", ["limit-unused"]),
+        ("{}", "Boxes", ["limit-unused"]),
+        ("{}", "mask", []),
+        ("{case: [a, b]}", "mask", []),
+        ("{}", "boxes boxes2", []),
+    ],
+)
+def test_an_inherited_limit_on_an_output_that_is_not_there(verdict, match, names, codes):
+    outputs = ", ".join(f"{name}: {{min_sqnr_db: 25}}" for name in names.split())
+    thresholds = f"overrides: [{{match: {match}, quantize: {{outputs: {{{outputs}}}}}}}]"
+    assert verdict(thresholds, outputs={"boxes": {"sqnr_db": 30.0}})[1] == codes
+    for message in verdict.messages:
+        assert message.startswith("thresholds.yaml:1: min_sqnr_db cannot apply: ")
+        assert f"no output '{names}'" in message
+    assert verdict(thresholds, outputs={}, evidence="build-only")[1] == []
+
+
 def test_switching_every_limit_off_is_an_error(verdict):
     assert verdict("defaults: {quantize: {min_sqnr_db: null}}")[1] == ["bad-input"]
     only_a_cost = "defaults: {quantize: {min_sqnr_db: null, max_cpu_nodes: 0}}"
