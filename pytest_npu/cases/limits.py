@@ -50,6 +50,9 @@ class StageLimits(TensorLimits):
     outputs: dict[str, TensorLimits] = Field(default={}, description="Limits for single outputs.")
 
 
+LIMIT_NAMES = tuple(name for name in StageLimits.model_fields if name not in ("slack", "outputs"))
+
+
 class Thresholds(Section):
     convert: StageLimits = StageLimits()
     quantize: StageLimits = StageLimits()

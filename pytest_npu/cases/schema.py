@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from pytest_npu.cases.fields import CommaList, Count, Fraction, Name, NameList, Numbers
-from pytest_npu.cases.limits import Thresholds
+from pytest_npu.cases.limits import LIMIT_NAMES, Thresholds
 from pytest_npu.cases.matching import Match, VersionedMatch
 from pytest_npu.documents import Section, at_key
 from pytest_npu.errors import suggest
@@ -190,7 +190,21 @@ class ExpectedFailure(Section):
     match: VersionedMatch = VersionedMatch()
     stage: Stage
     finding: str = Field(description="The code of the one finding that is expected.")
+    limits: NameList | None = Field(
+        default=None,
+        description="For limit-missed, the only limits that are expected to be missed: "
+        "LIMIT, LIMIT.OUTPUT or LIMIT.METRIC.",
+    )
     reason: Name
+
+    @model_validator(mode="after")
+    def _known_limits(self) -> Self:
+        if self.limits and self.finding != "limit-missed":
+            raise at_key("limits", "`limits` is only for the finding limit-missed")
+        for written in self.limits or []:
+            if (name := written.partition(".")[0]) not in LIMIT_NAMES:
+                raise at_key("limits", f"unknown limit '{name}'; {suggest(name, LIMIT_NAMES)}")
+        return self
 
     @field_validator("finding")
     @classmethod

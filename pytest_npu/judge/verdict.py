@@ -171,6 +171,10 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
     return f"{limit.name} is set, but {stage} does not produce that figure"
 
 
+def code_for_missing(limit: str, stage: Stage) -> str:
+    return "bit-mismatch" if limit in _EXACTNESS and stage != "convert" else "limit-missed"
+
+
 def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Iterator[Finding]:
     """One finding for each limit, about the output that misses it by most."""
     by_limit: dict[tuple[str, str], list[Check]] = {}
@@ -182,9 +186,8 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
         missed.sort(key=lambda check: check.value, reverse=name.startswith("max"))
         worst, *others = missed
         also = f"; so do {some(str(check.subject) for check in others)}" if others else ""
-        inexact = name in _EXACTNESS and stage != "convert"
         yield Finding(
-            code="bit-mismatch" if inexact else "limit-missed",
+            code=code_for_missing(name, stage),
             node=measured.first_bad_layer if name in _EXACTNESS else None,
             message=f"{_measured(stage, worst, measured)}, which misses "
             f"{name} {number(worst.bound)} ({worst.origin}){also}",

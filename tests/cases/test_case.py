@@ -59,6 +59,8 @@ def test_targets_as_people_type_them(load, written):
         ("variants: {a: {evaluation: {metrics: {mine: h.py:f}}}}", "say which `task`"),
         ("thresholds: {compile: {min: {top1: 1}}}", "measured at convert and quantize"),
         ("xfail: [{stage: compile, finding: crash}]", "the key 'reason' is missing"),
+        ("xfail: [{stage: compile, finding: crash, limits: min, reason: r}]", "only for the"),
+        ("xfail: [{stage: compile, finding: limit-missed, limits: fps, reason: r}]", "'min_fps'?"),
     ],
 )
 def test_what_is_wrong_is_named(load, more, message):

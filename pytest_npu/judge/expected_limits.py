@@ -1,0 +1,32 @@
+"""Holds the limits that a stage missed against those that its `xfail` names."""
+
+from collections.abc import Sequence
+
+from pytest_npu.errors import some
+from pytest_npu.judge.verdict import code_for_missing
+from pytest_npu.results import Check, Finding, Result
+
+
+def unlike_expected(expected: Sequence[str] | None, result: Result, place: str) -> list[Finding]:
+    """An `xfail` that names no limit expects any."""
+    if expected is None:
+        return []
+    missed = [
+        check
+        for check in result.checks
+        if not check.passed and code_for_missing(check.limit, result.stage) == "limit-missed"
+    ]
+    findings = []
+    if others := [_name(c) for c in missed if c.limit not in expected and _name(c) not in expected]:
+        message = f"{place}: {some(others)} is missed, but only {some(expected)} is expected"
+        findings.append(Finding(code="limit-missed", message=message))
+    names = {name for check in missed for name in (check.limit, _name(check))}
+    if kept := [name for name in expected if name not in names]:
+        message = f"{place}: {some(kept)} is expected to be missed, but was not"
+        hint = "take it out of the entry's `limits`"
+        findings.append(Finding(code="unexpected-pass", message=message, hint=hint))
+    return findings
+
+
+def _name(check: Check) -> str:
+    return f"{check.limit}.{check.subject}" if check.subject else check.limit
