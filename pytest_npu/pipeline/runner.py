@@ -5,6 +5,7 @@ from pathlib import Path
 from pytest_npu.baselines import compare_with_baseline, settings_fingerprints
 from pytest_npu.cases.limits import resolve_severities
 from pytest_npu.cases.schema import ExpectedFailure
+from pytest_npu.judge.expected_limits import unlike_expected
 from pytest_npu.judge.verdict import judge
 from pytest_npu.pipeline.chain import Chain
 from pytest_npu.pipeline.device_stage import measure_device
@@ -159,6 +160,9 @@ def _conclude(cell: Cell, result: Result) -> None:
                     hint="remove the `xfail` entry, or narrow its `match`",
                 )
             )
+        elif unlike := unlike_expected(entry.limits, result, cell.variant.where(("xfail", index))):
+            result.findings[:0] = unlike
+            return
     if found == expected.keys():
         result.outcome = "xfailed" if found else "passed"
         result.reason = "; ".join(entry.reason for _, entry in expected.values()) or None

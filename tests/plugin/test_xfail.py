@@ -6,10 +6,13 @@ def expecting(finding, match="{}", stage="quantize"):
 
 
 TIGHT = "thresholds: {quantize: {min_sqnr_db: 60}}\n"
+TWO_TIGHT = "thresholds: {quantize: {min_sqnr_db: 60, max_abs_error: 0}}\n"
 CRASH = "options: {faulty: {fault: segfault, stage: quantize}}\n"
 CASES = {
     "expected": (TIGHT + expecting("limit-missed"), "xfailed"),
     "mended": (expecting("limit-missed"), "failed"),
+    "that-limit": (TIGHT + expecting("limit-missed, limits: min_sqnr_db"), "xfailed"),
+    "one-limit-more": (TWO_TIGHT + expecting("limit-missed, limits: min_sqnr_db"), "failed"),
     "other-cause": (CRASH + expecting("limit-missed"), "failed"),
     "other-target": (TIGHT + expecting("limit-missed", "{target: 720}"), "failed"),
     "in-range": (TIGHT + expecting("limit-missed", "{toolchain_version: <1.1}"), "xfailed"),
