@@ -5,7 +5,8 @@ from onnx import NodeProto, helper
 
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph, TrainedConstant, attribute
-from pytest_npu.models.parameters import Operand, encoding_of, operands
+from pytest_npu.models.layout import producer
+from pytest_npu.models.parameters import DERIVED, Operand, encoding_of, operands
 from pytest_npu.models.settling import settle
 from pytest_npu.tensors import Array, Encoding
 
@@ -47,6 +48,16 @@ def strip_quantizers(graph: Graph) -> None:
     graph.prune()
     settle(graph)
     fold(graph)
+
+
+def source_name(graph: Graph, tensor: str) -> str:
+    """The source's input or node that a tensor comes from. Its own name may be an importer's."""
+    while (node := producer(graph, tensor)) and node.name in graph.plumbing:
+        tensor = node.input[0]
+    if node is None:
+        return tensor
+    whole = graph.folded.get(node.name, [node.name])[0]
+    return whole if node.name.startswith(f"{whole}{DERIVED}") else str(node.name)
 
 
 def _pair_encoding(

@@ -7,6 +7,7 @@ from pytest_npu.fixedpoint.quantizer.layers import WEIGHTED, Layer, integer_kind
 from pytest_npu.fixedpoint.quantizer.weighted import by_output
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, attribute
+from pytest_npu.models.trained import source_name
 
 
 def why_not_kept(graph: Graph, scheme: Scheme) -> str | None:
@@ -22,9 +23,10 @@ def _activation_obstacle(graph: Graph, scheme: Scheme) -> str | None:
         unsigned = facts.unsigned_when_positive and encoding.zero_point == encoding.low
         if not (centred or unsigned):
             if False not in facts.symmetric:
-                return f"{name} has no zero points, and '{tensor}' needs one"
+                return f"{name} has no zero points, and '{source_name(graph, tensor)}' needs one"
             if asked.symmetric:
-                return f"the case asks for symmetric scales, and '{tensor}' has a zero point"
+                owner = source_name(graph, tensor)
+                return f"the case asks for symmetric scales, and '{owner}' has a zero point"
         if encoding.bits not in map(scheme.significant, facts.activation_bits):
             return f"{name} has no {encoding.bits}-bit activations"
         if asked.activation_bits not in (None, encoding.bits):

@@ -123,6 +123,18 @@ def test_uint8_weights_with_a_zero_point_are_quantized_afresh(tmp_path):
     assert result.cpu_nodes == {}
 
 
+@pytest.mark.parametrize(("zero_point", "named"), [(3, "aten::image"), (0, "aten::conv")])
+def test_the_reason_for_quantizing_afresh_has_the_models_own_names(zero_point, named, tmp_path):
+    net = Net()
+    kernel = net.constant(net.rng.integers(-127, 128, KERNEL), Codes(0.004))
+    bias = net.constant(np.zeros(5), Codes(0.004 * 0.02, 0, "int32"))
+    x = net.input(MAP, Codes(0.02, zero_point), "aten::image")
+    settings = window("Conv2D", fusedActivationFunction=RELU)
+    net.op("CONV_2D", [x, kernel, bias], settings, kind=Codes(0.05, 7), name="aten::conv")
+    (finding,) = quantized(opened(net, tmp_path), "kl630").findings
+    assert finding.message.endswith(f"has no zero points, and '{named}' needs one")
+
+
 def test_quantized_models_with_float_ends_and_odd_names(tmp_path):
     net, codes = Int8Net(0, ties=False), Codes(0.05, 3)
     x = net.op("QUANTIZE", [net.input(MAP)], kind=codes, name="aten::quantize")
