@@ -1,5 +1,6 @@
 """npu.yaml: what belongs to the project or the machine instead of a case."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,7 +66,8 @@ def find_root(start: Path) -> Path:
 
 def load_project(root: Path) -> Project:
     path = root / PROJECT_FILE
-    document = read_document(path) if path.exists() else Document(path, {}, {})
+    # A link that leads nowhere must not drop the vendors' toolchains in favour of the defaults.
+    document = read_document(path) if os.path.lexists(path) else Document(path, {}, {})
     settings = validate(ProjectFile, document.data, document.where)
     catalogue = Catalogue(root / profile for profile in settings.profiles or [])
     check_targets(settings.targets or [], catalogue, document.where(("targets",)))
