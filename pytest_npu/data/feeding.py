@@ -6,10 +6,16 @@ from pytest_npu.errors import InputError
 from pytest_npu.tensors import Array, Port, shape_text
 
 
-def as_input(array: Array, port: Port) -> Array:
-    """The array as the input takes it; as real values if the input is quantized."""
+def check_numbers(array: Array) -> None:
     if array.dtype.kind not in "fiub":
         raise InputError(f"holds {array.dtype} values, not numbers")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise InputError("holds NaN" if np.isnan(array).any() else "holds an infinite value")
+
+
+def as_input(array: Array, port: Port) -> Array:
+    """The array as the input takes it; as real values if the input is quantized."""
+    check_numbers(array)
     batchless = port.shape[1:] if port.shape[:1] == (1,) else port.shape
     if array.shape not in (port.shape, batchless):
         image_like = array.ndim in (2, 3) and len(port.shape) == 4
@@ -19,8 +25,6 @@ def as_input(array: Array, port: Port) -> Array:
             f"{shape_text(port.shape)}{advice}"
         )
     array = array.reshape(port.shape)
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        raise InputError("holds NaN" if np.isnan(array).any() else "holds an infinite value")
     if port.encoding is None:
         return _cast(array, port)
     if array.dtype == port.dtype:

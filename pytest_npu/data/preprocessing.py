@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pytest_npu.cases.schema import Preprocess
+from pytest_npu.data.feeding import check_numbers
 from pytest_npu.data.images import MAX_PIXELS
 from pytest_npu.errors import InputError
 from pytest_npu.tensors import Array, Port, shape_text
@@ -88,8 +89,8 @@ class Preprocessor:
         spec, canvas = self._spec, self._canvas
         pixels, geometry = self._fit(self._in_colour(image))
         if spec.scale is not None or spec.mean or spec.std:
-            mean = np.array((spec.mean or [0])[: canvas.channels], np.float32)
-            std = np.array((spec.std or [1])[: canvas.channels], np.float32)
+            mean = np.resize(spec.mean or [0], canvas.channels).astype(np.float32)
+            std = np.resize(spec.std or [1], canvas.channels).astype(np.float32)
             scale = np.float32(1 if spec.scale is None else spec.scale)
             pixels = (pixels.astype(np.float32) * scale - mean) / std
         elif self._port.encoding and self._port.dtype != "uint8":
@@ -99,10 +100,7 @@ class Preprocessor:
         return pixels.reshape(self._port.shape), geometry
 
     def _in_colour(self, image: Array) -> Array:
-        if image.dtype.kind not in "fiub":
-            raise InputError(f"holds {image.dtype} values, not numbers")
-        if image.dtype.kind == "f" and not np.isfinite(image).all():
-            raise InputError("holds NaN" if np.isnan(image).any() else "holds an infinite value")
+        check_numbers(image)
         if image.ndim == 2:
             image = image[..., None]
         if image.ndim != 3 or image.shape[2] not in (1, 3, 4) or not image.size:

@@ -100,7 +100,8 @@ def _load(name: str, files: dict[str, Path]) -> Profile:
         for basis in ("documented", "inferred"):
             for fact, value in getattr(written, basis).items():
                 if isinstance(value, dict):
-                    facts[fact] = facts.get(fact, {}) | value
+                    inherited = facts.get(fact)
+                    facts[fact] = (inherited if isinstance(inherited, dict) else {}) | value
                     sources |= {(fact, entry): (document, basis) for entry in value}
                 else:
                     facts[fact] = value

@@ -42,6 +42,11 @@ def test_letterbox(keys, top, fill):
     assert (geometry.scale, geometry.offset) == ((0.25, 0.25), (0, top))
 
 
+def test_a_mean_that_repeats_one_value_serves_every_channel():
+    x, _ = prepared(PHOTO, mean=[8, 8], std=[2, 2, 2, 2])
+    assert (x == (resized(4, 4) - 8.0) / 2).all()
+
+
 def test_crop():
     x, geometry = prepared(PHOTO, resize="crop", crop_ratio=2 / 3)
     assert (x == resized(12, 6)[1:5, 4:8]).all()

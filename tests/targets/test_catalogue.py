@@ -38,3 +38,7 @@ def test_a_profile_of_ones_own(tmp_path):
     path.write_text("extends: kl630\ninferred:\n  rounding: {conv: flor}\n")
     with pytest.raises(InputError, match=r"mychip.yaml:3: .* did you mean 'floor'"):
         Catalogue([path])
+
+    path.write_text("extends: kl630\ndocumented:\n  weight_bits: {conv: 8}\n")
+    with pytest.raises(InputError, match="weight_bits"):
+        Catalogue([path])
