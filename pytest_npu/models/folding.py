@@ -4,6 +4,7 @@ import numpy as np
 from onnx import NodeProto
 
 from pytest_npu.models.graph import Graph, TrainedConstant, attribute, set_attribute, subgraphs
+from pytest_npu.models.layout import rename
 from pytest_npu.tensors import Array
 
 Affine = tuple[Array, Array]  # gain and offset, broadcastable against the node's input
@@ -81,9 +82,7 @@ def _drop_final_identities(graph: Graph) -> None:
         named = inner in graph.inputs or inner in graph.outputs or inner in graph.trained
         if known and known.dtype == "float32" and not named:
             graph.nodes.remove(node)
-            for other in graph.nodes:
-                for names in (other.input, other.output):
-                    names[:] = [node.output[0] if name == inner else name for name in names]
+            rename(graph, inner, node.output[0])
 
 
 def _takes_folds(graph: Graph, node: NodeProto) -> bool:

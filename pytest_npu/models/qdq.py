@@ -8,6 +8,7 @@ from onnx import NodeProto, helper
 
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph, attribute, set_attribute
+from pytest_npu.models.layout import rename
 from pytest_npu.models.parameters import (
     DERIVED,
     SCALE_PRESERVING,
@@ -112,9 +113,7 @@ def _over_trailing_axes(graph: Graph, softmax: NodeProto, x: str) -> NodeProto:
 
 def _make_real(graph: Graph, end: Operand) -> None:
     name, codes = end.tensor, f"{end.tensor}{DERIVED}codes"
-    for node in graph.nodes:
-        node.input[:] = [codes if n == name else n for n in node.input]
-        node.output[:] = [codes if n == name else n for n in node.output]
+    rename(graph, name, codes)
     if name in graph.inputs:
         inputs = [name, end.scale, _zero_point(graph, end)]
         graph.nodes.insert(0, helper.make_node("QuantizeLinear", inputs, [codes], codes))
