@@ -135,7 +135,7 @@ def _unknown_outputs(limits: Sequence[Limit], measured: Measurement) -> Iterator
     unnamed = [name.lower() for name in measured.outputs if name not in named]
     for limit in refining if measured.outputs else ():
         name = limit.subject or ""
-        if limit.own or limit.bound is None or name in _subjects(measured) or name == LAYERS:
+        if limit.own or limit.bound is None or name in (*measured.outputs, LAYERS):
             continue
         if limit.for_one_case or get_close_matches(name.lower(), unnamed, cutoff=0.75):
             yield Finding(
