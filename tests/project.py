@@ -23,6 +23,7 @@ from pytest_npu.report.failure import failure_text
 from tests import tiny_model
 
 STAND_INS = Path(__file__).parent / "stand_ins"
+PATIENCE = 1200  # seconds; it ends what hangs, and is no demand on speed
 
 CASE = """\
 model: model.onnx
@@ -114,7 +115,7 @@ class Project:
         with chdir(self.root), open_steps(self.root / ".npu_cache", warm_children()) as steps:
             matrix = Matrix(self.root, targets.split(","), toolchains, **matrix_options)
             results = [
-                run_stage(cell, stage, steps, None)
+                run_stage(cell, stage, steps, None, explain=PATIENCE)
                 for path in sorted(self.root.glob(f"{cases}.npu.yaml"))
                 for cell in matrix.cells(path)
                 for stage in cell.stages
@@ -142,6 +143,6 @@ class Project:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            timeout=1200,
+            timeout=PATIENCE,
         )
         return Run(done.returncode, done.stdout, None)

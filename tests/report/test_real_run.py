@@ -9,6 +9,7 @@ import pytest
 
 from pytest_npu.plugin.allure_results import describe_run
 from pytest_npu.report.failure import one_line
+from tests.project import PATIENCE
 from tests.report import records
 
 NAME = records.HOSTILE.replace("\0", "\1")  # onnxruntime ends a name at a NUL
@@ -34,7 +35,8 @@ def run(shared_project):
     model.graph.node[-1].name = NAME
     onnx.save(model, project.root / "model.onnx")
     files = "--junitxml=junit.xml", "--alluredir=allure", "--npu-html=r.html", "--npu-markdown=r.md"
-    return project.pytest("--npu-target=630", "-m", "not convert", *files)
+    explain = f"--npu-explain={PATIENCE}"
+    return project.pytest("--npu-target=630", "-m", "not convert", explain, *files)
 
 
 @pytest.fixture(scope="module")
