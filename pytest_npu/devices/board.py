@@ -13,7 +13,7 @@ import numpy as np
 from pytest_npu.cases.project import Board
 from pytest_npu.devices.matching import saved_names
 from pytest_npu.errors import FindingError
-from pytest_npu.process.launchers import run_command
+from pytest_npu.process.commands import run_command
 from pytest_npu.tensors import Encoding, Port, Shape, Tensors, Traced
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from pytest_npu.cases.project import Project
-from pytest_npu.process.launchers import redacted
+from pytest_npu.process.redaction import redacted
 
 
 def secrets_of(project: Project) -> dict[str, str]:

@@ -17,7 +17,7 @@ from pytest_npu.pipeline.cache import Cache, Entry
 from pytest_npu.pipeline.protocol import LOG_FILE, ORDER_FILE, REPLY_FILE, Order, Reply
 from pytest_npu.pipeline.secrets import hidden
 from pytest_npu.process import Children, Exit, log_tail
-from pytest_npu.process.launchers import redacted
+from pytest_npu.process.redaction import redacted
 from pytest_npu.results import Finding, ProcessLog, Stage
 
 JOBS_MODULE = "pytest_npu.pipeline.jobs"

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from pytest_npu.errors import FindingError
-from pytest_npu.process.launchers import Launcher, redacted
+from pytest_npu.process.launchers import Launcher
 from pytest_npu.process.logs import KnownMessage, readable
+from pytest_npu.process.redaction import redacted
 from pytest_npu.tensors import Encoding, Tensors, Traced
 
 _KIT = Path(__file__).with_name("driver_kit.py")

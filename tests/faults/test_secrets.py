@@ -7,7 +7,7 @@ import pytest
 
 from pytest_npu.errors import InputError, UsageError
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.process.launchers import run_command
+from pytest_npu.process.commands import run_command
 from pytest_npu.toolchains.builtin import Builtin
 from tests.faults.sabotage import sabotage
 

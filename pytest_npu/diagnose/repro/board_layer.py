@@ -13,7 +13,7 @@ from pytest_npu.devices.recording import Recording
 from pytest_npu.diagnose.diff_layers import compare_dumps
 from pytest_npu.diagnose.diff_pairs import Pair, pair_dumps
 from pytest_npu.diagnose.repro.cutting import Cutter, cutter_for
-from pytest_npu.diagnose.repro.executions import emulator, last_artifact, outputs_of
+from pytest_npu.diagnose.repro.executions import outputs_of
 from pytest_npu.diagnose.repro.outline import Part
 from pytest_npu.diagnose.repro.tensors import Samples, calibration_for, write_outputs, write_part
 from pytest_npu.diagnose.repro.workshop import BoardLayer
@@ -62,8 +62,8 @@ def from_recording(context: Context, count: int, tensor: str | None, folder: Pat
 def _recorded(context: Context, count: int) -> Iterator[dict[str, Pair]]:
     """For each sample, the emulator's tensors and the board's, in execution order."""
     written = context.settings.device[context.order.arguments["recording"]].dumps
-    recording = Recording(locate(context.case_folder, written), last_artifact(context).parent)
-    executor = emulator(context)
+    recording = Recording(locate(context.case_folder, written), context.last_artifact.parent)
+    _, executor = context.last_executor()
     runs = context.samples(count), outputs_of(executor, context, count), recording.frames(count)
     traces = paired(executor.trace, context.samples(count))
     for sample, outputs, frame in zip(*runs, strict=True):

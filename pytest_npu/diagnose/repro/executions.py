@@ -1,7 +1,6 @@
 """Runs both sides of a stage's comparison again, this time to keep their outputs."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from pytest_npu.devices.board import run_board, write_request
 from pytest_npu.devices.matching import matched
@@ -26,15 +25,6 @@ def outputs_of(executor: Executor, context: Context, count: int | None) -> Itera
         ]
 
 
-def emulator(context: Context) -> Executor:
-    stages = reversed(context.toolchain.stages)
-    return next(filter(None, (context.toolchain.executor(each, context.job) for each in stages)))
-
-
-def last_artifact(context: Context) -> Path:
-    return context.job.artifacts[context.toolchain.stages[-1]]
-
-
 def both_sides(context: Context) -> Iterator[tuple[list[Traced], list[Traced]]]:
     stage, toolchain = context.order.stage, context.toolchain
     if stage == "device":
@@ -48,8 +38,9 @@ def both_sides(context: Context) -> Iterator[tuple[list[Traced], list[Traced]]]:
 
 
 def _with_live_board(context: Context) -> Iterator[tuple[list[Traced], list[Traced]]]:
-    order, artifact, folder = context.order, last_artifact(context), context.folder / "board"
-    expected, kept = list(outputs_of(emulator(context), context, None)), context.folder / "kept"
+    order, artifact, folder = context.order, context.last_artifact, context.folder / "board"
+    _, emulator = context.last_executor()
+    expected, kept = list(outputs_of(emulator, context, None)), context.folder / "kept"
     about = {"target": order.target.name, "toolchain": order.toolchain}
     about["artifact_sha256"] = tree_digest(artifact)
     inputs = (sample.inputs for sample in context.samples())

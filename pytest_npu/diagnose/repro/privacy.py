@@ -10,7 +10,7 @@ from typing import Any
 from pytest_npu.cases.project import PROJECT_FILE, load_project
 from pytest_npu.documents.reading import read_text
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.process.launchers import SHORTEST_SECRET
+from pytest_npu.process.redaction import SHORTEST_SECRET
 
 _PATH = re.compile(r"(?<![\w.])/+([^\s/'\":;,()\[\]]+)(/[^\s'\":;,()\[\]]*)?")
 

@@ -8,13 +8,15 @@ from pytest_npu.cases.project import Project, load_project
 from pytest_npu.data.dataset import Dataset, Sample
 from pytest_npu.data.folders import locate
 from pytest_npu.digests import digest_of
+from pytest_npu.errors import FindingError
 from pytest_npu.models.files import about_model, open_model
 from pytest_npu.models.onnx_source import OnnxSource
 from pytest_npu.models.source import Source
 from pytest_npu.pipeline.jobs.sharing import shared_samples, shared_tensors
 from pytest_npu.pipeline.protocol import Order
+from pytest_npu.results import Stage
 from pytest_npu.tensors import Tensors
-from pytest_npu.toolchains.contract import Job, Request, Toolchain
+from pytest_npu.toolchains.contract import Executor, Job, Request, Toolchain
 from pytest_npu.toolchains.registry import load_toolchain
 
 
@@ -96,3 +98,14 @@ class Context:
             source=lambda: self.source,
             calibration=self._calibration_inputs if "calibration" in order.folders else None,
         )
+
+    @property
+    def last_artifact(self) -> Path:
+        return self.job.artifacts[self.toolchain.stages[-1]]
+
+    def last_executor(self) -> tuple[Stage, Executor]:
+        """What a board is compared with."""
+        for stage in reversed(self.toolchain.stages):
+            if executor := self.toolchain.executor(stage, self.job):
+                return stage, executor
+        raise FindingError("toolchain-error", "the toolchain runs nothing to compare a board with")

@@ -20,7 +20,6 @@ from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Finding, Measurement, Record, Stage
 from pytest_npu.tensors import Encoding, Traced
-from pytest_npu.toolchains.contract import Executor
 
 _SIDES: dict[Stage, str] = {"compile": "emulator", "quantize": "quantized", "convert": "converted"}
 _EMULATION_FILE = "emulation.json"
@@ -59,24 +58,13 @@ def survey_recording(context: Context) -> RecordingSurvey:
     return RecordingSurvey(digest=tree_digest(path), samples=count)
 
 
-def _artifact(context: Context) -> Path:
-    return context.job.artifacts[context.toolchain.stages[-1]]
-
-
 def _recording(context: Context) -> Recording:
     written = context.settings.device[context.order.arguments["recording"]].dumps
-    return Recording(locate(context.case_folder, written), _artifact(context).parent)
-
-
-def _last_executor(context: Context) -> tuple[Stage, Executor]:
-    for stage in reversed(context.toolchain.stages):
-        if executor := context.toolchain.executor(stage, context.job):
-            return stage, executor
-    raise FindingError("toolchain-error", "the toolchain runs nothing to compare a board with")
+    return Recording(locate(context.case_folder, written), context.last_artifact.parent)
 
 
 def run_emulator(context: Context) -> Emulation:
-    stage, executor = _last_executor(context)
+    stage, executor = context.last_executor()
     names: list[str] = []
     samples = context.samples(context.order.arguments["samples"])
     for sample, outputs in paired(executor.run, samples):
@@ -141,7 +129,7 @@ def _compare(context: Context, emulation: Emulation, recording: Recording) -> Me
 
 
 def _traces(context: Context, start: int, count: int) -> Iterator[list[Traced]]:
-    _, executor = _last_executor(context)
+    _, executor = context.last_executor()
     if not executor.can_trace:
         return iter([[]] * (count - start))
     samples = (sample for index, sample in enumerate(context.samples(count)) if index >= start)
@@ -153,7 +141,7 @@ def _live(context: Context, emulation: Emulation) -> Measurement:
     board, folder = context.project.boards[order.target.name], context.folder / "board"
     about = {"target": order.target.name, "toolchain": order.toolchain, **order.arguments}
     inputs = (sample.inputs for sample in context.samples(count))
-    artifact = _artifact(context)
+    artifact = context.last_artifact
     write_request(folder, about, artifact, context.source.inputs, inputs, _emulated(context, 0))
     recordings, repeats = [], []
     for repeat in range(board.repeats):
