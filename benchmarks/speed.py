@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -117,8 +118,13 @@ class Bench:
             self.set_budget(folder, next(drops))
             return self.pytest(folder, TEN, cold=False)
 
-        script, parallel, serial, warm = self.medians(
+        def two_scripts() -> Cost:
+            with ThreadPoolExecutor(2) as pool:
+                return max(pool.map(self.script, ["fastestdet"] * 2), key=lambda cost: cost.wall)
+
+        script, pair, parallel, serial, warm = self.medians(
             lambda: self.script("fastestdet"),
+            two_scripts,
             lambda: self.pytest(folder, TEN, "-n2"),
             lambda: self.pytest(folder, TEN),
             again,
@@ -129,6 +135,8 @@ class Bench:
         yield _seconds("the same with another threshold, against cold", warm.wall, serial.wall, 0.1)
         work, ratio = "serial against -n 2, ten targets cold", serial.wall / parallel.wall
         yield work, f"{parallel.wall:.1f} s", f"{serial.wall:.1f} s", ratio, "at least 1.6"
+        work, times = "two scripts in turn against two at once", (pair.wall, 2 * script.wall)
+        yield work, *(f"{t:.1f} s" for t in times), times[1] / times[0], "what the cores can give"
 
     def memory(self) -> Iterator[Row]:
         def with_samples(calibration: int, evaluation: int) -> Callable[[], Cost]:

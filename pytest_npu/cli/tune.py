@@ -11,8 +11,8 @@ from pytest_npu.diagnose.tuning import Trial, Tuner, Tuning
 from pytest_npu.option_values import seconds
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.report.cells import main_metric
 from pytest_npu.report.failure import failure_text, printable
-from pytest_npu.report.matrix import MAIN_METRICS
 from pytest_npu.results import Figures
 
 
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _figures(metrics: Figures) -> str:
-    name = next((name for name in MAIN_METRICS if name in metrics), None)
+    name = main_metric(metrics)
     task = [f"{name} {metrics[name]:.3f}"] if name else []
     sqnr = [f"{metrics['sqnr_db']:.1f} dB"] if "sqnr_db" in metrics else []
     return ", ".join(task + sqnr) or "no figures"

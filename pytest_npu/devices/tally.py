@@ -15,7 +15,8 @@ from pytest_npu.tensors import Traced
 _BEYOND_ANY_BUDGET = 2**31
 
 
-def _count(figures: Figures, expected: Traced, found: Traced) -> None:
+def _count(figures: Figures, expected: Traced, found: Traced) -> bool:
+    """Returns whether they were compared as codes."""
     a, b, are_codes = comparable(expected, found)
     count, steps = max(a.size, 1), float(_BEYOND_ANY_BUDGET)
     if a.shape == b.shape:
@@ -30,6 +31,7 @@ def _count(figures: Figures, expected: Traced, found: Traced) -> None:
     if are_codes:
         steps = min(steps, _BEYOND_ANY_BUDGET)
         figures["max_lsb"] = max(figures.get("max_lsb", 0), math.ceil(steps))
+    return are_codes
 
 
 class BoardTally:
@@ -62,8 +64,10 @@ class BoardTally:
             self._layers.add(layer.name)
             figures = {} if layer.name in self._outputs else self._inner  # counted already
             before = figures.get("mismatches", 0)
-            _count(figures, layer, found[layer.name])
-            if figures["mismatches"] > before and not differs:
+            are_codes = _count(figures, layer, found[layer.name])
+            if (count := figures["mismatches"] - before) and not are_codes:
+                figures["without_codes"] = figures.get("without_codes", 0) + count
+            if count and not differs:
                 differs = True
                 if self._earliest is None or position < self._earliest[0]:
                     mismatch = first_mismatch(expected, list(found.values()), self._graph())

@@ -22,6 +22,7 @@ _FIGURE_OF = {
 }
 _COSTS = ("max_cpu_nodes", "max_sram_kib", "max_cycles", "min_fps")
 _EXACTNESS = ("max_mismatches", "max_lsb")
+_WITHOUT_A_TWIN = (*_EXACTNESS, "min_evidence")
 
 
 def judge(
@@ -30,7 +31,7 @@ def judge(
     limits = resolve_limits([*shipped_layers(labelled=measured.labelled), *layers], stage)
     if stage == "convert" and measured.source_is_quantized:
         # Such a source has no exact float twin; what must survive is its parameters.
-        limits = [limit for limit in limits if limit.own or limit.name in _EXACTNESS]
+        limits = [limit for limit in limits if limit.own or limit.name in _WITHOUT_A_TWIN]
     checks: list[Check] = []
     findings: list[Finding] = []
     for limit in limits:
@@ -126,6 +127,16 @@ def _without_steps(
                 f"integer codes for max_lsb ({limit.origin}) to count in",
                 hint=f"give it a limit of its own: outputs: {{{name}: {{max_abs_error: ...}}}}",
             )
+    limit = in_steps.get(LAYERS, in_steps.get(None))
+    counted = any((check.limit, check.subject) == ("max_mismatches", LAYERS) for check in checks)
+    if limit and limit.bound is not None and not counted and "without_codes" in measured.layers:
+        yield Finding(
+            code="bit-mismatch",
+            node=measured.first_bad_layer,
+            message=f"{measured.layers['without_codes']} values of inner layers differ, and have "
+            f"no integer codes for max_lsb ({limit.origin}) to count in",
+            hint="set `max_mismatches` too, or leave those layers out of the board's outputs",
+        )
 
 
 def _unknown_outputs(limits: Sequence[Limit], measured: Measurement) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Expands a case into cells: variants × targets × toolchains."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -93,7 +94,7 @@ class Matrix:
         self._boards = self.project.boards if live_boards else {}
         if live_boards and not self._boards:
             raise UsageError(f"--npu-device: no board is listed under `devices` in {PROJECT_FILE}")
-        if thresholds is None and (root / THRESHOLDS_FILE).exists():
+        if thresholds is None and os.path.lexists(root / THRESHOLDS_FILE):  # a broken link too
             thresholds = root / THRESHOLDS_FILE
         self.thresholds = ProjectThresholds(thresholds, self.catalogue)
         self._loaded: dict[str, Toolchain] = {}

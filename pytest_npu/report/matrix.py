@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from pytest_npu.errors import some
-from pytest_npu.report.cells import MAIN_METRICS as MAIN_METRICS
 from pytest_npu.report.cells import CellResults, rows_of
 from pytest_npu.report.failure import finding_line, one_line
 from pytest_npu.results import Result

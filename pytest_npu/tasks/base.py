@@ -57,12 +57,7 @@ def label_error(sample: Sample, problem: str) -> InputError:
 
 def class_indices(sample: Sample, label: Item, classes: int | None, offset: int = 0) -> Array:
     """A label's values as indices into the model's classes."""
-    if (
-        isinstance(label, dict)
-        or label.dtype.kind not in "fiub"
-        or not (np.abs(label.astype(float)) < 2**31).all()
-        or (label != np.round(label)).any()
-    ):
+    if isinstance(label, dict) or not _are_whole(label):
         raise label_error(sample, "is not made of class indices")
     indices = label.astype(np.int64) + offset
     outside = (indices < 0) | (indices >= (classes or 2**15))
@@ -70,6 +65,14 @@ def class_indices(sample: Sample, label: Item, classes: int | None, offset: int 
         known = f"the model's classes are 0 to {classes - 1}" if classes else "that is no class"
         raise label_error(sample, f"has class {indices[outside].flat[0]}, but {known}")
     return indices
+
+
+def _are_whole(values: Array) -> bool:
+    if np.can_cast(values.dtype, np.int32):  # as most masks are
+        return True
+    return values.dtype.kind in "fiu" and bool(
+        (np.abs(values.astype(float)) < 2**31).all() and (values == np.round(values)).all()
+    )
 
 
 def check_class_count(labels: Labels | None, classes: int, offset: int) -> None:

@@ -173,3 +173,11 @@ def test_the_number_of_samples_that_is_asked_for_would_do(verdict, flipping):
 def test_a_slack_is_no_limit(verdict):
     case = "thresholds: {quantize: {slack: {sqnr_db: 1}, min_sqnr_db: %s}}"
     assert (verdict(case=case % 1)[1], verdict(case=case % "null")[1]) == ([], ["bad-input"])
+
+
+def test_a_quantized_source_is_spared_the_sqnr_but_not_the_evidence(verdict):
+    thresholds = "defaults: {convert: {min_evidence: independent}}"
+    measured = {"source_is_quantized": True, "layers": {"mismatches": 0}, "stage": "convert"}
+    assert verdict(thresholds, **measured) == ([], [])
+    (missed,), _ = verdict(thresholds, evidence="same-simulator", **measured)
+    assert missed[0] == "min_evidence"

@@ -62,3 +62,9 @@ def test_a_misspelt_toolchain_in_an_override(project):
     project.write("thresholds.yaml", "overrides: [{match: {toolchain: biultin}}]")
     with pytest.raises(UsageError, match=r"thresholds.yaml:1: .* did you mean 'builtin'"):
         Matrix(project.root)
+
+
+def test_thresholds_behind_a_broken_link_are_not_taken_for_absent(project):
+    (project.root / "thresholds.yaml").symlink_to("moved.yaml")
+    with pytest.raises(InputError, match=r"thresholds\.yaml: cannot be read"):
+        Matrix(project.root, ["630"])

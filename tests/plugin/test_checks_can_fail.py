@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.process.watching import all_end
+from tests.process.watching import all_end, stopped_in_its_hang
 
 FAULTS = {
     "wrong-fold": "convert",
@@ -34,14 +34,6 @@ def run(shared_project):
     project.add_case("thresholds:\n  quantize: {min_sqnr_db: 60}\n", name="tight")
     for fault, stage in FAULTS.items():
         project.add_case(f"options: {{faulty: {{fault: {fault}, stage: {stage}}}}}", name=fault)
-    project.add_case(
-        """\
-        options: {faulty: {fault: hang, stage: compile}}
-        stages: {compile: {timeout: 2}}
-        """,
-        name="hang",
-    )
-    project.env["FAULTY_PIDS"] = str(project.root / "pids")
     return project.pytest("--npu-target=630", "--npu-toolchain=faulty")
 
 
@@ -116,9 +108,16 @@ def test_success_needs_evidence(run, fault, code, words):
     assert words in run.messages(stage, case=fault)
 
 
-def test_a_hang_is_stopped_with_all_its_processes(run, shared_project):
-    assert run.codes("compile", case="hang") == {"timeout"}
-    assert all_end(shared_project.root / "pids")
+def test_a_hang_is_stopped_with_all_its_processes(project):
+    def run_with_timeout(seconds):
+        limit = f"stages: {{compile: {{timeout: {seconds}}}}}"
+        project.add_case(f"options: {{faulty: {{fault: hang, stage: compile}}}}\n{limit}")
+        return project.pytest("--npu-target=630", "--npu-toolchain=faulty", "-mcompile")
+
+    project.use_stand_ins().env["FAULTY_PIDS"] = str(pids := project.root / "pids")
+    run = stopped_in_its_hang(run_with_timeout, lambda _: pids.exists())
+    assert run.codes("compile") == {"timeout"}
+    assert all_end(pids)
 
 
 def test_a_blocked_test_is_red_when_its_cause_is_not_selected(run, shared_project):
