@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,11 @@ class Cell:
 
     def test_id(self, stage: Stage) -> str:
         """The same wherever the case lies and however pytest is started."""
-        return f"{self.variant.document.path.name}::{self.name}::{stage}"
+        return f"{self._id}::{stage}"
+
+    @cached_property
+    def _id(self) -> str:
+        return f"{self.variant.document.path.name}::{self.name}"
 
     @property
     def request(self) -> Request:

@@ -40,7 +40,7 @@ class CaseFile(pytest.File):
     def __init__(self, *, harness: Harness, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._harness = harness
-        self.add_marker(_mark("npu"))
+        self.add_marker("npu")
 
     def collect(self) -> Iterator["CellNode"]:
         try:
@@ -64,8 +64,8 @@ class CellNode(pytest.Collector):
 
 
 @cache
-def _mark(name: str) -> pytest.MarkDecorator:
-    mark: pytest.MarkDecorator = getattr(pytest.mark, name)
+def _mark(stage: Stage) -> pytest.Mark:
+    mark: pytest.Mark = getattr(pytest.mark, stage).mark
     return mark
 
 
@@ -75,7 +75,7 @@ class StageItem(pytest.Item):
         self.cell, self.stage, self._harness = cell, stage, harness
         self.test_id = cell.test_id(stage)
         self.result: Result | None = None
-        self.add_marker(_mark(stage))
+        self.own_markers.append(_mark(stage))  # its name is a keyword already
 
     def runtest(self) -> None:
         cell, timeout = self.cell, self.config.getoption("npu_timeout")

@@ -49,6 +49,8 @@ class Worker:
         self.backlog: Backlog | None = None
         self._other_shards: set[str] = set()
         self._inputs: dict[str, str] = {}
+        # Their digests serve only to compare this run with other shards, runs or machines.
+        self._is_compared = bool(config.getoption("npu_json")) or is_remote(config)
         config.addinivalue_line("markers", "npu: a test generated from a *.npu.yaml case")
         for stage in STAGES:
             config.addinivalue_line("markers", f"{stage}: the {stage} stage of an NPU case")
@@ -97,12 +99,15 @@ class Worker:
             file.warn(pytest.PytestWarning(warning))
         if len(self._cells) % _CASES_BETWEEN_FREEZES == 0:
             gc.freeze()  # the tree lasts to the end, and each full collection would walk it again
-        self._inputs.update(case_inputs(file.path, self._cells[file.path]))
+        if self._is_compared:
+            self._inputs.update(case_inputs(file.path, self._cells[file.path]))
         return self._cells[file.path]
 
+    def _all_cells(self) -> list[Cell]:
+        return [cell for cells in self._cells.values() for cell in cells]
+
     def _tests(self) -> dict[str, Cell]:
-        cells = (cell for cells in self._cells.values() for cell in cells)
-        return {cell.test_id(stage): cell for cell in cells for stage in cell.stages}
+        return {cell.test_id(stage): cell for cell in self._all_cells() for stage in cell.stages}
 
     def plan(self) -> dict[str, Any]:
         root = self._config.rootpath
@@ -117,7 +122,7 @@ class Worker:
                 for path, cells in self._cells.items()
                 if cells
             },
-            inputs=self._inputs | dict(toolchain_inputs(self._tests().values())),
+            inputs=self._inputs | dict(toolchain_inputs(self._all_cells())),
             environment={"python": platform.python_version(), "platform": platform.platform()}
             | library_versions(),
         ).model_dump()
@@ -135,9 +140,7 @@ class Worker:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         outcome = yield
-        config = self._config
-        is_compared = config.getoption("npu_json") or is_remote(config)
-        if self._cells and is_compared and not config.getoption("collectonly"):
+        if self._cells and self._is_compared and not self._config.getoption("collectonly"):
             self._survey_inputs()
         return outcome
 
@@ -146,10 +149,9 @@ class Worker:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if isinstance(collector, CaseFile) and report.failed:
-            vars(report)["npu_error"] = (
-                "usage" if collector.nodeid in self._usage_errors else "input"
-            )
+        if report.failed and isinstance(collector, CaseFile):
+            is_usage = collector.nodeid in self._usage_errors
+            vars(report)["npu_error"] = "usage" if is_usage else "input"
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -184,7 +186,7 @@ class Worker:
         # --lf does not collect the files that passed, so their targets are not seen.
         if self._unreadable or (self._cells and config.getoption("lf", False)):
             return None
-        cells = [cell for cells in self._cells.values() for cell in cells]
+        cells = self._all_cells()
         served = {cell.at.target.name for cell in cells}
         requested = self.matrix.requested if config.getoption("npu_target") else {}
         if targets := [
