@@ -25,27 +25,32 @@ class Backlog:
                 self._by_case[cell.at.case][cell.test_id(stage)] = cell, stage
 
     def work_toward(self, cell: Cell, stage: Stage) -> None:
-        """Returns once this test's jobs are done, or there is nothing to do but wait for them."""
+        """Returns once this test's jobs are done, or one of them has failed."""
         pending = self._by_case[cell.at.case]
         if not pending.pop(cell.test_id(stage), None):
             return
-        # From the end, which the other workers reach last.
-        for test_id, other in reversed(list(pending.items())):
-            if self._finishes(cell, stage):
-                return
-            if self._finishes(*other):
+        untried = list(pending)
+        while busy := self._held_up(cell, stage):
+            if not untried:
+                with suppress(OSError):  # the job that needs the cache will tell of it
+                    busy.wait()
+                untried = list(pending)
+                continue
+            test_id = untried.pop()  # from the end, which the other workers reach last
+            other_cell, other_stage = pending[test_id]
+            if not self._held_up(other_cell, other_stage):
                 del pending[test_id]
-            else:  # most likely at the source's run, which builds do not need
-                with suppress(Busy, StepFailed):
-                    self._chain(other[0]).build_artifacts(other[1])
+                continue
+            with suppress(Busy, StepFailed):  # builds need not wait for the source's run
+                self._chain(other_cell).build_artifacts(other_stage)
 
     def _chain(self, cell: Cell) -> Chain:
         return Chain(cell, self._steps, self._timeout, wait=False)
 
-    def _finishes(self, cell: Cell, stage: Stage) -> bool:
+    def _held_up(self, cell: Cell, stage: Stage) -> Busy | None:
         try:
             with suppress(StepFailed):
                 self._chain(cell).measure(stage)
-        except Busy:
-            return False
-        return True
+        except Busy as busy:
+            return busy
+        return None

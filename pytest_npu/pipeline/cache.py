@@ -22,11 +22,19 @@ from pytest_npu.pipeline.housekeeping import mark_in_use, tidy
 from pytest_npu.results import Record
 
 _MANIFEST = "manifest.json"
+_POLL_SECONDS = 0.01
 _CHECKED_UP_TO = 16 * 2**20  # a larger file is read again only if it has been touched
 
 
 class Busy(Exception):
     """Another process has the job in hand, and this one would not wait."""
+
+    def __init__(self, lock: Path) -> None:
+        self._lock = lock
+
+    def wait(self) -> None:
+        with FileLock(self._lock).acquire(poll_interval=_POLL_SECONDS):
+            pass
 
 
 class Manifest(Record):
@@ -83,9 +91,9 @@ class Cache:
         self.prepare()
         locks.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(locks / key).acquire(poll_interval=0.01, blocking=wait)
+            held = FileLock(locks / key).acquire(poll_interval=_POLL_SECONDS, blocking=wait)
         except Timeout:
-            raise Busy from None
+            raise Busy(locks / key) from None
         with held:
             yield
 

@@ -13,15 +13,18 @@ from tests.project import warm_children
 
 
 class Watched(Steps):
-    """Another process seems to hold every job of the kind `taken`."""
+    """Another process seems to hold the jobs of each kind in `taken`, until it is waited for."""
 
     def __init__(self, cache, taken):
         super().__init__(cache, warm_children())
-        self.taken, self.ran = taken, []
+        self.taken, self.ran = list(taken), []
 
     def obtain(self, order, *arguments, wait, **options):
-        if order.kind == self.taken and not wait:
-            raise Busy
+        if order.kind in self.taken:
+            assert not wait
+            busy = Busy(None)
+            busy.wait = lambda: self.ran.append(f"wait for {self.taken.pop(0)}")
+            raise busy
         return super().obtain(order, *arguments, wait=wait, **options)
 
     def _run(self, order, *arguments):
@@ -32,7 +35,7 @@ class Watched(Steps):
 
 def worked_toward_the_first(project, taken, more=""):
     """What ran before the first test, and then every test's outcome and findings."""
-    case, cache = project.add_case(more), Cache(project.root / f"{taken}.cache", "run")
+    case, cache = project.add_case(more), Cache(project.root / f"{len(taken)}.cache", "run")
     with chdir(project.root):
         cells = Matrix(project.root, ["630", "am68a"]).cells(case)
         tests = [(cell, stage) for cell in cells for stage in ("convert", "quantize")]
@@ -46,23 +49,31 @@ def worked_toward_the_first(project, taken, more=""):
 
 
 def test_only_a_wait_is_filled_and_only_with_selected_tests(project):
-    alone, expected = worked_toward_the_first(project, None)
+    alone, expected = worked_toward_the_first(project, [])
     assert alone == ["build convert kl630", "measure convert kl630"]
-    ahead, results = worked_toward_the_first(project, "source")
-    assert ahead == ["build convert am68a", "build quantize am68a", "build quantize kl630"]
+    ahead, results = worked_toward_the_first(project, ["model", "source"])
+    assert ahead == [
+        "wait for model",
+        "build convert am68a",
+        "build quantize am68a",
+        "build quantize kl630",
+        "wait for source",
+        "measure convert kl630",
+    ]
     assert results == expected
 
 
 def test_a_build_made_ahead_does_not_hide_bad_input(project):
-    _, results = worked_toward_the_first(project, "source", "quantization: {layers: {nope: 16}}")
+    _, results = worked_toward_the_first(project, ["source"], "quantization: {layers: {nope: 16}}")
     assert [outcome for outcome, _, _ in results] == ["passed", "failed"] * 2
     assert "no node matches 'nope'" in results[1][2][0].message
 
 
 def test_a_lock_that_is_held_is_busy(tmp_path):
     one, other = Cache(tmp_path, "run"), Cache(tmp_path, "run")
-    with one.lock("key", True), pytest.raises(Busy), other.lock("key", True, wait=False):
+    with one.lock("key", True), pytest.raises(Busy) as busy, other.lock("key", True, wait=False):
         pass
+    busy.value.wait()
     with other.lock("key", True, wait=False):
         one.close()
         other.close()
