@@ -12,6 +12,7 @@ from pytest_npu.errors import missing_extra
 from pytest_npu.tensors import Array
 
 _SUPPRESSED_AT_ONCE = 128
+_NEARLY_A_HIT = 0.49  # COCO asks for an IoU of 0.5 or more
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,13 @@ def same_class_iou(a: Boxes, b: Boxes) -> Array:
     def area(x1: Array, y1: Array, x2: Array, y2: Array) -> Array:
         return np.asarray(np.maximum(x2 - x1, 0) * np.maximum(y2 - y1, 0))
 
-    first, second = a.corners.T[:, :, None], b.corners.T[:, None]
+    alike = a.classes[:, None] == b.classes
+    rows, columns = np.nonzero(alike)
+    first, second = a.corners.T.take(rows, 1), b.corners.T.take(columns, 1)
     shared = area(*np.maximum(first[:2], second[:2]), *np.minimum(first[2:], second[2:]))
-    iou = shared / np.maximum(area(*first) + area(*second) - shared, 1e-12)
-    return np.asarray(iou * (a.classes[:, None] == b.classes))
+    iou = np.zeros(alike.shape)
+    iou[alike] = shared / np.maximum(area(*first) + area(*second) - shared, 1e-12)
+    return iou
 
 
 def suppress(boxes: Boxes, iou: float, limit: int) -> Boxes:
@@ -79,6 +83,7 @@ def average_precision(labels: Sequence[Boxes], found: Sequence[Boxes]) -> Precis
         from pycocotools.cocoeval import COCOeval
     except ModuleNotFoundError:
         raise missing_extra("mAP", "detection") from None
+    found = _down_to_the_last_hits(labels, found)
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(_as_coco(labels, "iscrowd"), _as_coco(found, "score"), "bbox")
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, np.inf]], ["all"]
@@ -97,6 +102,19 @@ def average_precision(labels: Sequence[Boxes], found: Sequence[Boxes]) -> Precis
         map50=float(precision[0][precision[0] >= 0].mean()),
         matches={kind: each for kind, each in matches.items() if len(each.objects)},
     )
+
+
+def _down_to_the_last_hits(labels: Sequence[Boxes], found: Sequence[Boxes]) -> list[Boxes]:
+    """Misses below a class's last hit change no precision, and they are most of the work."""
+    lowest: dict[int, float] = {}
+    for true, boxes in zip(labels, found, strict=True):
+        near = boxes[same_class_iou(boxes, true).max(1, initial=0) >= _NEARLY_A_HIT]
+        for kind, score in zip(near.classes.tolist(), near.scores.tolist(), strict=True):
+            lowest[kind] = min(score, lowest.get(kind, score))
+    return [
+        boxes[boxes.scores >= [lowest.get(kind, np.inf) for kind in boxes.classes.tolist()]]
+        for boxes in found
+    ]
 
 
 def _class_matches(images: Sequence[dict[str, Any]]) -> ClassMatches:
