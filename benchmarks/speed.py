@@ -135,6 +135,7 @@ class Bench:
         yield _seconds("the same with another threshold, against cold", warm.wall, serial.wall, 0.1)
         work, ratio = "serial against -n 2, ten targets cold", serial.wall / parallel.wall
         yield work, f"{parallel.wall:.1f} s", f"{serial.wall:.1f} s", ratio, "at least 1.6"
+        yield _seconds("the CPU time of that -n 2 against serial", parallel.cpu, serial.cpu)
         work, times = "two scripts in turn against two at once", (pair.wall, 2 * script.wall)
         yield work, *(f"{t:.1f} s" for t in times), times[1] / times[0], "what the cores can give"
 
@@ -197,7 +198,7 @@ class Bench:
     def startup(self) -> Iterator[Row]:
         (folder := self.project()).joinpath("test_it.py").write_text("def test_it(): assert 1")
         ours, plain = self.medians(
-            lambda: self.pytest(folder), lambda: self.pytest(folder, "-p", "no:npu"), rounds=15
+            lambda: self.pytest(folder), lambda: self.pytest(folder, "-p", "no:npu"), rounds=61
         )
         times = (f"{1000 * each.wall:.0f} ms" for each in (ours, plain))
         yield (
@@ -208,8 +209,9 @@ class Bench:
         )
 
 
-def _seconds(work: str, ours: float, yardstick: float, goal: float) -> Row:
-    return work, f"{ours:.1f} s", f"{yardstick:.1f} s", ours / yardstick, f"at most {goal}"
+def _seconds(work: str, ours: float, yardstick: float, most: float | None = None) -> Row:
+    goal = f"at most {most}" if most else ""
+    return work, f"{ours:.1f} s", f"{yardstick:.1f} s", ours / yardstick, goal
 
 
 PARTS = ("emulator", "tflm", "cell", "matrix", "memory", "layers", "collection", "startup")

@@ -8,8 +8,6 @@ import pytest
 from pytest_npu.option_values import CASE_SUFFIXES
 from pytest_npu.plugin.controller import Controller
 from pytest_npu.plugin.options import REPORTS, add_options, is_remote, options_given
-from pytest_npu.plugin.remote import AllureCourier
-from pytest_npu.report.writing import remove_stale
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,12 +19,16 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """If this run dies, even in a conftest.py, an earlier run's reports must not pass for its."""
     for kind in REPORTS:
         if text := getattr(early_config.known_args_namespace, f"npu_{kind}", None):
+            from pytest_npu.report.writing import remove_stale
+
             remove_stale(early_config.invocation_params.dir / Path(text).expanduser())
 
 
 @pytest.hookimpl(tryfirst=True, specname="pytest_configure")
 def pytest_configure_before_allure(config: pytest.Config) -> None:
     if is_remote(config) and config.getoption("allure_report_dir", None):
+        from pytest_npu.plugin.remote import AllureCourier
+
         config.pluginmanager.register(AllureCourier(config), "npu-allure-courier")
 
 

@@ -8,7 +8,6 @@ import pytest
 
 from pytest_npu.option_values import CASE_SUFFIXES
 from pytest_npu.plugin.options import options_given, run_id
-from pytest_npu.plugin.remote import deliver
 
 
 def _case_id(node_id: str) -> str | None:
@@ -69,6 +68,8 @@ class Controller:
 
     def _deliver(self, message: dict[str, Any]) -> None:
         if (files := message.pop("npu_allure_files", None)) and self._allure_folder:
+            from pytest_npu.plugin.remote import deliver
+
             deliver(self._allure_folder, files)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:

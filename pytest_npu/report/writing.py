@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pytest_npu.errors import InputError
 
-if TYPE_CHECKING:  # the plugin imports this module in every project
+if TYPE_CHECKING:  # the plugin imports this module before it has met a case
     from pytest_npu.results import Results
 
 
