@@ -13,7 +13,6 @@ from pytest_npu.pipeline.housekeeping import tidy
 from pytest_npu.process.logs import MAX_LOG_BYTES
 from tests.faults.sabotage import PASSED, sabotage
 from tests.process.watching import all_end, soon
-from tests.project import PATIENCE
 
 
 def assert_recovers(project):
@@ -53,7 +52,7 @@ def test_ctrl_c_under_xdist(project):
         process_group=0,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as controller:
-        started = soon((project.root / "pids").exists, PATIENCE)
+        started = soon((project.root / "pids").exists)
         os.killpg(controller.pid, signal.SIGINT)  # as a terminal does
     assert started
     assert controller.returncode == pytest.ExitCode.INTERRUPTED
