@@ -99,7 +99,7 @@ class Worker:
             file.warn(pytest.PytestWarning(warning))
         if len(self._cells) % _CASES_BETWEEN_FREEZES == 0:
             gc.freeze()  # the tree lasts to the end, and each full collection would walk it again
-        if self._is_compared:
+        if self._is_compared or hasattr(self._config, "workerinput"):  # workers must agree too
             self._inputs.update(case_inputs(file.path, self._cells[file.path]))
         return self._cells[file.path]
 
