@@ -1,6 +1,5 @@
 """Which nodes a target runs, and whether they fit its memory."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from math import prod
@@ -12,6 +11,7 @@ from pytest_npu.fixedpoint.traits import Traits, traits_of
 from pytest_npu.models.geometry import is_global_pool
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Finding
+from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 from pytest_npu.targets import Profile
 from pytest_npu.targets.profile import Between, Condition, Form, Scalar
 from pytest_npu.tensors import shape_text
@@ -84,16 +84,8 @@ def no_offload(npu_nodes: int, cpu_nodes: dict[str, str]) -> Iterator[Finding]:
 
 def placement_findings(npu_nodes: int, cpu_nodes: dict[str, str]) -> Iterator[Finding]:
     yield from no_offload(npu_nodes, cpu_nodes)
-    by_reason = defaultdict(list)
-    for node, reason in cpu_nodes.items():
-        by_reason[reason].append(node)
-    for reason, nodes in by_reason.items():
-        yield Finding(
-            code="cpu-fallback",
-            node=nodes[0],
-            message=f"{reason}; left in float: {some(nodes, 3)}",
-            hint="replace the node, or cut the model before it with `model.outputs`",
-        )
+    for reason, nodes in by_cause(cpu_nodes).items():
+        yield cpu_fallback(nodes, f"{reason}; left in float: {some(nodes, 3)}")
 
 
 def memory_findings(

@@ -15,7 +15,6 @@ class StraySettings:
         self._root = config.rootpath
         self._root_is_guessed = not (config.inipath or config.getoption("rootdir"))
         self._names = [PROJECT_FILE, *[THRESHOLDS_FILE] * (not config.getoption("npu_thresholds"))]
-        self._case_folders: set[Path] = set()
         self._searched: set[Path] = set()
 
     def refuse_those_above(self) -> None:
@@ -32,9 +31,8 @@ class StraySettings:
 
     def warnings_for(self, case: Path) -> Iterator[str]:
         """Of those between the case and the rootdir, each once."""
-        if case.parent in self._case_folders:
+        if case.parent in self._searched:  # and so are the folders above it
             return
-        self._case_folders.add(case.parent)
         inside = [folder for folder in case.parents if folder.is_relative_to(self._root)]
         for folder in set(inside or [case.parent]) - self._searched:
             self._searched.add(folder)

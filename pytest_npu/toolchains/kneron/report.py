@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_npu.errors import some
 from pytest_npu.results import Figures, Finding, Record
-from pytest_npu.toolchains.fallbacks import by_operator, cpu_fallback
+from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 
 _WIDTH_ENTRIES = {
     "datapath_bitwidth_mode": "datapath bitwidth",
@@ -49,7 +49,7 @@ class Placement(Record):
             yield Finding(code="no-offload", message=message)
 
     def fallbacks(self) -> Iterator[Finding]:
-        for operator, nodes in by_operator(self.cpu_nodes or {}).items():
+        for operator, nodes in by_cause(self.cpu_nodes or {}).items():
             message = f"{operator} runs on the CPU, which `fps` leaves out: {some(nodes, 3)}"
             yield cpu_fallback(nodes, message)
 

@@ -13,9 +13,9 @@ from pytest_npu.models.graph import Graph
 from pytest_npu.models.layout import QUANTIZERS
 from pytest_npu.models.trained import strip_quantizers
 from pytest_npu.results import Figures, Finding
+from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 from pytest_npu.tensors import Encoding, Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Job, Request
-from pytest_npu.toolchains.fallbacks import by_operator, cpu_fallback
 from pytest_npu.toolchains.qnn import tensors
 from pytest_npu.toolchains.qnn.options import (
     QUANTIZER_OPTIONS,
@@ -168,7 +168,7 @@ def _placed(artifact: str, graph: Graph, placed: Mapping[str, list[tuple[str, st
     if not npu:
         message = f"no node runs on the HTP; the CPU has {some(dict.fromkeys(cpu.values()))}"
         findings.append(Finding(code="no-offload", message=message))
-    for operator, nodes in by_operator(cpu).items():
+    for operator, nodes in by_cause(cpu).items():
         message = f"the HTP does not take this {operator}; left on the CPU: {some(nodes, 3)}"
         findings.append(cpu_fallback(nodes, message))
     metrics: Figures = {"npu_nodes": len(npu), "cpu_nodes": len(cpu)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pytest_npu.errors import FindingError, some
 from pytest_npu.results import Figures, Finding
-from pytest_npu.toolchains.fallbacks import by_operator, cpu_fallback
+from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 
 _ROW = re.compile(
     r"^D RKNN: \[[\d:.]+\] \d+ +(?P<operator>\w+) +(?P<type>[A-Z]+\d*) +(?P<unit>NPU|CPU|GPU) "
@@ -56,7 +56,7 @@ class Placement:
             yield Finding(code="option-ignored", node=nodes[0], message=message)
 
     def fallbacks(self) -> Iterator[Finding]:
-        for operator, nodes in by_operator(self.on_cpu).items():
+        for operator, nodes in by_cause(self.on_cpu).items():
             fate = (
                 "is unknown to the runtime, so a board needs a custom operator for it"
                 if operator in self.unknown.values()

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pytest_npu.errors import FindingError, some
 from pytest_npu.results import Figures, Finding, Record
-from pytest_npu.toolchains.fallbacks import cpu_fallback
+from pytest_npu.results.fallbacks import cpu_fallback
 
 MODEL = "model.onnx"
 _MANIFEST = "tidl.json"

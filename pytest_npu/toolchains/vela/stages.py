@@ -11,8 +11,8 @@ from pytest_npu.errors import FindingError, InputError, some
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, outputs_of
 from pytest_npu.models.tflite.source import TfliteSource
 from pytest_npu.results import Figures, Finding
+from pytest_npu.results.fallbacks import cpu_fallback
 from pytest_npu.toolchains.contract import Build, Job
-from pytest_npu.toolchains.fallbacks import cpu_fallback
 from pytest_npu.toolchains.vela.options import command_line, compiler_options, quantizer_options
 from pytest_npu.toolchains.vela.rewriting import SIGNATURE, repacked, standalone, with_float_weights
 from pytest_npu.toolchains.vendor import VendorToolchain

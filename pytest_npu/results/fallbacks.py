@@ -1,15 +1,15 @@
-"""How the vendors' toolchains report the nodes that stay on the CPU."""
+"""How toolchains report the nodes that stay on the CPU."""
 
 from collections.abc import Mapping, Sequence
 
 from pytest_npu.results import Finding
 
 
-def by_operator(operators: Mapping[str, str]) -> dict[str, list[str]]:
-    """From each node's operator to each operator's nodes."""
+def by_cause(causes: Mapping[str, str]) -> dict[str, list[str]]:
+    """From each node's operator, or its reason, to the nodes that share each."""
     nodes: dict[str, list[str]] = {}
-    for node, operator in operators.items():
-        nodes.setdefault(operator, []).append(node)
+    for node, cause in causes.items():
+        nodes.setdefault(cause, []).append(node)
     return nodes
 
 
