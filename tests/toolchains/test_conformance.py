@@ -12,10 +12,10 @@ class TestBuiltin(ToolchainConformance):
     target = "am68a"
 
 
-def install_example(project):
+def install_example(project, source=EXAMPLE):
     """As pip would: the package, and its entry point in a dist-info folder."""
-    shutil.copytree(EXAMPLE, project.root, dirs_exist_ok=True)
-    declared = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
+    shutil.copytree(source, project.root, dirs_exist_ok=True)
+    declared = tomllib.loads((source / "pyproject.toml").read_text())["project"]["entry-points"]
     ((group, entries),) = declared.items()
     project.write("toy-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
     project.write("toy-1.dist-info/entry_points.txt", f"[{group}]\ntoy = {entries['toy']}\n")

@@ -1,0 +1,2 @@
+# The releases' own files are inputs of the tests here, and are not collected themselves.
+collect_ignore_glob = ["*/*"]
