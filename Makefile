@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := pip install --quiet --disable-pip-version-check
 SPREAD := -n logical --dist loadfile -q -rfEs
 SLOW := tests/install tests/models/test_corpus.py tests/faults tests/scenarios \
-	tests/diagnose/test_repro.py tests/gate/test_pipelines.py
+	tests/tools/test_repro.py tests/regression/test_pipelines.py
 VENDOR_ENVS ?= .venvs
 REQUIREMENTS := tests/vendors/requirements
 # Kneron's image still has Python 3.7, so the drivers are run under it where it is present.

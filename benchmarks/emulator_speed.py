@@ -13,7 +13,8 @@ import numpy as np
 from onnx import helper
 from tabulate import tabulate
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.fixedpoint.emulator import Emulator
 from pytest_npu.fixedpoint.quantizer import quantize
 from pytest_npu.fixedpoint.reference import Reference
@@ -22,8 +23,7 @@ from pytest_npu.models.files import open_model
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.runtime import Session
-from pytest_npu.models.settling import settle
-from pytest_npu.targets import Catalogue
+from pytest_npu.models.shape_inference import settle
 
 ROUNDS = 40
 SHAPE = (1, 3, 224, 224)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.preprocessing import Canvas, Geometry
 from pytest_npu.judge.exact_interval import paired_interval

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 import pytest
 
-from pytest_npu.cases.schema import Quantization
-from pytest_npu.diagnose.doctor import specimen_cell
+from pytest_npu.config.schema import Quantization
 from pytest_npu.digests import tree_digest
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.matrix import Cell, Matrix
@@ -17,6 +16,7 @@ from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.report.failure import failure_text
 from pytest_npu.results import Result, Stage
 from pytest_npu.toolchains import Request
+from pytest_npu.tools.doctor import smoke_cell
 
 __all__ = ["ToolchainConformance"]
 
@@ -55,7 +55,7 @@ class ToolchainConformance:
 
         def cell(name: str, more: str = "", seed: int = 0) -> Cell:
             # Users' folders have spaces and more than ASCII in their names.
-            return specimen_cell(matrix, cls.toolchain, target, root / "ä b" / name, more, seed)
+            return smoke_cell(matrix, cls.toolchain, target, root / "ä b" / name, more, seed)
 
         return cell
 

@@ -44,10 +44,10 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
         return f"did you mean '{by_lower_case[nearest[0]]}'?"
-    return f"choose from {some(names, 16)}" if names else "there are none"
+    return f"choose from {format_list(names, 16)}" if names else "there are none"
 
 
-def some(names: Iterable[object], limit: int = 4) -> str:
+def format_list(names: Iterable[object], limit: int = 4) -> str:
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest

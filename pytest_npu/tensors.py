@@ -46,7 +46,7 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class Port:
+class InputSpec:
     """A model's input. Samples for one that has an encoding travel as real values."""
 
     name: str

@@ -18,7 +18,7 @@ from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.pipeline.runner import run_stage
 from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.pipeline.steps import JOBS_MODULE
-from pytest_npu.process import Children
+from pytest_npu.process import ForkServer
 from pytest_npu.report.failure import failure_text
 from tests import tiny_model
 
@@ -34,7 +34,7 @@ evaluation: {data: test.npz#x, labels: test.npz#y}
 
 @cache
 def warm_children():
-    children = Children(JOBS_MODULE)
+    children = ForkServer(JOBS_MODULE)
     atexit.register(children.close)
     return children
 

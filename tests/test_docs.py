@@ -13,16 +13,16 @@ import yaml
 from PIL import Image
 
 from pytest_npu import cli
-from pytest_npu.baselines.file import read_baseline
-from pytest_npu.cases.case import load_case
-from pytest_npu.cases.limits import StageLimits
-from pytest_npu.cases.project import Board, ProjectFile, load_project
-from pytest_npu.cases.schema import Evaluation, ModelSpec, Preprocess, Quantization, Settings
-from pytest_npu.cases.thresholds import ProjectThresholds
+from pytest_npu.config.case import load_case
+from pytest_npu.config.limits import StageLimits
+from pytest_npu.config.project import Board, ProjectFile, load_project
+from pytest_npu.config.schema import Evaluation, ModelSpec, Preprocess, Quantization, Settings
+from pytest_npu.config.targets import Catalogue
+from pytest_npu.config.thresholds import ProjectThresholds
 from pytest_npu.devices.board import write_request
+from pytest_npu.regression.baselines.file import read_baseline
 from pytest_npu.results import DEFAULT_SEVERITY, Result, Run
-from pytest_npu.targets import Catalogue
-from pytest_npu.tensors import Encoding, Port, Traced
+from pytest_npu.tensors import Encoding, InputSpec, Traced
 from pytest_npu.toolchains import Launch, Request
 from pytest_npu.toolchains.registry import load_toolchain
 from tests import tiny_model
@@ -164,7 +164,7 @@ def test_a_command_is_understood(pytestconfig, words):
         project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
         extras = re.fullmatch(r"install \.\[(.*)\]", " ".join(arguments))[1].split(",")
         assert set(extras) <= project["optional-dependencies"].keys()
-    elif program == "ci/npu.sh":  # tests/gate/test_pipelines.py runs them
+    elif program == "ci/npu.sh":  # tests/regression/test_pipelines.py runs them
         assert f"npu.sh {arguments[0]} " in (ROOT / program).read_text()
     else:
         assert program in OTHERS_PROGRAMS
@@ -185,7 +185,7 @@ def test_a_boards_request_is_as_shown(tmp_path):
     artifact = tmp_path / "models_630.nef"
     artifact.touch()
     about = {name: shown[name] for name in ("target", "toolchain", "artifact_sha256")}
-    image = Port("image", (1, 3, 32, 32), "float32")
+    image = InputSpec("image", (1, 3, 32, 32), "float32")
     scores = Traced("scores", np.zeros((1, 10)), encoding=Encoding(0.125, 0, -128, 127))
     samples = [{"image": np.zeros(image.shape)}] * 16
     write_request(tmp_path / "request", about, artifact, [image], samples, [scores])

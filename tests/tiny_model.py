@@ -1,6 +1,6 @@
 """The specimen at its smallest, with one output."""
 
-from pytest_npu.diagnose.specimen import onnx_form, weights
+from pytest_npu.tools.smoke_model import onnx_form, weights
 
 CLASSES = weights.CLASSES
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.cases.project import find_root
-from pytest_npu.errors import InputError, UsageError, some
+from pytest_npu.config.project import find_root
+from pytest_npu.errors import InputError, UsageError, format_list
 from pytest_npu.option_values import CACHE_FOLDER, CASE_SUFFIXES, names, seconds
 from pytest_npu.pipeline.location import default_cache_folder, fallback_note
 from pytest_npu.pipeline.matrix import Cell, Matrix
@@ -75,7 +75,7 @@ def chosen_cell(arguments: argparse.Namespace) -> tuple[Cell, Path]:
     cells = Matrix(root, *chosen, arguments.thresholds, arguments.device).cells(path)
     fitting = [cell for cell in cells if arguments.variant in (None, cell.at.variant)]
     if len(fitting) != 1:
-        choice = f"; it has {some((cell.name for cell in cells), 8)}" if cells else ""
+        choice = f"; it has {format_list((cell.name for cell in cells), 8)}" if cells else ""
         raise UsageError(
             f"{arguments.case} has {len(fitting)} such cells; choose one with --target, "
             f"--toolchain and --variant{choice}"

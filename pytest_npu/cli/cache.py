@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from pytest_npu.cases.project import find_root, load_project
-from pytest_npu.documents import shown
+from pytest_npu.config.documents import shown
+from pytest_npu.config.project import find_root, load_project
 from pytest_npu.errors import InputError
 from pytest_npu.option_values import CACHE_FOLDER
-from pytest_npu.pipeline import housekeeping
+from pytest_npu.pipeline import eviction
 from pytest_npu.pipeline.location import default_cache_folder
 
 
@@ -25,13 +25,13 @@ def run(arguments: argparse.Namespace) -> None:
     clear = arguments.clear or arguments.action == "clear"
     if clear or arguments.action == "prune":
         try:
-            done = housekeeping.tidy(folder, 0 if clear else limit, keep_failures=not clear)
+            done = eviction.tidy(folder, 0 if clear else limit, keep_failures=not clear)
         except OSError as error:
             raise InputError(f"{shown(folder)} cannot be changed: {error.strerror}") from None
         if not done:
             raise InputError(f"{shown(folder)} is in use by a run; try again when it has ended")
-    entries = housekeeping.entries(folder)
-    failures = sum(map(housekeeping.size_of, folder.glob("runs/*")))
+    entries = eviction.entries(folder)
+    failures = sum(map(eviction.size_of, folder.glob("runs/*")))
     print(
         f"{shown(folder)}: {len(entries)} entries, {sum(e.size for e in entries) / 1e6:.1f} MB of "
         f"at most {limit / 1e9:g} GB; {failures / 1e6:.1f} MB of failed or running jobs"

@@ -3,16 +3,16 @@
 import argparse
 from pathlib import Path
 
-from pytest_npu.cases.limits import resolve_severities
-from pytest_npu.cases.matching import Coordinates
-from pytest_npu.cases.project import find_root
-from pytest_npu.cases.schema import ModelSpec
 from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
-from pytest_npu.diagnose import checking
+from pytest_npu.config.limits import resolve_severities
+from pytest_npu.config.matching import Coordinates
+from pytest_npu.config.project import find_root
+from pytest_npu.config.schema import ModelSpec
 from pytest_npu.errors import UsageError
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.process.errand import run_errand
 from pytest_npu.report.failure import finding_line, printable
+from pytest_npu.tools import check as checking
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"the CPU; {figures['weights'] / 1e6:.2f} MB of weights at 8 bits"
         )
         at = Coordinates(arguments.model.stem, target, "default", target.default_toolchain)
-        severities = resolve_severities(matrix.thresholds.layers(at))
+        severities = resolve_severities(matrix.thresholds.sources(at))
         for finding in answer.findings:
             if (severity := severities[finding.code]) != "ignore":
                 failed |= severity == "error"

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pytest_npu.cases.project import find_root
 from pytest_npu.cli.arguments import add_run_options, cache_folder, listed
-from pytest_npu.diagnose.doctor import specimen_cell, targets_to_try
+from pytest_npu.config.project import find_root
+from pytest_npu.config.targets import Profile
 from pytest_npu.errors import UsageError
 from pytest_npu.pipeline.matrix import Cell, Matrix
 from pytest_npu.pipeline.runner import run_stage
@@ -15,8 +15,8 @@ from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.pipeline.steps import Steps
 from pytest_npu.report.failure import failure_text, finding_line, printable
 from pytest_npu.results import Result
-from pytest_npu.targets import Profile
 from pytest_npu.toolchains.registry import installed
+from pytest_npu.tools.doctor import smoke_cell, targets_to_try
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
             for target in targets:
                 try:
                     folder = steps.scratch_folder / f"specimen-{name}-{target.name}"
-                    cell = specimen_cell(matrix, name, target, folder)
+                    cell = smoke_cell(matrix, name, target, folder)
                 except UsageError as error:
                     if name not in wanted:
                         print(f"{name}: not set up; `doctor --toolchain {name}` says how")

@@ -4,12 +4,12 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from pytest_npu import gate
-from pytest_npu.cases.project import find_root, load_project
 from pytest_npu.cli import report
 from pytest_npu.cli.arguments import listed
+from pytest_npu.config.project import find_root, load_project
 from pytest_npu.errors import UsageError, suggest
 from pytest_npu.option_values import names
+from pytest_npu.regression import gate
 from pytest_npu.report.failure import printable
 from pytest_npu.results import Results
 from pytest_npu.toolchains.registry import installed

@@ -6,14 +6,14 @@ import re
 import shlex
 from pathlib import Path
 
-from pytest_npu.cases.project import Project, find_root, load_project
 from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
+from pytest_npu.config.project import Project, find_root, load_project
 from pytest_npu.errors import InputError
 from pytest_npu.report.failure import printable
-from pytest_npu.scaffold import draft_case
-from pytest_npu.scaffold.draft import Wish
-from pytest_npu.scaffold.tidl import ConfigCase
-from pytest_npu.scaffold.tidl.config import is_config
+from pytest_npu.tools.init import draft_case
+from pytest_npu.tools.init.draft import InitRequest
+from pytest_npu.tools.init.tidl import ConfigCase
+from pytest_npu.tools.init.tidl.config import is_config
 
 _UNLABELLED = "Without labels, quantize is judged by SQNR, which some sound models miss."
 
@@ -71,7 +71,7 @@ def _run_line(case: Path, targets: list[str], usual: str) -> str:
 def _from_model(arguments: argparse.Namespace, path: Path, targets: list[str]) -> list[str]:
     if not arguments.data:
         raise InputError(f"a case for {arguments.model} needs samples; pass --data")
-    wish = Wish(
+    wish = InitRequest(
         folder=str(path.parent.resolve()),
         model=_from_case(path, arguments.model),
         data=_from_case(path, arguments.data),

@@ -7,7 +7,6 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from pytest_npu.cases.project import find_root
 from pytest_npu.cli.arguments import (
     add_cell_options,
     add_input_shapes,
@@ -15,17 +14,18 @@ from pytest_npu.cli.arguments import (
     with_flag_advice,
 )
 from pytest_npu.cli.writing import new_folder
-from pytest_npu.diagnose.repro import reproducing
-from pytest_npu.diagnose.repro.reproducing import NoReproduction, Reproduction
-from pytest_npu.diagnose.repro.workshop import Workshop, open_workshop
+from pytest_npu.config.project import find_root
 from pytest_npu.errors import UsageError
 from pytest_npu.option_values import seconds
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.pipeline.steps import JOBS_MODULE
-from pytest_npu.process import Children
+from pytest_npu.process import ForkServer
 from pytest_npu.report.failure import finding_line, one_line, printable
 from pytest_npu.results import STAGES
+from pytest_npu.tools.repro import reproducing
+from pytest_npu.tools.repro.reproducing import NoReproduction, Reproduction
+from pytest_npu.tools.repro.workshop import Workshop, open_workshop
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +69,7 @@ def _from_case(arguments: argparse.Namespace, workshop: Workshop, folder: Path) 
     def tell(text: str) -> None:
         print(f"{time.monotonic() - start:5.0f} s  {one_line(text)}", file=sys.stderr, flush=True)
 
-    with closing(Children(JOBS_MODULE)) as children:
+    with closing(ForkServer(JOBS_MODULE)) as children:
         with open_steps(cache_folder, children) as steps:
             failure = reproducing.first_failure(cell, arguments.stage, steps, arguments.timeout)
             tell(f"{failure.result.stage}: {finding_line(failure.result.errors[0])}")

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from pytest_npu.cases.json_schema import case_schema
+from pytest_npu.config.json_schema import case_schema
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,13 +4,13 @@ import argparse
 import shlex
 from pathlib import Path
 
-from pytest_npu.cases.project import find_root
 from pytest_npu.cli.arguments import listed
 from pytest_npu.cli.writing import new_folder
-from pytest_npu.diagnose.sweep import plan_sweep, write_sweep
-from pytest_npu.errors import UsageError, some
+from pytest_npu.config.project import find_root
+from pytest_npu.errors import UsageError, format_list
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.report.failure import printable
+from pytest_npu.tools.sweep import plan_sweep, write_sweep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
         (written.not_in_format, f"are not written as .{plan.format}"),
     ):
         if forms:
-            print(f"left out {len(forms)} form(s) that {why}: {some(forms)}")
+            print(f"left out {len(forms)} form(s) that {why}: {format_list(forms)}")
     if not written.cases:
-        raise UsageError(f"no form of {some(plan.operators)} is left to write")
+        raise UsageError(f"no form of {format_list(plan.operators)} is left to write")
     print(
         f"wrote {len(written.cases)} case(s) for {plan.toolchain} on {plan.target.name}, each in "
         f"{', '.join(plan.precisions)}; run them with:"

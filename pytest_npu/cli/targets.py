@@ -7,9 +7,9 @@ from pathlib import Path
 import yaml
 from tabulate import tabulate
 
-from pytest_npu.cases.project import find_root
+from pytest_npu.config.project import find_root
+from pytest_npu.config.targets import Profile
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.targets import Profile
 from pytest_npu.toolchains.registry import installed
 
 

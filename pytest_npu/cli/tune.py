@@ -7,13 +7,13 @@ import time
 from typing import Any
 
 from pytest_npu.cli.arguments import add_cell_options, chosen_cell
-from pytest_npu.diagnose.tuning import Trial, Tuner, Tuning
 from pytest_npu.option_values import seconds
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.report.cells import main_metric
 from pytest_npu.report.failure import failure_text, printable
-from pytest_npu.results import Figures
+from pytest_npu.results import Metrics
+from pytest_npu.tools.tune.search import Trial, Tuner, Tuning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1
 
 
-def _figures(metrics: Figures) -> str:
+def _figures(metrics: Metrics) -> str:
     name = main_metric(metrics)
     task = [f"{name} {metrics[name]:.3f}"] if name else []
     sqnr = [f"{metrics['sqnr_db']:.1f} dB"] if "sqnr_db" in metrics else []

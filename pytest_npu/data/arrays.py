@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from pytest_npu.errors import InputError, some, suggest
+from pytest_npu.errors import InputError, format_list, suggest
 from pytest_npu.models.sizes import check_bytes, check_tensor
 from pytest_npu.tensors import Array, Shape, Tensors
 
@@ -97,7 +97,9 @@ class ArrayFile:
             with zipfile.ZipFile(self.path) as archive:
                 keys = [name.removesuffix(".npy") for name in archive.namelist()]
                 if not self._key and len(keys) != 1:
-                    raise InputError(f"{self.path} holds {some(keys, 8)}; add #KEY to choose one")
+                    raise InputError(
+                        f"{self.path} holds {format_list(keys, 8)}; add #KEY to choose one"
+                    )
                 if (key := self._key or keys[0]) not in keys:
                     raise InputError(f"{self.path} has no array '{key}'; {suggest(key, keys)}")
                 with archive.open(archive.namelist()[keys.index(key)]) as member:

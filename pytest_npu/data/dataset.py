@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from pytest_npu.cases.schema import DataSpec, Evaluation, Preprocess
+from pytest_npu.config.schema import DataSpec, Evaluation, Preprocess
 from pytest_npu.data.feeding import as_input
 from pytest_npu.data.hooks import Hook
 from pytest_npu.data.labels import Labels, open_labels
 from pytest_npu.data.preprocessing import Geometry, Preprocessor, canvases
 from pytest_npu.data.sources import Item, Items, open_items
 from pytest_npu.digests import digest_of
-from pytest_npu.errors import InputError, Key, blame, some, suggest
-from pytest_npu.tensors import Array, Port, Tensors
+from pytest_npu.errors import InputError, Key, blame, format_list, suggest
+from pytest_npu.tensors import Array, InputSpec, Tensors
 
 _Prepare = Callable[[Array], tuple[Array, Geometry | None]]
 
@@ -46,7 +46,9 @@ class Dataset:
                 self._items[name] = open_items(text, folder, place, self._key(name), limit)
         first = next(iter(self._items.values()))
         if any(len(items) != len(first) for items in self._items.values()):
-            counts = some(f"{len(items)} for '{name}'" for name, items in self._items.items())
+            counts = format_list(
+                f"{len(items)} for '{name}'" for name, items in self._items.items()
+            )
             raise InputError(
                 f"the inputs have unequal numbers of samples: {counts}", key=self._key()
             )
@@ -98,7 +100,7 @@ class Dataset:
         return [digest_of(dict(zip(by_input, row, strict=True))) for row in rows]
 
     def samples(
-        self, ports: Sequence[Port], preprocess: Preprocess | None, count: int | None = None
+        self, ports: Sequence[InputSpec], preprocess: Preprocess | None, count: int | None = None
     ) -> Iterator[Sample]:
         indices = self.indices[:count]
         self._check_names(ports)
@@ -138,7 +140,7 @@ class Dataset:
             return (named[1] or "") + os.path.relpath(named[2], self._folder)
         return described
 
-    def _check_names(self, ports: Sequence[Port]) -> None:
+    def _check_names(self, ports: Sequence[InputSpec]) -> None:
         names = [port.name for port in ports]
         if "" in self._items:
             return
@@ -147,10 +149,10 @@ class Dataset:
                 advice = suggest(name, names)
                 raise InputError(f"the model has no input '{name}'; {advice}", key=self._key(name))
         if missing := [name for name in names if name not in self._items]:
-            raise InputError(f"no data is given for input {some(missing)}", key=self._key())
+            raise InputError(f"no data is given for input {format_list(missing)}", key=self._key())
 
     def _preparer(
-        self, port: Port, preprocess: Preprocess | None, from_file: bool, alone: bool
+        self, port: InputSpec, preprocess: Preprocess | None, from_file: bool, alone: bool
     ) -> _Prepare:
         if from_file or (preprocess and _takes_images(port, alone)):
             if preprocess and preprocess.hook:
@@ -163,7 +165,7 @@ class Dataset:
         return lambda array: (array, geometry)
 
 
-def _takes_images(port: Port, alone: bool) -> bool:
+def _takes_images(port: InputSpec, alone: bool) -> bool:
     """Among several inputs, `preprocess` is for those that are shaped like images."""
     return alone or (len(port.shape) == 4 and bool(canvases(port)))
 
@@ -175,7 +177,7 @@ def _in_order(count: int, seed: int | None) -> list[int]:
     return sorted(range(count), key=lambda _: generator.random())
 
 
-def _part(item: Item, port: Port, is_its_own: bool) -> Array:
+def _part(item: Item, port: InputSpec, is_its_own: bool) -> Array:
     if not isinstance(item, dict):
         if is_its_own:
             return item
@@ -183,7 +185,7 @@ def _part(item: Item, port: Port, is_its_own: bool) -> Array:
             "is one array, but the model has several inputs; map each name to its data"
         )
     if port.name not in item:
-        raise InputError(f"has no array for input '{port.name}', only {some(item)}")
+        raise InputError(f"has no array for input '{port.name}', only {format_list(item)}")
     return item[port.name]
 
 
@@ -193,7 +195,7 @@ def _is_placement(values: Array) -> bool:
     return bool(np.isfinite(values).all() and (values[:2] > 0).all())
 
 
-def _hooked(hook: Hook, port: Port) -> _Prepare:
+def _hooked(hook: Hook, port: InputSpec) -> _Prepare:
     canvas = next(iter(canvases(port).values()), None)
 
     def prepare(image: Array) -> tuple[Array, Geometry | None]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pytest_npu.errors import InputError
-from pytest_npu.tensors import Array, Port, shape_text
+from pytest_npu.tensors import Array, InputSpec, shape_text
 
 
 def check_numbers(array: Array) -> None:
@@ -13,7 +13,7 @@ def check_numbers(array: Array) -> None:
         raise InputError("holds NaN" if np.isnan(array).any() else "holds an infinite value")
 
 
-def as_input(array: Array, port: Port) -> Array:
+def as_input(array: Array, port: InputSpec) -> Array:
     """The array as the input takes it; as real values if the input is quantized."""
     check_numbers(array)
     batchless = port.shape[1:] if port.shape[:1] == (1,) else port.shape
@@ -46,7 +46,7 @@ def as_input(array: Array, port: Port) -> Array:
     return port.encoding.decode(port.encoding.encode(array))
 
 
-def _cast(array: Array, port: Port) -> Array:
+def _cast(array: Array, port: InputSpec) -> Array:
     with np.errstate(all="ignore"):
         cast = array.astype(port.dtype, order="C")
     both_float = array.dtype.kind == cast.dtype.kind == "f"

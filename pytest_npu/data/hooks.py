@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_npu.cases.schema import HOOK
+from pytest_npu.config.schema import HOOK
 from pytest_npu.data.folders import locate
 from pytest_npu.digests import path_digest
 from pytest_npu.errors import InputError, Key, suggest

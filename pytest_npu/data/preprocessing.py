@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from pytest_npu.cases.schema import Preprocess
+from pytest_npu.config.schema import Preprocess
 from pytest_npu.data.feeding import check_numbers
 from pytest_npu.data.images import MAX_PIXELS
 from pytest_npu.errors import InputError
-from pytest_npu.tensors import Array, Port, shape_text
+from pytest_npu.tensors import Array, InputSpec, shape_text
 
 _FILTERS = {
     "nearest": Image.Resampling.NEAREST,
@@ -41,7 +41,7 @@ class Geometry:
     canvas: Canvas
 
 
-def canvases(port: Port) -> dict[str, Canvas]:
+def canvases(port: InputSpec) -> dict[str, Canvas]:
     """Each layout in which the input could be an image."""
     shape = port.shape[1:] if len(port.shape) > 2 and port.shape[0] == 1 else port.shape
     if len(shape) == 2 and min(shape) > 1:  # [1, N] is a vector
@@ -54,7 +54,7 @@ def canvases(port: Port) -> dict[str, Canvas]:
     return found
 
 
-def canvas_of(port: Port, layout: str | None) -> Canvas:
+def canvas_of(port: InputSpec, layout: str | None) -> Canvas:
     found = canvases(port)
     described = f"input '{port.name}' is {shape_text(port.shape)}"
     if layout in found:
@@ -70,7 +70,7 @@ def canvas_of(port: Port, layout: str | None) -> Canvas:
 
 
 class Preprocessor:
-    def __init__(self, spec: Preprocess, port: Port) -> None:
+    def __init__(self, spec: Preprocess, port: InputSpec) -> None:
         self._spec, self._port = spec, port
         self._canvas = canvas = canvas_of(port, spec.layout)
         if spec.color and (spec.color == "gray") != (canvas.channels == 1):

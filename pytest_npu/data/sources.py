@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npu.cases.schema import HOOK
+from pytest_npu.config.schema import HOOK
 from pytest_npu.data import images, tables
 from pytest_npu.data.arrays import ArrayFile, load_whole
 from pytest_npu.data.folders import (

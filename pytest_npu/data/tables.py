@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_npu.config.documents import read_text
 from pytest_npu.data.folders import SAMPLE_SUFFIXES
-from pytest_npu.documents import read_text
-from pytest_npu.errors import InputError, some, suggest
+from pytest_npu.errors import InputError, format_list, suggest
 
 SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
 
@@ -144,7 +144,7 @@ def _csv_rows(path: Path, text: str, column: str | None) -> list[Row]:
         named = [i for i in range(width) if header[i] == column]
     candidates = named or others
     if len(candidates) > 1:
-        choices = some(header[i] or f"column {i + 1}" for i in candidates)
+        choices = format_list(header[i] or f"column {i + 1}" for i in candidates)
         raise InputError(f"{path}: the labels could be {choices}; choose with {path.name}#HEADING")
     return [
         Row(

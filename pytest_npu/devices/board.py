@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from pytest_npu.cases.project import Board
+from pytest_npu.config.project import Board
 from pytest_npu.devices.matching import saved_names
 from pytest_npu.errors import FindingError
 from pytest_npu.process.commands import run_command
-from pytest_npu.tensors import Encoding, Port, Shape, Tensors, Traced
+from pytest_npu.tensors import Encoding, InputSpec, Shape, Tensors, Traced
 
 
 def write_request(
     folder: Path,
     about: Mapping[str, str],
     artifact: Path,
-    ports: Sequence[Port],
+    ports: Sequence[InputSpec],
     samples: Iterable[Tensors],
     outputs: Sequence[Traced],
 ) -> None:

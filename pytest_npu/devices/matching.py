@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from pytest_npu.compare.alignment import on_grid, shaped_like
+from pytest_npu.devices.dump_files import file_name
 from pytest_npu.devices.recording import Frame
-from pytest_npu.dumps.alignment import on_grid, shaped_like
-from pytest_npu.dumps.files import file_name
-from pytest_npu.errors import InputError, some
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.tensors import Array, Traced
 
 
@@ -72,8 +72,8 @@ def require(frame: Frame, outputs: Sequence[Traced], found: dict[str, Traced]) -
         names = [*frame.arrays, *(each.name for each in frame.traces)]
         advice = "; is *layer_info.txt beside them?" if names and "dataId" in names[0] else ""
         raise InputError(
-            f"{frame.place} lacks the output {some(missing)}; "
-            f"it holds {some(names, 8) or 'nothing'}{advice}"
+            f"{frame.place} lacks the output {format_list(missing)}; "
+            f"it holds {format_list(names, 8) or 'nothing'}{advice}"
         )
 
 

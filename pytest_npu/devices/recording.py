@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pytest_npu.data.arrays import ArrayFile
 from pytest_npu.data.folders import exists, files_under, is_clutter
-from pytest_npu.dumps import tidl
-from pytest_npu.dumps.files import in_natural_order, numbers, read_bytes
-from pytest_npu.dumps.layers import FINGERPRINT_KEY, load_array
-from pytest_npu.errors import InputError, some
+from pytest_npu.devices import tidl
+from pytest_npu.devices.dump_files import in_natural_order, numbers, read_bytes
+from pytest_npu.devices.dumps import FINGERPRINT_KEY, load_array
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.tensors import Array, Traced
 
 FINGERPRINT_FILE = "artifact.sha256"
@@ -42,7 +42,7 @@ class Recording:
             self._open_archive()
         counts = {name: column.shape[0] for name, column in self._columns.items()}
         if len(set(counts.values())) > 1:
-            unequal = some(f"{count} of '{name}'" for name, count in counts.items())
+            unequal = format_list(f"{count} of '{name}'" for name, count in counts.items())
             raise InputError(f"{path} holds unequal numbers of samples: {unequal}")
         self.samples = len(self._folders) or next(iter(counts.values()), 0)
         if not self.samples:

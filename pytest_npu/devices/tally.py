@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from pytest_npu.dumps.alignment import comparable
-from pytest_npu.judge.comparison import Comparison, worst_of
-from pytest_npu.judge.mismatch import first_mismatch
+from pytest_npu.compare.alignment import comparable
+from pytest_npu.compare.mismatch import first_mismatch
+from pytest_npu.compare.outputs import Comparison, worst_of
 from pytest_npu.models.graph import Graph
-from pytest_npu.results import Figures, Measurement, Mismatch
+from pytest_npu.results import Measurement, Metrics, Mismatch
 from pytest_npu.tensors import Traced
 
 _BEYOND_ANY_BUDGET = 2**31
 
 
-def _count(figures: Figures, expected: Traced, found: Traced) -> bool:
+def _count(figures: Metrics, expected: Traced, found: Traced) -> bool:
     """Returns whether they were compared as codes."""
     a, b, are_codes = comparable(expected, found)
     count, steps = max(a.size, 1), float(_BEYOND_ANY_BUDGET)
@@ -40,8 +40,8 @@ class BoardTally:
     def __init__(self, reference: str, graph: Callable[[], Graph]) -> None:
         self._sides, self._graph = [reference, "board"], graph
         self._comparison = Comparison(*self._sides)
-        self._outputs: dict[str, Figures] = {}
-        self._inner: Figures = {}
+        self._outputs: dict[str, Metrics] = {}
+        self._inner: Metrics = {}
         self._layers: set[str] = set()
         self._earliest: tuple[int, Mismatch] | None = None
 
@@ -96,7 +96,7 @@ class BoardTally:
 def worst_of_repeats(repeats: Sequence[Measurement]) -> Measurement:
     """Every repeat must keep the budget, so each figure is the worst that any had."""
 
-    def worst(each: Sequence[Figures]) -> Figures:
+    def worst(each: Sequence[Metrics]) -> Metrics:
         values = {n: [one[n] for one in each if n in one] for figures in each for n in figures}
         higher_is_better = ("sqnr_db", "sample_sqnr_db", "cosine", "layers_compared")
         return {n: (min if n in higher_is_better else max)(seen) for n, seen in values.items()}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_npu.targets import Rounding
+from pytest_npu.config.targets import Rounding
 from pytest_npu.tensors import Array, Encoding, Shape
 
 ENTERED = "::int"

@@ -94,9 +94,9 @@ def conv(op: Op, shape: Shape, x: Array) -> Array:
     at_once = max(_CACHED_VALUES // (inputs * len(windows) * prod(shape[2:])), 1)
     parts = []
     for first in range(0, groups, at_once):
-        some = x[:, first * inputs : (first + at_once) * inputs]
+        format_list = x[:, first * inputs : (first + at_once) * inputs]
         rows = weights[first * outputs : (first + at_once) * outputs]
-        stacked = np.stack([some[cells] for cells in windows], 2)
+        stacked = np.stack([format_list[cells] for cells in windows], 2)
         columns = stacked.reshape(len(x), -1, *shape[2:])
         parts.append(_mix_channels(rows.reshape(len(rows), -1), columns, len(rows) // outputs))
     return rescaled(np.concatenate(parts, 1) + op.arrays["bias"], op.rescales[0])

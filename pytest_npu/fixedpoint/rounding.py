@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pytest_npu.config.targets import Rounding
 from pytest_npu.fixedpoint.program import Rescale
-from pytest_npu.targets import Rounding
 from pytest_npu.tensors import Array
 
 Shift = Array | int

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Profile, Rounding
+from pytest_npu.config.targets.profile import OperatorClass
 from pytest_npu.errors import InputError, Key
-from pytest_npu.targets import Profile, Rounding
-from pytest_npu.targets.profile import OperatorClass
 
 DEFAULT_PERCENTILE = 99.99
 _T = TypeVar("_T")

@@ -5,9 +5,9 @@ from math import prod
 import numpy as np
 from onnx import NodeProto
 
+from pytest_npu.config.targets.profile import Scalar, Trait
 from pytest_npu.models.geometry import clip_bounds, pad_amounts, reduced_axes, window
 from pytest_npu.models.graph import Graph, attribute
-from pytest_npu.targets.profile import Scalar, Trait
 
 Traits = dict[Trait, Scalar]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pytest_npu.errors import some
+from pytest_npu.errors import format_list
 from pytest_npu.judge.verdict import code_for_missing
 from pytest_npu.results import Check, Finding, Result
 
@@ -18,11 +18,12 @@ def unlike_expected(expected: Sequence[str] | None, result: Result, place: str) 
     ]
     findings = []
     if others := [_name(c) for c in missed if c.limit not in expected and _name(c) not in expected]:
-        message = f"{place}: {some(others)} is missed, but only {some(expected)} is expected"
+        unexpected, named = format_list(others), format_list(expected)
+        message = f"{place}: {unexpected} is missed, but only {named} is expected"
         findings.append(Finding(code="limit-missed", message=message))
     names = {name for check in missed for name in (check.limit, _name(check))}
     if kept := [name for name in expected if name not in names]:
-        message = f"{place}: {some(kept)} is expected to be missed, but was not"
+        message = f"{place}: {format_list(kept)} is expected to be missed, but was not"
         hint = "take it out of the entry's `limits`"
         findings.append(Finding(code="unexpected-pass", message=message, hint=hint))
     return findings

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pytest_npu.judge.exact_interval import paired_interval, proportion_interval
-from pytest_npu.results import Figures, Interval
+from pytest_npu.results import Interval, Metrics
 from pytest_npu.tensors import Array
 
 LEAST_BOOTSTRAP_SAMPLES = 20
@@ -15,13 +15,13 @@ _MOST_SAMPLES = 10**7
 _MANY_FLIPS = 500
 
 
-def drop_of(metric: str, metrics: Figures) -> float:
+def drop_of(metric: str, metrics: Metrics) -> float:
     """The source agrees with itself wholly."""
     return metrics.get(f"{metric}_reference", 1.0) - metrics[metric]
 
 
 def drop_intervals(
-    metrics: Figures,
+    metrics: Metrics,
     samples: int,
     counted: Mapping[str, tuple[int, int]],
     resampled: Mapping[str, Array],

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
-from pytest_npu.cases.limits import METRIC_LIMITS, Layer, Limit, resolve_limits
-from pytest_npu.cases.thresholds import shipped_layers
-from pytest_npu.errors import some, suggest
+from pytest_npu.config.limits import METRIC_LIMITS, Limit, ThresholdSource, resolve_limits
+from pytest_npu.config.thresholds import shipped_layers
+from pytest_npu.errors import format_list, suggest
 from pytest_npu.judge.intervals import drop_of
 from pytest_npu.judge.resolution import interval_text, unresolvable_budgets
-from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Figures, Finding, Measurement, Stage
+from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Metrics, Stage
 
 LAYERS = "(layers)"
 _FIGURE_OF = {
@@ -26,7 +26,7 @@ _WITHOUT_A_TWIN = (*_EXACTNESS, "min_evidence")
 
 
 def judge(
-    stage: Stage, measured: Measurement, layers: Sequence[Layer], case_place: str
+    stage: Stage, measured: Measurement, layers: Sequence[ThresholdSource], case_place: str
 ) -> tuple[list[Check], list[Finding]]:
     limits = resolve_limits([*shipped_layers(labelled=measured.labelled), *layers], stage)
     if stage == "convert" and measured.source_is_quantized:
@@ -72,7 +72,7 @@ def _check(limit: Limit, subject: str | None, value: float) -> Check:
     )
 
 
-def _subjects(measured: Measurement) -> Mapping[str, Figures]:
+def _subjects(measured: Measurement) -> Mapping[str, Metrics]:
     return measured.outputs | ({LAYERS: measured.layers} if measured.layers else {})
 
 
@@ -173,7 +173,7 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
         elif limit.subject == "agreement":
             cause = "it needs `evaluation.task`, and a detector must find some confident box"
         elif have:
-            cause = f"this case gives {some(have)}"
+            cause = f"this case gives {format_list(have)}"
         else:
             cause = "it needs `evaluation.labels` and the matching `task`"
         return f"{limit.name} is set for {limit.subject}, which {stage} cannot measure: {cause}"
@@ -196,7 +196,7 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
     for (name, _), missed in by_limit.items():
         missed.sort(key=lambda check: check.value, reverse=name.startswith("max"))
         worst, *others = missed
-        also = f"; so do {some(str(check.subject) for check in others)}" if others else ""
+        also = f"; so do {format_list(str(check.subject) for check in others)}" if others else ""
         yield Finding(
             code=code_for_missing(name, stage),
             node=measured.first_bad_layer if name in _EXACTNESS else None,

@@ -18,11 +18,11 @@ from pytest_npu.models.opsets import runnable, upgraded
 from pytest_npu.models.parameters import Parameters, coded_tensors, encoding_of, read_parameters
 from pytest_npu.models.qdq import rewrite_as_qdq
 from pytest_npu.models.runtime import Session, refusal
-from pytest_npu.models.settling import name_nodes, settle
+from pytest_npu.models.shape_inference import name_nodes, settle
 from pytest_npu.models.sizes import check_bytes, check_tensor
 from pytest_npu.models.source import Source, check_cut, fixed_shapes
 from pytest_npu.models.unrolling import unroll
-from pytest_npu.tensors import Port, Tensors
+from pytest_npu.tensors import InputSpec, Tensors
 
 
 @contextmanager
@@ -75,7 +75,7 @@ class OnnxSource(Source):
             if name in coded and (encoding := encoding_of(graph, coded[name]))
         }
         self.inputs = [
-            Port(name, known.shape, known.dtype, self._encodings.get(name))
+            InputSpec(name, known.shape, known.dtype, self._encodings.get(name))
             for name, known in graph.types.items()
         ]
         self.outputs = graph.outputs

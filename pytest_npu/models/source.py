@@ -3,15 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from pytest_npu.errors import InputError, some, suggest
+from pytest_npu.errors import InputError, format_list, suggest
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import Parameters
 from pytest_npu.models.sizes import check_tensor
-from pytest_npu.tensors import Port, Shape, Tensors, shape_text
+from pytest_npu.tensors import InputSpec, Shape, Tensors, shape_text
 
 
 class Source(ABC):
-    inputs: list[Port]
+    inputs: list[InputSpec]
     outputs: list[str]
     node_names: list[str]
 
@@ -70,4 +70,4 @@ def check_cut(outputs: Sequence[str], results: Mapping[str, Sequence[str]]) -> N
         if name not in tensors:
             raise InputError(f"computes no tensor '{name}'; {suggest(name, tensors)}", key=key)
         if name in outputs[:index]:
-            raise InputError(f"outputs names '{name}' twice: {some(outputs)}", key=key)
+            raise InputError(f"outputs names '{name}' twice: {format_list(outputs)}", key=key)

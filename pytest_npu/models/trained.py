@@ -7,7 +7,7 @@ from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph, TrainedConstant, attribute
 from pytest_npu.models.layout import producer
 from pytest_npu.models.parameters import DERIVED, Operand, encoding_of, operands
-from pytest_npu.models.settling import settle
+from pytest_npu.models.shape_inference import settle
 from pytest_npu.tensors import Array, Encoding
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")

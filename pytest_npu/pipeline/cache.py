@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pytest_npu.digests import digest_of, file_digest, path_digest
-from pytest_npu.pipeline.housekeeping import mark_in_use, tidy
+from pytest_npu.pipeline.eviction import mark_in_use, tidy
 from pytest_npu.results import Record
 
 _MANIFEST = "manifest.json"

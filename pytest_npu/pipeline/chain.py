@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.cases.schema import WHERE_DATA_IS
+from pytest_npu.compare.data_checks import calibration_findings, range_findings
+from pytest_npu.config.schema import WHERE_DATA_IS
 from pytest_npu.digests import digest_of, path_digest, tree_digest
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.fixedpoint.scheme import matches
-from pytest_npu.judge.data_checks import calibration_findings, range_findings
 from pytest_npu.pipeline.cache import Entry
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.protocol import LOG_FILE, InputRanges, JobKind, Order, SourceRun, Survey

@@ -2,8 +2,8 @@
 
 import os
 
-from pytest_npu.cases.project import Board
-from pytest_npu.devices.turns import board_lock
+from pytest_npu.config.project import Board
+from pytest_npu.devices.lock import board_lock
 from pytest_npu.pipeline.chain import Chain
 from pytest_npu.pipeline.protocol import EXACTNESS_SAMPLES
 from pytest_npu.results import Measurement

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from pytest_npu.judge.layers.suspects import suspects, widened_with
+from pytest_npu.compare.layers.suspects import suspects, widened_with
 from pytest_npu.pipeline.chain import Chain
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.protocol import Findings

@@ -8,16 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.cases.case import Variant, load_case
-from pytest_npu.cases.limits import Layer
-from pytest_npu.cases.matching import Coordinates
-from pytest_npu.cases.project import PROJECT_FILE, Board, load_project
-from pytest_npu.cases.schema import StageSettings
-from pytest_npu.cases.thresholds import ProjectThresholds, check_targets
+from pytest_npu.config.case import Variant, load_case
+from pytest_npu.config.limits import ThresholdSource
+from pytest_npu.config.matching import Coordinates
+from pytest_npu.config.project import PROJECT_FILE, Board, load_project
+from pytest_npu.config.schema import StageSettings
+from pytest_npu.config.targets import Profile
+from pytest_npu.config.thresholds import ProjectThresholds, check_targets
 from pytest_npu.errors import InputError, Key, UsageError, suggest
 from pytest_npu.pipeline.secrets import hidden, secrets_of
 from pytest_npu.results import Stage
-from pytest_npu.targets import Profile
 from pytest_npu.toolchains.contract import Request, Toolchain
 from pytest_npu.toolchains.registry import installed, load_toolchain
 
@@ -30,7 +30,7 @@ class Cell:
     variant: Variant
     at: Coordinates
     toolchain: Toolchain
-    layers: tuple[Layer, ...]
+    threshold_sources: tuple[ThresholdSource, ...]
     fingerprint: dict[str, str]  # the toolchain's, less any secret
     stage_defaults: dict[Stage, StageSettings]  # those that npu.yaml gives the toolchain
     device: Board | int | None = None  # a live board, or an index into the case's `device`
@@ -141,7 +141,14 @@ class Matrix:
         stages = self.project.stages.get(name, {})
         fingerprint = self._fingerprint(toolchain, target)
         return Cell(
-            variant, at, toolchain, variant.layers, fingerprint, stages, None, self._secrets
+            variant,
+            at,
+            toolchain,
+            variant.threshold_sources,
+            fingerprint,
+            stages,
+            None,
+            self._secrets,
         )
 
     def _fingerprint(self, toolchain: Toolchain, target: Profile) -> dict[str, str]:
@@ -160,7 +167,7 @@ class Matrix:
             fingerprint = self._fingerprint(toolchain, target)
         except UsageError as error:
             raise UsageError(f"{variant.where(('toolchain',))}: {error}") from None
-        layers = (*self.thresholds.layers(at), *variant.layers)
+        layers = (*self.thresholds.sources(at), *variant.threshold_sources)
         stages = self.project.stages.get(name, {})
         device = self._device(variant, at)
         return Cell(variant, at, toolchain, layers, fingerprint, stages, device, self._secrets)

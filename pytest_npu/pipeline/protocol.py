@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from pytest_npu.cases.schema import Settings
+from pytest_npu.config.schema import Settings
+from pytest_npu.config.targets import Profile
 from pytest_npu.results import Finding, Record, Stage
-from pytest_npu.targets import Profile
 
 ORDER_FILE = "job.json"
 REPLY_FILE = "reply.json"

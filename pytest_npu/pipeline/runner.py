@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from pytest_npu.baselines import compare_with_baseline, settings_fingerprints
-from pytest_npu.cases.limits import resolve_severities
-from pytest_npu.cases.schema import ExpectedFailure
+from pytest_npu.config.limits import resolve_severities
+from pytest_npu.config.schema import ExpectedFailure
 from pytest_npu.judge.expected_limits import unlike_expected
 from pytest_npu.judge.verdict import judge
 from pytest_npu.pipeline.chain import Chain
@@ -12,7 +11,8 @@ from pytest_npu.pipeline.device_stage import measure_device
 from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS, Effort, Explainer
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.steps import StepFailed, Steps
-from pytest_npu.process.logs import telling_line
+from pytest_npu.process.logs import first_error_line
+from pytest_npu.regression.baselines import compare_with_baseline, settings_fingerprints
 from pytest_npu.results import Finding, Measurement, Result, Severity, Stage
 
 _MEASURED = (
@@ -83,7 +83,7 @@ def run_stage(
 def _record_failure(cell: Cell, result: Result, failure: StepFailed) -> None:
     result.findings, result.log = [_placed(cell, failure)], failure.log
     if result.log:
-        found = telling_line(Path(result.log.path), cell.toolchain.known_messages)
+        found = first_error_line(Path(result.log.path), cell.toolchain.known_messages)
         result.log.telling, result.log.meaning = found or (None, None)
     if failure.stage == result.stage:
         _conclude(cell, result)
@@ -99,11 +99,13 @@ def _is_opaque(failure: StepFailed, chain: Chain) -> bool:
 
 def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating: bool) -> None:
     place = cell.variant.where(("thresholds",))
-    result.checks, missed = judge(result.stage, measured, cell.layers, place)
+    result.checks, missed = judge(result.stage, measured, cell.threshold_sources, place)
     for field in _MEASURED:
         setattr(result, field, getattr(measured, field))
-    moved = compare_with_baseline(result, cell.variant.document.path, cell.layers)
-    severities = resolve_severities(cell.layers) | _baseline_severities(cell, result, updating)
+    moved = compare_with_baseline(result, cell.variant.document.path, cell.threshold_sources)
+    severities = resolve_severities(cell.threshold_sources) | _baseline_severities(
+        cell, result, updating
+    )
     rated = [
         finding.model_copy(update={"severity": severities.get(finding.code, "error")})
         for finding in (*missed, *moved, *measured.findings)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from pytest_npu.cases.project import Project
+from pytest_npu.config.project import Project
 from pytest_npu.process.redaction import redacted
 
 

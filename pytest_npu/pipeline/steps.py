@@ -16,7 +16,7 @@ from pytest_npu.errors import Key
 from pytest_npu.pipeline.cache import Cache, Entry
 from pytest_npu.pipeline.protocol import LOG_FILE, ORDER_FILE, REPLY_FILE, Order, Reply
 from pytest_npu.pipeline.secrets import hidden
-from pytest_npu.process import Children, Exit, log_tail
+from pytest_npu.process import Exit, ForkServer, log_tail
 from pytest_npu.process.redaction import redacted
 from pytest_npu.results import Finding, ProcessLog, Stage
 
@@ -65,9 +65,9 @@ def _code_digest() -> str:
 
 
 class Steps:
-    def __init__(self, cache: Cache, children: Children | None = None) -> None:
+    def __init__(self, cache: Cache, children: ForkServer | None = None) -> None:
         self._cache = cache
-        self._children = children or Children(JOBS_MODULE)
+        self._children = children or ForkServer(JOBS_MODULE)
         self._entries: dict[tuple[str, str], Entry] = {}
 
     @property

@@ -35,7 +35,7 @@ class Controller:
         self._selected = list(filter(None, map(_case_id, node_ids)))
         if not self._selected:
             return []
-        from pytest_npu.plugin.closing import header_lines
+        from pytest_npu.plugin.session_finish import header_lines
 
         return header_lines(self._config, self._selected)
 
@@ -89,8 +89,8 @@ class Controller:
         yield
         if not (self._selected or self._results or self._errors or options_given(self._config)):
             return
-        from pytest_npu.plugin.closing import close_run, gathered
         from pytest_npu.plugin.plan import agreed_plan
+        from pytest_npu.plugin.session_finish import close_run, gathered
         from pytest_npu.plugin.worker import Worker
 
         if self._collected_here:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_npu.baselines.file import baseline_path
-from pytest_npu.cases.schema import HOOK
+from pytest_npu.config.schema import HOOK
 from pytest_npu.digests import digest_of, path_digest
 from pytest_npu.pipeline.chain import Chain
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.protocol import JobKind
 from pytest_npu.pipeline.steps import StepFailed, Steps, library_versions
+from pytest_npu.regression.baselines.file import baseline_path
 
 _SURVEYS: tuple[JobKind, ...] = ("model", "calibration", "evaluation")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_npu.errors import some
+from pytest_npu.errors import format_list
 from pytest_npu.results import Record
 
 
@@ -31,5 +31,5 @@ def agreed_plan(sent: Sequence[dict[str, Any]], selected: list[str]) -> tuple[Pl
     }
     if any({*o.planned, *o.other_shards} != {*plan.planned, *plan.other_shards} for o in others):
         differing.add("the cells")
-    message = f"the workers had different inputs: {some(sorted(differing))}"
+    message = f"the workers had different inputs: {format_list(sorted(differing))}"
     return plan, [message] if differing else []

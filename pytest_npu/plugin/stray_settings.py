@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npu.cases.project import PROJECT_FILE
+from pytest_npu.config.project import PROJECT_FILE
 from pytest_npu.errors import UsageError
 from pytest_npu.pipeline.matrix import THRESHOLDS_FILE
 

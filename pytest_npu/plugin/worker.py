@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from pytest_npu.cases.project import PROJECT_FILE, Board
+from pytest_npu.config.project import PROJECT_FILE, Board
 from pytest_npu.errors import InputError, UsageError
 from pytest_npu.pipeline.ahead import Backlog
 from pytest_npu.pipeline.cache import Cache

@@ -21,7 +21,7 @@ CHILD_ENVIRONMENT = {
 }
 
 
-class Children:
+class ForkServer:
     """Calls `main(argv)` of one module, in a fresh child process each time."""
 
     def __init__(self, module: str) -> None:

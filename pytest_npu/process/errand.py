@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_npu.errors import FindingError, InputError
-from pytest_npu.process.children import Children
+from pytest_npu.process.children import ForkServer
 from pytest_npu.process.ending import Exit
 from pytest_npu.process.logs import log_tail
 
@@ -22,12 +22,12 @@ def run_errand(function: str, arguments: Mapping[str, Any], doing: str) -> Any:
 
     All travels as JSON: paths arrive as text, and records return as their fields.
     """
-    with closing(Children(__name__)) as children:
+    with closing(ForkServer(__name__)) as children:
         return run_errand_on(children, function, arguments, doing, _TIMEOUT)
 
 
 def run_errand_on(
-    children: Children, function: str, arguments: Mapping[str, Any], doing: str, timeout: float
+    children: ForkServer, function: str, arguments: Mapping[str, Any], doing: str, timeout: float
 ) -> Any:
     """For many errands, on a module that has made the imports and shares this one's `main`."""
     with tempfile.TemporaryDirectory(prefix="npu-") as name:

@@ -48,7 +48,7 @@ def log_tail(log: Path, lines: int = 8) -> list[str]:
     return [line[:200] for line in _lines(log, _TAIL_BYTES) if not _STACK.match(line)][-lines:]
 
 
-def telling_line(log: Path, known: Sequence[KnownMessage]) -> tuple[str, str | None] | None:
+def first_error_line(log: Path, known: Sequence[KnownMessage]) -> tuple[str, str | None] | None:
     """The first line that is known, with its meaning; or else the first that sounds alarming."""
     lines = [line[:1000] for line in dict.fromkeys(_lines(log, _KEPT_BYTES, _KEPT_BYTES))]
     patterns = [(re.compile(message.pattern), message.meaning) for message in known]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from pytest_npu.errors import some
+from pytest_npu.errors import format_list
 from pytest_npu.report.figures import figure
 from pytest_npu.results import FLOAT_NOISE_DB, TASK_METRICS, Result
 
@@ -34,7 +34,7 @@ def changes_from_baselines(results: Sequence[Result]) -> list[Change]:
             "changed": since.changed,
         }
         if moves or beyond:
-            told = "; ".join(f"{kind}: {some(each)}" for kind, each in kinds.items() if each)
+            told = "; ".join(f"{kind}: {format_list(each)}" for kind, each in kinds.items() if each)
             changes.append(Change(result, told, 0 if since.regressed else 1 if beyond else 2))
     return sorted(changes, key=lambda change: change.rank)
 

@@ -4,7 +4,7 @@ import json
 
 from tabulate import tabulate
 
-from pytest_npu.errors import some
+from pytest_npu.errors import format_list
 from pytest_npu.results import LayerAnalysis, LayerFigures
 
 
@@ -19,7 +19,7 @@ def cause_rows(analysis: LayerAnalysis) -> list[tuple[str, str]]:
     for layer in blamed[:3]:
         rows.append(("suspect" if rows else "first bad", f"{_title(layer)}: {_evidence(layer)}"))
     if blamed[3:]:
-        rows.append(("suspect", some(layer.name for layer in blamed[3:])))
+        rows.append(("suspect", format_list(layer.name for layer in blamed[3:])))
     if tried := analysis.widening:
         effect = f"{tried.sqnr_db_before:.1f} to {tried.sqnr_db:.1f} dB"
         setting = f"quantization: {{layers: {layers_yaml(tried.layers)}}}"
@@ -30,7 +30,7 @@ def cause_rows(analysis: LayerAnalysis) -> list[tuple[str, str]]:
 
 def _title(layer: LayerFigures) -> str:
     fused = [name for name in layer.nodes if name != layer.name]
-    return f"{layer.name} ({layer.operator}{', with ' + some(fused, 3) if fused else ''})"
+    return f"{layer.name} ({layer.operator}{', with ' + format_list(fused, 3) if fused else ''})"
 
 
 def _evidence(layer: LayerFigures) -> str:

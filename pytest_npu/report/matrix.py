@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from pytest_npu.errors import some
+from pytest_npu.errors import format_list
 from pytest_npu.report.cells import CellResults, rows_of
 from pytest_npu.report.failure import finding_line, one_line
 from pytest_npu.results import Result
@@ -67,7 +67,7 @@ def warning_lines(results: Sequence[Result], *, verbose: bool) -> list[str]:
     lines = []
     for (case, _), found in groups.items():
         first = found[0][1]
-        targets = some(dict.fromkeys(target for target, line in found if line == first), 3)
+        targets = format_list(dict.fromkeys(target for target, line in found if line == first), 3)
         others = len({line for _, line in found}) - 1
         more = f" (and {others} like it; see -v)" if others else ""
         lines.append(one_line(f"warning: {case} on {targets}: {first}{more}"))

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import cached_property
 
-from pytest_npu.errors import some
+from pytest_npu.errors import format_list
 from pytest_npu.report.cells import WORST_FIRST, cells_of, rows_of
 from pytest_npu.results import Results
 
@@ -88,7 +88,8 @@ class Overview:
             found.setdefault(result.toolchain, {})[result.toolchain_version] = None
         notes = {r.toolchain: f" ({r.toolchain_note})" for r in self.results if r.toolchain_note}
         return {
-            name: some(filter(None, each)) + notes.get(name, "") for name, each in found.items()
+            name: format_list(filter(None, each)) + notes.get(name, "")
+            for name, each in found.items()
         }
 
     @property

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from pytest_npu.results.layers import LayerAnalysis, Mismatch, Slices
-from pytest_npu.results.terms import Evidence, Figures, Finding, Outcome, Record, Scatter, Stage
+from pytest_npu.results.terms import Evidence, Finding, Metrics, Outcome, Record, Scatter, Stage
 
 
 class Check(Record):
@@ -57,11 +57,11 @@ class Measurement(Record):
     compared: list[str]
     samples: int
     evidence: Evidence
-    metrics: Figures = {}
-    outputs: dict[str, Figures] = {}
+    metrics: Metrics = {}
+    outputs: dict[str, Metrics] = {}
     intervals: dict[str, Interval] = {}
     flipped: list[Flip] = []
-    layers: Figures = {}  # of the integers between input and outputs
+    layers: Metrics = {}  # of the integers between input and outputs
     findings: list[Finding] = []
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
@@ -88,8 +88,8 @@ class Result(Record):
     compared: list[str] = []
     samples: int = 0
     evidence: Evidence | None = None
-    metrics: Figures = {}
-    outputs: dict[str, Figures] = {}
+    metrics: Metrics = {}
+    outputs: dict[str, Metrics] = {}
     intervals: dict[str, Interval] = {}  # by task metric
     flipped: list[Flip] = []  # at most 25 lost, then at most 25 gained
     baseline: dict[str, float] | None = None  # the stored figures, by the names in `metrics`

@@ -8,7 +8,7 @@ Stage = Literal["convert", "quantize", "compile", "device"]
 Outcome = Literal["passed", "failed", "blocked", "xfailed", "skipped"]
 Evidence = Literal["build-only", "same-simulator", "independent"]
 Severity = Literal["error", "warning", "ignore"]
-Figures = dict[str, int | float]
+Metrics = dict[str, int | float]
 Scatter = dict[str, list[tuple[float, float]]]
 """For each output, some of its values: the reference's, and the tested one's."""
 

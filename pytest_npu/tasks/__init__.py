@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.labels import Labels
 from pytest_npu.tasks.base import Scorer
 from pytest_npu.tasks.classification import Classification

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.labels import Labels
 from pytest_npu.data.sources import Item
-from pytest_npu.errors import InputError, some, suggest
-from pytest_npu.results import Figures
+from pytest_npu.errors import InputError, format_list, suggest
+from pytest_npu.results import Metrics
 from pytest_npu.tasks.flips import Flips
 from pytest_npu.tensors import Array, Tensors
 
@@ -22,7 +22,7 @@ class Scorer(ABC):
         """Score one sample for both models."""
 
     @abstractmethod
-    def metrics(self) -> Figures:
+    def metrics(self) -> Metrics:
         """NAME for the model under test, and NAME_reference for the source."""
 
     def counted(self) -> dict[str, tuple[int, int]]:
@@ -42,7 +42,8 @@ def scored_output(spec: Evaluation, outputs: Tensors) -> Array:
     key = ("evaluation", "output")
     if spec.output is None and len(outputs) > 1:
         raise InputError(
-            f"the model has several outputs; name the one to score with `output`: {some(outputs)}",
+            "the model has several outputs; name the one to score with `output`: "
+            f"{format_list(outputs)}",
             key=key,
         )
     name = spec.output or next(iter(outputs))

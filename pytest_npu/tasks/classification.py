@@ -5,12 +5,12 @@ from math import sqrt
 
 import numpy as np
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.labels import Labels
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
-from pytest_npu.results import Figures
+from pytest_npu.results import Metrics
 from pytest_npu.tasks.base import (
     Scorer,
     check_class_count,
@@ -87,7 +87,7 @@ class Classification(Scorer):
                 label = _from_one_hot(sample, label)
         return int(class_indices(sample, label, self._classes, offset).item())
 
-    def metrics(self) -> Figures:
+    def metrics(self) -> Metrics:
         return {name: hits / self._predicted.total() for name, hits in sorted(self._hits.items())}
 
     def counted(self) -> dict[str, tuple[int, int]]:

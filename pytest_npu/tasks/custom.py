@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.hooks import Hook
 from pytest_npu.data.sources import Item
-from pytest_npu.results import Figures
+from pytest_npu.results import Metrics
 from pytest_npu.tasks.base import Scorer
 from pytest_npu.tasks.flips import Flips
 from pytest_npu.tasks.resampling import ResampledRatio, Resampler
@@ -47,7 +47,7 @@ class CustomMetric(Scorer):
         if said[0] != said[1]:
             self.flips.add(sample.name, loss, *said)
 
-    def metrics(self) -> Figures:
+    def metrics(self) -> Metrics:
         return {name: total / self._count for name, total in self._totals.items()}
 
     def counted(self) -> dict[str, tuple[int, int]]:

@@ -6,9 +6,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.preprocessing import Canvas
-from pytest_npu.errors import InputError, some
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.tasks.base import scored_output
 from pytest_npu.tensors import Array, Tensors, shape_text
 
@@ -23,7 +23,7 @@ class Decoder:
 
 
 def _misfit(expected: str, outputs: Tensors) -> InputError:
-    found = some(f"'{name}' {shape_text(value.shape)}" for name, value in outputs.items())
+    found = format_list(f"'{name}' {shape_text(value.shape)}" for name, value in outputs.items())
     return InputError(f"this decoder takes {expected}, not {found}", key=("evaluation", "decode"))
 
 

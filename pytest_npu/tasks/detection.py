@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.hooks import Hook
 from pytest_npu.data.labels import Labels
 from pytest_npu.data.preprocessing import Canvas, Geometry
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
-from pytest_npu.results import Figures
+from pytest_npu.results import Metrics
 from pytest_npu.tasks.base import Scorer, check_class_count, class_indices, label_error
 from pytest_npu.tasks.boxes import Boxes, Precision, average_precision, same_class_iou, suppress
 from pytest_npu.tasks.custom import copies
@@ -145,8 +145,8 @@ class Detection(Scorer):
             sides[suffix] = precision
         return sides
 
-    def metrics(self) -> Figures:
-        figures: Figures = {}
+    def metrics(self) -> Metrics:
+        figures: Metrics = {}
         for suffix, precision in self._precision.items():
             figures |= {f"map{suffix}": precision.map, f"map50{suffix}": precision.map50}
         return figures | ({"agreement": self._matched / self._confident} if self._confident else {})

@@ -5,13 +5,13 @@ from math import ceil, floor
 
 import numpy as np
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.labels import Labels
 from pytest_npu.data.preprocessing import Geometry
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
-from pytest_npu.results import Figures
+from pytest_npu.results import Metrics
 from pytest_npu.tasks.base import Scorer, class_indices, label_error, scored_output
 from pytest_npu.tasks.flips import Flips
 from pytest_npu.tasks.resampling import RESAMPLES, ResampledRatio, Resampler, ratio
@@ -92,7 +92,7 @@ class Segmentation(Scorer):
             said = (f"{right / pixels:.1%} of pixels" for right in (before, after))
             self.flips.add(sample.name, (before - after) / pixels, *said)
 
-    def metrics(self) -> Figures:
+    def metrics(self) -> Metrics:
         figures = {"agreement": self._agreeing / self._pixels}
         if self._has_masks and not self._counts[""][2].any():
             raise InputError(

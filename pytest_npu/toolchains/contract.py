@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Profile
 from pytest_npu.errors import InputError
 from pytest_npu.process.logs import KnownMessage
-from pytest_npu.results import Evidence, Figures, Finding, Record, Stage
-from pytest_npu.targets import Profile
+from pytest_npu.results import Evidence, Finding, Metrics, Record, Stage
 from pytest_npu.tensors import Encoding, Tensors, Traced
 
 if TYPE_CHECKING:  # pytest's own process never loads a runtime
@@ -67,7 +67,7 @@ class Job:
 
 class Build(Record):
     artifact: str  # a file or a folder, within the job's folder
-    metrics: Figures = {}
+    metrics: Metrics = {}
     options: dict[str, Any] = {}  # those that only the build could settle
     findings: list[Finding] = []
     behaviour: str | None = None

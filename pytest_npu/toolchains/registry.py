@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from pytest_npu.cases.project import Project
+from pytest_npu.config.project import Project
 from pytest_npu.errors import InputError, UsageError
 from pytest_npu.toolchains.contract import Toolchain
 

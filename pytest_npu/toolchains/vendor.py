@@ -11,13 +11,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pytest_npu.cases.fields import Name, NameList
+from pytest_npu.config.fields import Name, NameList
+from pytest_npu.config.targets import Profile
+from pytest_npu.config.validation import ConfigModel, at_key, validate
 from pytest_npu.digests import file_digest
-from pytest_npu.documents import Section, at_key, validate
 from pytest_npu.errors import FindingError, UsageError
 from pytest_npu.process.launchers import Container, Launcher
 from pytest_npu.results import Evidence
-from pytest_npu.targets import Profile
 from pytest_npu.tensors import Tensors, Traced
 from pytest_npu.toolchains.calls import DriverCall
 from pytest_npu.toolchains.contract import Executor, Job, Outputs, Toolchain
@@ -28,7 +28,7 @@ _BATCH_SAMPLES = 1000
 _TRACE_BATCH_SAMPLES = 16
 
 
-class Launch(Section):
+class Launch(ConfigModel):
     """A toolchain's entry in npu.yaml. With none of these, it runs in our own interpreter."""
 
     python: Name | None = None

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pytest_npu.digests import file_digest
-from tests.gate.records import command, end_as, run_record, save
+from tests.regression.records import command, end_as, run_record, save
 
 
 @pytest.fixture

@@ -3,14 +3,14 @@ import onnx
 import pytest
 from PIL import Image
 
-from pytest_npu.cases.case import load_case
 from pytest_npu.cli import main
+from pytest_npu.config.case import load_case
 from pytest_npu.data.preprocessing import Canvas
 from pytest_npu.errors import InputError
-from pytest_npu.scaffold.customs import task_keys
-from pytest_npu.scaffold.draft import Wish
-from pytest_npu.scaffold.probe import Probe
-from pytest_npu.scaffold.text import case_text
+from pytest_npu.tools.init.draft import InitRequest
+from pytest_npu.tools.init.presets import task_keys
+from pytest_npu.tools.init.probe import Probe
+from pytest_npu.tools.init.text import case_text
 from tests import tiny_model
 
 PASSED = dict.fromkeys(("convert", "quantize", "compile"), "passed")
@@ -32,7 +32,7 @@ def drafted(project, data, labels=None):
     """The draft, and the case as it is read back; in this process, which is quicker."""
     onnx.save(tiny_model.classifier(), project.root / "m.onnx")
     folder = str(project.root)
-    wish = Wish(
+    wish = InitRequest(
         folder=folder, model="m.onnx", data=data, labels=labels, input_shapes={}, targets=[]
     )
     draft = Probe(wish, project.root / "store").draft()

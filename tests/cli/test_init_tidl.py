@@ -7,9 +7,9 @@ import onnx
 import pytest
 from PIL import Image
 
-from pytest_npu.cases.case import load_case
 from pytest_npu.cli import main
-from pytest_npu.targets import Catalogue
+from pytest_npu.config.case import load_case
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.tidl import Tidl
 from tests import tiny_model

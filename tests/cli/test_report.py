@@ -1,7 +1,7 @@
 from pytest_npu.report.html import html_report
 from pytest_npu.report.markdown import markdown_report
 from pytest_npu.results import read_results
-from tests.gate.records import command, run_record, save
+from tests.regression.records import command, run_record, save
 
 
 def test_one_file_is_drawn_as_pytest_drew_it(tmp_path, capsys):

@@ -6,12 +6,12 @@ from textwrap import dedent
 import numpy as np
 from PIL import Image
 
-from pytest_npu.cases.schema import Evaluation, Preprocess
+from pytest_npu.config.schema import Evaluation, Preprocess
 from pytest_npu.data.dataset import Dataset
-from pytest_npu.tensors import Port
+from pytest_npu.tensors import InputSpec
 
-GREY = Port("x", (1, 1, 2, 2), "float32")
-PAIR = Port("x", (1, 2), "float32")
+GREY = InputSpec("x", (1, 1, 2, 2), "float32")
+PAIR = InputSpec("x", (1, 2), "float32")
 
 
 class Files:

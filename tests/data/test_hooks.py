@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Dataset
 from pytest_npu.data.hooks import Hook, files_read_by_hooks
 from pytest_npu.digests import file_digest

@@ -6,11 +6,11 @@ from PIL import Image
 
 from pytest_npu.data.images import read_image, read_mask
 from pytest_npu.errors import InputError
-from pytest_npu.tensors import Port
+from pytest_npu.tensors import InputSpec
 
 COLOURS = np.arange(18, dtype=np.uint8).reshape(2, 3, 3) * 14
 SHADES = COLOURS[..., 0]
-RGB = Port("x", (1, 2, 3, 3), "float32")
+RGB = InputSpec("x", (1, 2, 3, 3), "float32")
 colour, grey = Image.fromarray(COLOURS), Image.fromarray(SHADES)
 wide = Image.fromarray(SHADES.astype(np.uint16) * 257)
 

@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pytest_npu.cases.schema import Preprocess
+from pytest_npu.config.schema import Preprocess
 from pytest_npu.data.feeding import as_input
 from pytest_npu.data.preprocessing import Preprocessor
 from pytest_npu.errors import InputError
-from pytest_npu.tensors import Encoding, Port
+from pytest_npu.tensors import Encoding, InputSpec
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (8, 16, 3), np.uint8)
 NHWC = (1, 4, 4, 3)
-INT8 = Port("x", (1, 2), "int8", Encoding(1 / 255, -128, -128, 127))
+INT8 = InputSpec("x", (1, 2), "int8", Encoding(1 / 255, -128, -128, 127))
 
 
 def prepared(image, shape=NHWC, dtype="float32", encoding=None, **keys):
-    port = Port("x", shape, dtype, encoding)
+    port = InputSpec("x", shape, dtype, encoding)
     array, geometry = Preprocessor(Preprocess(**keys), port)(image)
     return as_input(array, port)[0], geometry
 
@@ -115,13 +115,13 @@ def test_a_quantized_input_rounds_floats_and_takes_its_own_type_raw():
     ("array", "port", "message"),
     [
         (np.uint8([0, 255]), INT8, "neither the int8 codes"),
-        (np.array([0.5, 1]), Port("x", (1, 2), "int64"), "cannot hold"),
-        (np.array([300, 1]), Port("x", (1, 2), "uint8"), "cannot hold"),
-        (np.array([2**24 + 1, 1]), Port("x", (1, 2), "float32"), "cannot hold"),
-        (np.array([1e6, 1]), Port("x", (1, 2), "float16"), "cannot hold"),
+        (np.array([0.5, 1]), InputSpec("x", (1, 2), "int64"), "cannot hold"),
+        (np.array([300, 1]), InputSpec("x", (1, 2), "uint8"), "cannot hold"),
+        (np.array([2**24 + 1, 1]), InputSpec("x", (1, 2), "float32"), "cannot hold"),
+        (np.array([1e6, 1]), InputSpec("x", (1, 2), "float16"), "cannot hold"),
         (np.array([np.inf, 1]), INT8, "infinite"),
         (np.zeros((2, 1)), INT8, r"has shape \[2, 1\], but input 'x' takes \[1, 2\]"),
-        (np.zeros((4, 4, 3)), Port("x", (1, 3, 4, 4), "float32"), "add `preprocess`"),
+        (np.zeros((4, 4, 3)), InputSpec("x", (1, 3, 4, 4), "float32"), "add `preprocess`"),
     ],
 )
 def test_nothing_is_cast_or_reshaped_at_a_loss(array, port, message):

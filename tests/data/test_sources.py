@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pytest_npu.errors import InputError
-from pytest_npu.tensors import Port
+from pytest_npu.tensors import InputSpec
 from tests.data.files import GREY, PAIR, numbered
 
 
@@ -171,7 +171,7 @@ def test_an_archive_is_never_held_whole(files):
     np.savez_compressed(files.path("x.npz"), x)
     tracemalloc.start()
     try:
-        samples = files.dataset("x.npz").samples([Port("x", (1, 20_000), "float32")], None)
+        samples = files.dataset("x.npz").samples([InputSpec("x", (1, 20_000), "float32")], None)
         assert sum(1 for _ in samples) == 100
         assert tracemalloc.get_traced_memory()[1] < x.nbytes / 4
     finally:
@@ -187,7 +187,7 @@ def test_digests_follow_content_and_not_names(files):
 
 
 class TestSeveralInputs:
-    PORTS = (GREY, Port("n", (1, 2), "int64"))
+    PORTS = (GREY, InputSpec("n", (1, 2), "int64"))
 
     @pytest.fixture(autouse=True)
     def _data(self, files):

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
-from pytest_npu.cases.project import Board
-from pytest_npu.devices.turns import board_lock
+from pytest_npu.config.project import Board
+from pytest_npu.devices.lock import board_lock
 from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.reference import Reference
 from pytest_npu.toolchains.builtin.executors import traced_layers

@@ -9,12 +9,12 @@ from types import SimpleNamespace as Thing
 import numpy as np
 import pytest
 
-from pytest_npu.cases.project import Board
+from pytest_npu.config.project import Board
 from pytest_npu.devices.board import run_board, write_request
 from pytest_npu.devices.matching import matched
 from pytest_npu.devices.recording import Recording
 from pytest_npu.errors import FindingError
-from pytest_npu.tensors import Port, Traced
+from pytest_npu.tensors import InputSpec, Traced
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "boards"
 IMAGE = np.arange(30, dtype=np.float32).reshape(1, 3, 2, 5)
@@ -36,7 +36,7 @@ class InferenceSession:
 def request_folder(tmp_path, target):
     (tmp_path / "artifacts").mkdir()
     (tmp_path / "artifacts" / "model.onnx").write_text("a model")
-    folder, ports = tmp_path / "a request", [Port("in:0", IMAGE.shape, "float32")]
+    folder, ports = tmp_path / "a request", [InputSpec("in:0", IMAGE.shape, "float32")]
     about = {"target": target}
     write_request(folder, about, tmp_path / "artifacts", ports, [{"in:0": IMAGE}], OUTPUTS)
     return folder

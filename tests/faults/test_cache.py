@@ -11,13 +11,13 @@ import onnx
 import pytest
 from PIL import Image
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Dataset, Sample
 from pytest_npu.pipeline.jobs.sharing import shared_samples, shared_tensors
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.pipeline.runner import run_stage
 from pytest_npu.pipeline.standalone import open_steps
-from pytest_npu.tensors import Port
+from pytest_npu.tensors import InputSpec
 from pytest_npu.toolchains.builtin import Builtin
 from tests import tiny_model
 from tests.faults.sabotage import PASSED, figures, sabotage
@@ -133,7 +133,7 @@ def test_samples_names_are_cached_so_they_go_from_the_cases_folder(tmp_path):
     project = Project(tmp_path / "old")
     project.add_case()
     spec = Evaluation(data="../old/test.npz#x")
-    port = Port("x", (1, 3, 8, 8), "float32")
+    port = InputSpec("x", (1, 3, 8, 8), "float32")
     (sample,) = Dataset(spec, "evaluation", project.root, tmp_path).samples([port], None, 1)
     assert sample.name == "sample 0 of test.npz#x"
 

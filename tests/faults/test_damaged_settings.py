@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from pytest_npu.baselines.file import Entry, baseline_text, read_baseline
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.regression.baselines.file import Entry, baseline_text, read_baseline
 
 ENTRY = Entry(samples=9, figures={"top1": 0.9}, fingerprints={"model": "ab"}, toolchain_version="1")
 FILES = {

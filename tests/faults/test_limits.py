@@ -13,18 +13,18 @@ import onnx.parser
 import pytest
 from PIL import Image
 
-from pytest_npu.cases.schema import Preprocess
+from pytest_npu.config.documents import read_document
+from pytest_npu.config.schema import Preprocess
 from pytest_npu.data.arrays import ArrayFile, load_whole
 from pytest_npu.data.images import read_image, read_mask
 from pytest_npu.data.preprocessing import Preprocessor
 from pytest_npu.devices.matching import saved_names
-from pytest_npu.documents import read_document
 from pytest_npu.errors import InputError
 from pytest_npu.models.files import model_digest, open_model
 from pytest_npu.models.tflite.flatbuffer import TfliteFile
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.process.logs import MAX_LOG_BYTES, telling_line
-from pytest_npu.tensors import Port
+from pytest_npu.process.logs import MAX_LOG_BYTES, first_error_line
+from pytest_npu.tensors import InputSpec
 from tests.models.test_files import tflite_bytes
 
 pytestmark = pytest.mark.usefixtures("capped")
@@ -75,7 +75,7 @@ def test_an_image(tmp_path, read, side):
 
 
 def test_a_thin_image_that_cropping_would_blow_up():
-    prepare = Preprocessor(Preprocess(resize="crop"), Port("x", (1, 3, 224, 224), "float32"))
+    prepare = Preprocessor(Preprocess(resize="crop"), InputSpec("x", (1, 3, 224, 224), "float32"))
     with pytest.raises(InputError, match="more than the limit"):
         prepare(np.zeros((1, 60_000, 3), np.uint8))
 
@@ -154,7 +154,7 @@ def test_a_models_files(tmp_path):
 
 def test_a_full_log_of_short_lines_is_searched_at_both_ends(tmp_path):
     (log := tmp_path / "log").write_bytes(b"ok\n" * (MAX_LOG_BYTES // 3) + b"error: at last\n")
-    assert telling_line(log, ()) == ("error: at last", None)
+    assert first_error_line(log, ()) == ("error: at last", None)
 
 
 def test_no_tensors_name_leads_out_of_a_folder(tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npu.pipeline.housekeeping import tidy
+from pytest_npu.pipeline.eviction import tidy
 from pytest_npu.process.logs import MAX_LOG_BYTES
 from tests.faults.sabotage import PASSED, sabotage
 from tests.process.watching import all_end, soon

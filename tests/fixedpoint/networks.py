@@ -6,20 +6,20 @@ from copy import deepcopy
 import numpy as np
 from onnx import defs, helper
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Capabilities, Catalogue, Profile
 from pytest_npu.fixedpoint.emulator import Emulator
 from pytest_npu.fixedpoint.quantizer import quantize
 from pytest_npu.fixedpoint.reference import Reference
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.runtime import Session
-from pytest_npu.models.settling import settle
-from pytest_npu.targets import Catalogue, Facts, Profile
+from pytest_npu.models.shape_inference import settle
 
 RULES = ["floor", "half_up", "half_away", "half_even", "double"]
 SEEDS = range(int(os.environ.get("NPU_SEEDS", 5)))  # raise it to search further
 CATALOGUE = Catalogue()
-_ANY_CHIP = Facts(
+_ANY_CHIP = Capabilities(
     activation_bits=[8, 16],
     weight_bits=[8, 16, 4],
     symmetric=[False, True],

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
 from pytest_npu.errors import InputError
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.folding import fold

@@ -15,7 +15,7 @@ def test_a_budget_in_steps_does_not_excuse_an_output_that_has_none(project):
     (cell,) = Matrix(project.root, ["630"]).cells(case)
     outputs = {"codes": {"mismatches": 3, "max_lsb": 1}, "floats": {"mismatches": 5}}
     measured = Measurement(compared=["a", "b"], samples=1, evidence="independent", outputs=outputs)
-    (finding,) = judge("compile", measured, cell.layers, "")[1]
+    (finding,) = judge("compile", measured, cell.threshold_sources, "")[1]
     assert finding.code == "bit-mismatch"
     assert "5 values of output 'floats' differ" in finding.message
 
@@ -30,4 +30,6 @@ def test_nor_an_inner_layer_that_has_none(project, error, codes):
     tally.add_outputs("sample", [output], {"y": output})
     found = {"coded": coded, "real": Traced("real", values + error)}
     tally.add_layers([coded, Traced("real", values)], found)
-    assert [f.code for f in judge("device", tally.measurement(), cell.layers, "")[1]] == codes
+    assert [
+        f.code for f in judge("device", tally.measurement(), cell.threshold_sources, "")[1]
+    ] == codes

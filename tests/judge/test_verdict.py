@@ -23,7 +23,7 @@ def verdict(project, monkeypatch):
         (cell,) = Matrix(project.root, ["630"]).cells(project.write("a.npu.yaml", CASE + case))
         fields = {"compared": ["x", "y"], "samples": 9, "evidence": "independent"}
         measurement = Measurement(**fields | {"outputs": OUTPUTS} | measured)
-        checks, findings = judge(stage, measurement, cell.layers, "a.npu.yaml:1")
+        checks, findings = judge(stage, measurement, cell.threshold_sources, "a.npu.yaml:1")
         decide.messages = [finding.message for finding in findings]
         missed = [(c.limit, c.subject, c.bound, c.origin) for c in checks if not c.passed]
         return missed, [finding.code for finding in findings]

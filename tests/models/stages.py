@@ -3,14 +3,14 @@
 import numpy as np
 import onnx
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.fixedpoint.quantizer import quantize
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import lost_parameters, read_parameters
 from pytest_npu.models.runtime import Session
-from pytest_npu.targets import Catalogue
 
 
 def converted(source):

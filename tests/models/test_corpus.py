@@ -7,11 +7,11 @@ import onnx
 import pytest
 from PIL import Image
 
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.placement import why_refused
 from pytest_npu.models.files import open_model
 from pytest_npu.models.graph import Graph
-from pytest_npu.targets import Catalogue
 
 TARGETS = ("kl730", "am68a")
 LSTM = "coral/keras_lstm_mnist_ptq.tflite"

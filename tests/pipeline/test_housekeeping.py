@@ -2,7 +2,7 @@ import os
 
 from pytest_npu.cli import main
 from pytest_npu.pipeline.cache import Cache
-from pytest_npu.pipeline.housekeeping import entries
+from pytest_npu.pipeline.eviction import entries
 
 
 def filled(root, keys):

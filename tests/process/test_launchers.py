@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import UsageError
 from pytest_npu.process.logs import MAX_LOG_BYTES
-from pytest_npu.targets import Catalogue
 from tests.process.watching import all_end, soon, stopped_in_its_hang
 from tests.project import STAND_INS
 from tests.stand_ins.scripted_toolchain import Scripted

@@ -10,8 +10,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from pytest_npu.cases.case import load_case
 from pytest_npu.cli import main
+from pytest_npu.config.case import load_case
 from pytest_npu.errors import UsageError
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.pipeline.runner import run_stage

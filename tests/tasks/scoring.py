@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npu.cases.schema import Evaluation
+from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.labels.base import InMemory
 from pytest_npu.data.preprocessing import Canvas, Geometry

@@ -2,11 +2,11 @@ import numpy as np
 import onnx
 import pytest
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph
-from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.calls import DriverCall
 from pytest_npu.toolchains.driver_kit import Call

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import FindingError, InputError
-from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.driver_kit import Refusal
 from pytest_npu.toolchains.rknn.driver import checked

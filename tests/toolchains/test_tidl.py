@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import FindingError, InputError, UsageError
 from pytest_npu.models.files import open_model
-from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.tidl import Tidl
 from pytest_npu.toolchains.tidl.flows import AO

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.graph import Graph
-from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.tidl import Tidl
 from pytest_npu.toolchains.tidl.artifacts import check_binaries, read_placement

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import InputError
 from pytest_npu.models.tflite.flatbuffer import TfliteFile
-from pytest_npu.targets import Catalogue
-from pytest_npu.tensors import Port
+from pytest_npu.tensors import InputSpec
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.vela import Vela, rewriting
 from pytest_npu.toolchains.vela.options import command_line
@@ -94,7 +94,9 @@ def test_the_converted_file_is_cut_fixed_and_repaired():
     net.graph.tensors[x].shapeSignature = [-1, 4]
     net.op("TANH", [net.op("RELU", [x], shape=[1, 4], name="kept")], name="cut")
     net.model.operatorCodes[0].builtinCode = 0
-    data = rewriting.standalone(TfliteFile(net.packed(), ["kept"]), [Port("x", (3, 4), "float32")])
+    data = rewriting.standalone(
+        TfliteFile(net.packed(), ["kept"]), [InputSpec("x", (3, 4), "float32")]
+    )
     model = schema.ModelT.InitFromPackedBuf(data, 0)
     found = [(t.name, list(t.shape), t.shapeSignature) for t in model.subgraphs[0].tensors]
     assert found == [(b"x", [3, 4], None), (b"kept", [3, 4], None)]

@@ -1,6 +1,6 @@
 """Kneron's driver under Python 3.7, as in its image, against the stand-in for ktc."""
 
-from pytest_npu.cases.project import load_project
+from pytest_npu.config.project import load_project
 from pytest_npu.toolchains.registry import load_toolchain
 from tests import tiny_model
 from tests.toolchains.kneron_image import KneronImage

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from pytest_npu.cli import main
-from pytest_npu.judge.mismatch import attributes_of
+from pytest_npu.compare.mismatch import attributes_of
 from tests.models.onnx_builder import model_of, weights
 
 NETWORK = """

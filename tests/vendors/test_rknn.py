@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 import pytest
 
-from pytest_npu.cases.project import load_project
-from pytest_npu.cases.schema import Quantization
+from pytest_npu.config.project import load_project
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.models.files import open_model
-from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.registry import load_toolchain
 from tests import tiny_model

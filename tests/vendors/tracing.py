@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npu.cases.project import load_project
-from pytest_npu.cases.schema import Quantization
-from pytest_npu.judge.comparison import sqnr_db
+from pytest_npu.compare.outputs import sqnr_db
+from pytest_npu.config.project import load_project
+from pytest_npu.config.schema import Quantization
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.models.files import open_model
 from pytest_npu.models.runtime import Session
-from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.registry import load_toolchain
 

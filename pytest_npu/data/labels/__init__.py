@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pytest_npu.cases.schema import HOOK, Evaluation
+from pytest_npu.config.schema import HOOK, Evaluation
 from pytest_npu.data import tables
 from pytest_npu.data.folders import exists, files_under, locate
 from pytest_npu.data.labels.base import ByPosition, Labels, class_names

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from pytest_npu.config.documents import read_text
 from pytest_npu.data.folders import SAMPLE_SUFFIXES, normal
 from pytest_npu.data.sources import FileItems, Item, Items
-from pytest_npu.documents import read_text
 from pytest_npu.errors import InputError
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from pytest_npu.config.documents import read_text
 from pytest_npu.data.folders import files_under, normal
 from pytest_npu.data.labels.base import InMemory, Labels, pair_by_name, pair_files
 from pytest_npu.data.sources import FileItems, Item
-from pytest_npu.documents import read_text
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.tensors import Tensors
 

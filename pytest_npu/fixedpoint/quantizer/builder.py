@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_npu.config.targets.profile import OperatorClass
 from pytest_npu.fixedpoint.program import ENTERED, Op, Program, Rescale, Tensor
 from pytest_npu.fixedpoint.quantizer.calibration import Statistics
 from pytest_npu.fixedpoint.quantizer.layers import KEEPS_ENCODING, Layer
@@ -21,7 +22,6 @@ from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, reads
 from pytest_npu.models.parameters import DERIVED
 from pytest_npu.results import Finding
-from pytest_npu.targets.profile import OperatorClass
 from pytest_npu.tensors import Array, Encoding, Shape
 
 

@@ -6,9 +6,9 @@ from math import isfinite
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pytest_npu.config.targets import Rounding
 from pytest_npu.fixedpoint.program import Rescale
 from pytest_npu.fixedpoint.scheme import Scheme
-from pytest_npu.targets import Rounding
 from pytest_npu.tensors import Array, Encoding
 
 Range = tuple[float, float]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import helper
 
-from pytest_npu.errors import InputError, some
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.parameters import DERIVED
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
@@ -44,7 +44,7 @@ class Importer:
         self._own_nodes: list[Any] = []
 
     def refuse(self, what: str) -> InputError:
-        results = some(self.file.names[index] for index in self.outputs)
+        results = format_list(self.file.names[index] for index in self.outputs)
         name = self.file.operator_name(self.op)
         return InputError(f"{name} '{results}' has {what}, which is not supported")
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from pytest_npu.errors import InputError, some
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.runtime import refusal
-from pytest_npu.models.settling import settle
+from pytest_npu.models.shape_inference import settle
 from pytest_npu.models.tflite import movement, pointwise, spatial
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
 from pytest_npu.models.tflite.importer import Importer
@@ -98,7 +98,7 @@ def check_supported(file: TfliteFile) -> None:
         if index not in file.inputs and not file.tensors[index].isVariable
     ]
     advice = f"; cut before it with `model.outputs: [{', '.join(before)}]`" if before else ""
-    names = some(dict.fromkeys(map(file.operator_name, unknown)))
+    names = format_list(dict.fromkeys(map(file.operator_name, unknown)))
     raise InputError(f"uses the operator {names}, which is not supported{advice}")
 
 

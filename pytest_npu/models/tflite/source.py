@@ -15,7 +15,7 @@ from pytest_npu.models.parameters import Parameters
 from pytest_npu.models.source import Source, fixed_shapes
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
 from pytest_npu.models.tflite.operators import check_supported, import_graph, variable_operators
-from pytest_npu.tensors import Array, Port, Shape, Tensors
+from pytest_npu.tensors import Array, InputSpec, Shape, Tensors
 
 # Stated apart from the importer, whose work they check.
 _KERNEL_ORDERS = {
@@ -45,7 +45,7 @@ class TfliteSource(Source):
         given = {n: sizes for n, sizes in input_shapes.items() if n not in file.unused_inputs}
         shapes = fixed_shapes(declared, given)
         self.inputs = [
-            Port(name, shapes[name], file.dtype(index).name, file.encoding(index))
+            InputSpec(name, shapes[name], file.dtype(index).name, file.encoding(index))
             for name, index in zip(declared, file.inputs, strict=True)
         ]
         self.outputs = [file.names[index] for index in file.outputs]

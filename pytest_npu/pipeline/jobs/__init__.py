@@ -8,14 +8,14 @@ from pathlib import Path
 
 from PIL import Image
 
-from pytest_npu.cases.project import ProjectFile
+from pytest_npu.config.project import ProjectFile
+from pytest_npu.config.targets import Catalogue
 from pytest_npu.data.hooks import files_read_by_hooks
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.pipeline.jobs import device, explaining, inputs, measuring
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.protocol import REPLY_FILE, JobKind, Order, Reply, Survey
 from pytest_npu.results import Finding, Measurement, Record
-from pytest_npu.targets import Catalogue
 from pytest_npu.toolchains.contract import Build
 from pytest_npu.toolchains.registry import installed
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from pytest_npu.cases.project import Project, load_project
+from pytest_npu.config.project import Project, load_project
 from pytest_npu.data.dataset import Dataset, Sample
 from pytest_npu.data.folders import locate
 from pytest_npu.digests import digest_of

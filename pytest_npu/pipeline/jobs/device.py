@@ -15,7 +15,7 @@ from pytest_npu.devices.matching import matched, require, with_encodings
 from pytest_npu.devices.recording import Frame, Recording
 from pytest_npu.devices.tally import BoardTally, worst_of_repeats
 from pytest_npu.digests import tree_digest
-from pytest_npu.errors import FindingError, InputError, blame, some
+from pytest_npu.errors import FindingError, InputError, blame, format_list
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Finding, Measurement, Record, Stage
@@ -69,7 +69,10 @@ def run_emulator(context: Context) -> Emulation:
     samples = context.samples(context.order.arguments["samples"])
     for sample, outputs in paired(executor.run, samples):
         if outputs.values.keys() != set(context.source.outputs):
-            gave, has = some(outputs.values) or "nothing", some(context.source.outputs)
+            gave, has = (
+                format_list(outputs.values) or "nothing",
+                format_list(context.source.outputs),
+            )
             raise FindingError("toolchain-error", f"the emulator gave {gave} in place of {has}")
         with (context.folder / f"{len(names)}.npys").open("wb") as file:
             known = {name: asdict(each) for name, each in outputs.encodings.items()}
@@ -121,7 +124,8 @@ def _compare(context: Context, emulation: Emulation, recording: Recording) -> Me
             # A trace has layers of the vendor's own making; a name that a person chose is a slip.
             if strays := [name for name in others if name in unknown and name in frame.arrays]:
                 raise InputError(
-                    f"{frame.place} holds {some(strays)}, which the emulator has neither as an "
+                    f"{frame.place} holds {format_list(strays)}, which the emulator has neither "
+                    "as an "
                     "output nor as a layer"
                 )
             tally.add_layers(layers, inner)

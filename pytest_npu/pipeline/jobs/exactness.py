@@ -1,13 +1,13 @@
 """Holds the compiled binary against the fixed-point reference, integer by integer."""
 
+from pytest_npu.compare.mismatch import first_mismatch
+from pytest_npu.compare.outputs import CodeTally, Comparison, worst_of
 from pytest_npu.data.dataset import Sample
 from pytest_npu.errors import FindingError
-from pytest_npu.judge.comparison import CodeTally, Comparison, worst_of
-from pytest_npu.judge.mismatch import first_mismatch
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.explaining import float_graph
 from pytest_npu.pipeline.jobs.pairing import paired
-from pytest_npu.results import Figures, Finding, Measurement, Mismatch
+from pytest_npu.results import Finding, Measurement, Metrics, Mismatch
 from pytest_npu.tensors import Traced
 from pytest_npu.toolchains.contract import Executor
 
@@ -71,7 +71,7 @@ def against_reference(context: Context, emulator: Executor, count: int) -> Measu
     )
 
 
-def _scale_findings(outputs: dict[str, Figures]) -> list[Finding]:
+def _scale_findings(outputs: dict[str, Metrics]) -> list[Finding]:
     return [
         Finding(
             code="scale-mismatch",

@@ -1,7 +1,7 @@
 """Jobs that explain a failure. None of them has a say in a verdict."""
 
-from pytest_npu.fixedpoint.survey import profile_findings
-from pytest_npu.judge.layers.analysis import analyse
+from pytest_npu.compare.layers.analysis import analyse
+from pytest_npu.fixedpoint.profile_check import profile_findings
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.trained import strip_quantizers
 from pytest_npu.pipeline.jobs.context import Context

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pytest_npu.compare.data_checks import RANGE_SAMPLES, input_ranges
 from pytest_npu.data.sources import item_digest
 from pytest_npu.digests import digest_of
 from pytest_npu.errors import blame
-from pytest_npu.judge.data_checks import RANGE_SAMPLES, input_ranges
 from pytest_npu.models.files import about_model, model_digest
 from pytest_npu.pipeline.jobs.context import Context
 from pytest_npu.pipeline.jobs.stamps import check_unchanged, stamped

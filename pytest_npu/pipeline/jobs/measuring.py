@@ -7,12 +7,12 @@ from pathlib import Path
 
 import onnx
 
+from pytest_npu.compare.output_checks import OutputChecks
+from pytest_npu.compare.outputs import Comparison, worst_of
 from pytest_npu.data.hooks import files_read_by_hooks
 from pytest_npu.digests import digest_of
 from pytest_npu.errors import FindingError, blame
-from pytest_npu.judge.comparison import Comparison, worst_of
 from pytest_npu.judge.intervals import drop_intervals
-from pytest_npu.judge.output_checks import OutputChecks
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import lost_parameters, read_parameters
 from pytest_npu.pipeline.jobs.context import Context

@@ -6,10 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pytest_npu.config.targets import Profile
 from pytest_npu.errors import InputError
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.results import Stage
-from pytest_npu.targets import Profile
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request, Toolchain
 from pytest_npu.toolchains.float_model import OnnxRun
 

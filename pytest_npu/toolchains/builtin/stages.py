@@ -13,7 +13,7 @@ from pytest_npu.fixedpoint.placement import memory_findings, no_offload, placeme
 from pytest_npu.fixedpoint.quantizer import quantize as write_program
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph
-from pytest_npu.results import Figures, Stage
+from pytest_npu.results import Metrics, Stage
 from pytest_npu.toolchains.contract import Build, Job
 from pytest_npu.toolchains.float_model import convert_to_onnx
 
@@ -66,7 +66,7 @@ def _converted(job: Job) -> Graph:
     return Graph.from_model(onnx.load(job.artifacts["convert"]))
 
 
-def _counts(npu_nodes: list[str], cpu_nodes: dict[str, str]) -> Figures:
+def _counts(npu_nodes: list[str], cpu_nodes: dict[str, str]) -> Metrics:
     return {"npu_nodes": len(npu_nodes), "cpu_nodes": len(cpu_nodes)}
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pytest_npu.errors import some
-from pytest_npu.results import Figures, Finding, Record
+from pytest_npu.errors import format_list
+from pytest_npu.results import Finding, Metrics, Record
 from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 
 _WIDTH_ENTRIES = {
@@ -37,20 +37,20 @@ class Placement(Record):
         fps = re.match(r"\d+(\.\d+)?(e[-+]?\d+)?", str(report.get("ip_eval/fps")).strip())
         return cls(npu_nodes=left, cpu_nodes=on_cpu, fps=float(fps[0]) if fps else None)
 
-    def metrics(self) -> Figures:
-        found: Figures = {} if self.fps is None else {"fps": self.fps}
+    def metrics(self) -> Metrics:
+        found: Metrics = {} if self.fps is None else {"fps": self.fps}
         if self.cpu_nodes is not None:
             found |= {"npu_nodes": self.npu_nodes, "cpu_nodes": len(self.cpu_nodes)}
         return found
 
     def no_offload(self) -> Iterator[Finding]:
         if self.cpu_nodes and not self.npu_nodes:
-            message = f"no node runs on the NPU: {some(self.cpu_nodes)} went to the CPU"
+            message = f"no node runs on the NPU: {format_list(self.cpu_nodes)} went to the CPU"
             yield Finding(code="no-offload", message=message)
 
     def fallbacks(self) -> Iterator[Finding]:
         for operator, nodes in by_cause(self.cpu_nodes or {}).items():
-            message = f"{operator} runs on the CPU, which `fps` leaves out: {some(nodes, 3)}"
+            message = f"{operator} runs on the CPU, which `fps` leaves out: {format_list(nodes, 3)}"
             yield cpu_fallback(nodes, message)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from pytest_npu.errors import FindingError, InputError, some
+from pytest_npu.errors import FindingError, InputError, format_list
 from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.layout import Axes
@@ -64,7 +64,8 @@ def convert(toolchain: VendorToolchain, job: Job) -> Build:
         if set(before) != set(after):
             raise FindingError(
                 "toolchain-error",
-                f"the optimizer changed the model's {kind} from {some(before)} to {some(after)}",
+                f"the optimizer changed the model's {kind} from {format_list(before)} to "
+                f"{format_list(after)}",
                 "cut the model at tensors that survive, with `model.outputs`",
             )
     shapes = {n: list(graph.shape(n)) if n in graph.types else [] for n in optimized.outputs}

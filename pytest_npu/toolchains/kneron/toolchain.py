@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pytest_npu.config.targets import Profile
 from pytest_npu.digests import digest_of
 from pytest_npu.results import Stage
-from pytest_npu.targets import Profile
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.kneron.messages import MESSAGES
 from pytest_npu.toolchains.kneron.options import effective

@@ -8,11 +8,11 @@ from typing import Any
 
 import onnx
 
-from pytest_npu.errors import FindingError, InputError, some, suggest
+from pytest_npu.errors import FindingError, InputError, format_list, suggest
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.layout import QUANTIZERS
 from pytest_npu.models.trained import strip_quantizers
-from pytest_npu.results import Figures, Finding
+from pytest_npu.results import Finding, Metrics
 from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 from pytest_npu.tensors import Encoding, Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Job, Request
@@ -166,12 +166,12 @@ def _placed(artifact: str, graph: Graph, placed: Mapping[str, list[tuple[str, st
     npu, cpu = own("npu"), own("cpu")
     findings = []
     if not npu:
-        message = f"no node runs on the HTP; the CPU has {some(dict.fromkeys(cpu.values()))}"
+        message = f"no node runs on the HTP; the CPU has {format_list(dict.fromkeys(cpu.values()))}"
         findings.append(Finding(code="no-offload", message=message))
     for operator, nodes in by_cause(cpu).items():
-        message = f"the HTP does not take this {operator}; left on the CPU: {some(nodes, 3)}"
+        message = f"the HTP does not take this {operator}; left on the CPU: {format_list(nodes, 3)}"
         findings.append(cpu_fallback(nodes, message))
-    metrics: Figures = {"npu_nodes": len(npu), "cpu_nodes": len(cpu)}
+    metrics: Metrics = {"npu_nodes": len(npu), "cpu_nodes": len(cpu)}
     return Build(artifact=artifact, metrics=metrics, findings=findings)
 
 

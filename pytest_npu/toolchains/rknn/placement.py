@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from pytest_npu.errors import FindingError, some
-from pytest_npu.results import Figures, Finding
+from pytest_npu.errors import FindingError, format_list
+from pytest_npu.results import Finding, Metrics
 from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 
 _ROW = re.compile(
@@ -42,17 +42,17 @@ class Placement:
         narrow = {re.sub(r"#\d+$", "", row["node"]) for row in rows if row["type"] == "INT8"}
         return cls(on_npu, on_cpu, unknown, narrow)
 
-    def metrics(self) -> Figures:
+    def metrics(self) -> Metrics:
         return {"npu_nodes": len(self.on_npu), "cpu_nodes": len(self.on_cpu)}
 
     def no_offload(self) -> Iterator[Finding]:
         if not self.on_npu:
-            message = f"no node runs on the NPU; on the CPU: {some(self.on_cpu) or 'none'}"
+            message = f"no node runs on the NPU; on the CPU: {format_list(self.on_cpu) or 'none'}"
             yield Finding(code="no-offload", message=message)
 
     def not_widened(self, wanted: Collection[str]) -> Iterator[Finding]:
         if nodes := [name for name in wanted if name in self.in_8_bits]:
-            message = f"`layers` asks for 16 bits, but these were built in 8: {some(nodes)}"
+            message = f"`layers` asks for 16 bits, but these were built in 8: {format_list(nodes)}"
             yield Finding(code="option-ignored", node=nodes[0], message=message)
 
     def fallbacks(self) -> Iterator[Finding]:
@@ -62,4 +62,4 @@ class Placement:
                 if operator in self.unknown.values()
                 else "runs on the CPU"
             )
-            yield cpu_fallback(nodes, f"{operator} {fate}: {some(nodes, 3)}")
+            yield cpu_fallback(nodes, f"{operator} {fate}: {format_list(nodes, 3)}")

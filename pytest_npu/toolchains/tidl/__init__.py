@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from pytest_npu.config.targets import Profile
 from pytest_npu.digests import file_digest
 from pytest_npu.results import Stage
-from pytest_npu.targets import Profile
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.tidl.messages import KNOWN_MESSAGES
 from pytest_npu.toolchains.tidl.options import read_options

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from pytest_npu.errors import FindingError, some
-from pytest_npu.results import Figures, Finding, Record
+from pytest_npu.errors import FindingError, format_list
+from pytest_npu.results import Finding, Metrics, Record
 from pytest_npu.results.fallbacks import cpu_fallback
 
 MODEL = "model.onnx"
@@ -19,7 +19,7 @@ class Placement(Record):
     cpu_nodes: int
     cpu_names: list[str] = []  # empty where TIDL counted other nodes than the file's
 
-    def metrics(self) -> Figures:
+    def metrics(self) -> Metrics:
         return {"npu_nodes": self.npu_nodes, "cpu_nodes": self.cpu_nodes}
 
     def no_offload(self) -> Iterator[Finding]:
@@ -32,7 +32,7 @@ class Placement(Record):
 
     def fallback(self) -> Iterator[Finding]:
         if self.cpu_nodes and self.npu_nodes:
-            names = f": {some(self.cpu_names)}" if self.cpu_names else ""
+            names = f": {format_list(self.cpu_names)}" if self.cpu_names else ""
             share = f"{self.cpu_nodes} of {self.cpu_nodes + self.npu_nodes}"
             yield cpu_fallback(
                 self.cpu_names, f"TIDL left {share} nodes on the CPU, in float{names}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from pytest_npu.dumps.tidl import read_traces
+from pytest_npu.devices.tidl import read_traces
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Stage

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
+from pytest_npu.compare.data_checks import FEW_CALIBRATION_SAMPLES
 from pytest_npu.errors import InputError
-from pytest_npu.judge.data_checks import FEW_CALIBRATION_SAMPLES
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.trained import strip_quantizers
 from pytest_npu.results import Finding

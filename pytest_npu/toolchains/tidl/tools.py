@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pytest_npu.cases.fields import Name
-from pytest_npu.errors import FindingError, some
-from pytest_npu.targets import Catalogue, Profile
+from pytest_npu.config.fields import Name
+from pytest_npu.config.targets import Catalogue, Profile
+from pytest_npu.errors import FindingError, format_list
 from pytest_npu.toolchains.vendor import Launch
 
 # The likeliest spelling first: 11_00_06_00, REL.TIDL.11.02.17.00, then a plain 9.2.
@@ -57,7 +57,7 @@ def check_soc(target: Profile, fingerprint: Mapping[str, str], *, named_for_it: 
     device, wanted = fingerprint["device_name"], target.vendor_settings
     if named:
         fits = wanted["soc"] in named.values()
-        problem = f"are for {some(named)}, as their versions.txt says"
+        problem = f"are for {format_list(named)}, as their versions.txt says"
     elif device:
         fits = device == str(wanted.get("device_name", device))
         problem = f"are for another SoC: their device_config.cfg has DEVICE_NAME = {device}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_npu.errors import InputError, some
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.results import Finding
 from pytest_npu.toolchains.contract import Request
 from pytest_npu.toolchains.tidl.flows import (
@@ -71,7 +71,8 @@ def keeping_options(flow: Flow, given: Options, request: Request) -> Options:
 
 def _conflict(key: str, value: object, options: list[str]) -> str:
     return (
-        f"{some(options)} conflicts with `{key}: {str(value).lower()}` under `quantization`; "
+        f"{format_list(options)} conflicts with `{key}: {str(value).lower()}` under "
+        "`quantization`; "
         "give one or the other"
     )
 

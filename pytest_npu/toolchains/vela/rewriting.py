@@ -9,12 +9,12 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
-from pytest_npu.tensors import Port
+from pytest_npu.tensors import InputSpec
 
 SIGNATURE = "serving_default"
 
 
-def standalone(file: TfliteFile, inputs: Sequence[Port]) -> bytes:
+def standalone(file: TfliteFile, inputs: Sequence[InputSpec]) -> bytes:
     """The cut model, with fixed shapes, unique names, and nothing that it does not use."""
     model = _unpacked(file)
     graph = model.subgraphs[0]

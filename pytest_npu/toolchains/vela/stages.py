@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.errors import FindingError, InputError, some
+from pytest_npu.errors import FindingError, InputError, format_list
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, outputs_of
 from pytest_npu.models.tflite.source import TfliteSource
-from pytest_npu.results import Figures, Finding
+from pytest_npu.results import Finding, Metrics
 from pytest_npu.results.fallbacks import cpu_fallback
 from pytest_npu.toolchains.contract import Build, Job
 from pytest_npu.toolchains.vela.options import command_line, compiler_options, quantizer_options
@@ -106,7 +106,7 @@ def compile_model(toolchain: VendorToolchain, job: Job, own_config: Path | None)
     cpu_nodes = sum(map(len, on_cpu.values()))
     offloaded = len(file.operators) > cpu_nodes
     total = len(TfliteFile(job.artifacts["quantize"].read_bytes(), None).operators)
-    metrics: Figures = {
+    metrics: Metrics = {
         "npu_nodes": max(total - cpu_nodes, 1) if offloaded else 0,
         "cpu_nodes": cpu_nodes,
         "sram_kib": float(summary["sram_memory_used"]),
@@ -115,7 +115,7 @@ def compile_model(toolchain: VendorToolchain, job: Job, own_config: Path | None)
     }
     findings = [*_fallbacks(on_cpu, reasons), *_overflow(options, summary)]
     if not offloaded:
-        message = f"no node runs on the NPU; the CPU has {some(on_cpu)}"
+        message = f"no node runs on the NPU; the CPU has {format_list(on_cpu)}"
         findings.insert(0, Finding(code="no-offload", message=message))
     return Build(artifact=_COMPILED, metrics=metrics, findings=findings)
 
@@ -126,7 +126,7 @@ def _fallbacks(on_cpu: Mapping[str, list[str]], reasons: Mapping[str, str]) -> I
         yield cpu_fallback(
             nodes,
             f"Vela does not take this {operator}{reason}; left on the CPU, and out of "
-            f"the cycle count: {some(nodes, 3)}",
+            f"the cycle count: {format_list(nodes, 3)}",
         )
 
 

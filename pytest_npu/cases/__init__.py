@@ -1,1 +1,0 @@
-"""What users write: cases, thresholds.yaml and npu.yaml."""

@@ -1,0 +1,1 @@
+"""How two executions of a model differ: outputs, quantized values and layers."""

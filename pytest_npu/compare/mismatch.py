@@ -1,0 +1,124 @@
+"""Finds the first layer on which two executions differ, and says how it differs."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, NodeProto, helper
+
+from pytest_npu.compare.alignment import comparable
+from pytest_npu.compare.mismatch_patterns import pattern_of
+from pytest_npu.models.graph import Graph
+from pytest_npu.results import Mismatch
+from pytest_npu.tensors import Traced, shape_text
+
+_WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+_NOT_COMPUTING = {"QuantizeLinear", "DequantizeLinear", "Identity", "Constant", "Dropout"}
+# Toolchains fuse these into a neighbour, which gives the layer its name.
+_FUSED = {
+    "Relu", "Clip", "LeakyRelu", "PRelu", "BatchNormalization", "Pad", "Reshape", "Flatten",
+    "Squeeze", "Unsqueeze", "Transpose", "Cast",
+}  # fmt: skip
+_UNTOLD_ATTRIBUTES = {
+    AttributeProto.TENSOR, AttributeProto.TENSORS, AttributeProto.GRAPH, AttributeProto.GRAPHS,
+    AttributeProto.SPARSE_TENSOR, AttributeProto.TYPE_PROTO,
+}  # fmt: skip
+
+
+def first_mismatch(
+    expected: Sequence[Traced], found: Sequence[Traced], graph: Graph | None
+) -> Mismatch | None:
+    """For one sample, in the order of `expected`.
+
+    A layer that one side lacks is passed over, so None alone does not prove a match.
+    """
+    others = {layer.name: layer for layer in found}
+    pairs = {layer.name: (layer, others[layer.name]) for layer in expected if layer.name in others}
+    for pair in pairs.values():
+        if mismatch := difference(*pair):
+            if graph:
+                place(mismatch, graph, pairs, lambda name: not difference(*pairs[name]))
+            return mismatch
+    return None
+
+
+def difference(expected: Traced, found: Traced) -> Mismatch | None:
+    """How two records of one tensor differ, if they do."""
+    a, b, are_codes = comparable(expected, found)
+    name = expected.node or found.node or expected.name
+    mismatch = Mismatch(layer=name, tensor=expected.name, count=a.size, elements=a.size)
+    if a.shape != b.shape:
+        mismatch.pattern = f"the shapes are {shape_text(a.shape)} and {shape_text(b.shape)}"
+        return mismatch
+    mismatch.count = int(np.count_nonzero(a != b))
+    if not mismatch.count:
+        return None
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    if not (np.isfinite(a).all() and np.isfinite(b).all()):
+        mismatch.pattern = "some are NaN or infinite"
+        return mismatch
+    if are_codes:
+        mismatch.max_lsb = math.ceil(np.abs(a - b).max())
+    encoding = expected.encoding or found.encoding
+    zero = encoding.zero_point if are_codes and encoding else 0
+    mismatch.pattern = pattern_of(a - zero, b - zero, are_codes)
+    return mismatch
+
+
+def place(
+    mismatch: Mismatch, graph: Graph, traced: Collection[str], is_identical: Callable[[str], bool]
+) -> None:
+    """Add what the graph knows of the layer. One that came with a node's name keeps it."""
+    nodes, inputs = layer_nodes(graph, mismatch.tensor, traced)
+    named = [node for node in graph.nodes if node.name == mismatch.layer != mismatch.tensor]
+    if not (named or nodes):
+        return
+    main = named[0] if named else main_node(nodes)
+    if mismatch.layer == mismatch.tensor:
+        mismatch.layer = main.name or main.output[0]
+    mismatch.operator, mismatch.attributes = main.op_type, attributes_of(main)
+    if fused := [node.name or node.output[0] for node in nodes if node is not main]:
+        mismatch.attributes["fused_with"] = fused
+    seen = [is_identical(name) for name in inputs if name in traced]
+    if not all(seen) or (seen and len(seen) == len(inputs)):
+        mismatch.inputs_identical = all(seen)
+
+
+def layer_nodes(
+    graph: Graph, tensor: str, traced: Collection[str]
+) -> tuple[list[NodeProto], list[str]]:
+    """The nodes between a tensor and the traced ones before it, and the tensors they start from."""
+    wanted, inputs, nodes = {tensor}, [], []
+    for node in reversed(graph.nodes):
+        if wanted.intersection(node.output):
+            nodes.append(node)
+            for name in graph.variables(node):
+                if name in traced or name in graph.inputs:
+                    inputs.append(name)
+                else:
+                    wanted.add(name)
+    users = [n for n in nodes if n.op_type not in _NOT_COMPUTING and n.name not in graph.plumbing]
+    return (users or nodes)[::-1], list(dict.fromkeys(inputs))
+
+
+def main_node(nodes: Sequence[NodeProto]) -> NodeProto:
+    weighted = [node for node in nodes if node.op_type in _WEIGHTED]
+    return (weighted or [node for node in nodes if node.op_type not in _FUSED] or nodes)[-1]
+
+
+def attributes_of(node: NodeProto) -> dict[str, Any]:
+    return {
+        entry.name: _plain(helper.get_attribute_value(entry))
+        for entry in node.attribute
+        if entry.type not in _UNTOLD_ATTRIBUTES
+    }
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON can hold it."""
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    if isinstance(value, float):
+        return float(f"{value:.7g}") if math.isfinite(value) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value

@@ -1,0 +1,197 @@
+"""Compares two streams of outputs, in memory that does not grow with the samples."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from pytest_npu.results import Finding, Metrics, Scatter
+from pytest_npu.tensors import Array, Tensors, shape_text
+
+MAX_DB = 200.0
+_CHUNK = 2**15
+_SCATTER_SAMPLES = 16
+_SCATTER_VALUES = 12  # from each sample
+_LARGEST = float(np.finfo(np.float32).max)
+# How the figures of several outputs come to those of the worst.
+_WORST = {
+    "sqnr_db": min,
+    "sample_sqnr_db": min,
+    "cosine": min,
+    "max_abs_error": max,
+    "mismatches": sum,
+    "max_lsb": max,
+}
+
+
+def sqnr_db(signal: float, noise: float) -> float:
+    if not noise or not signal:
+        return -MAX_DB if noise else MAX_DB
+    return max(-MAX_DB, min(10 * (math.log10(signal) - math.log10(noise)), MAX_DB))
+
+
+def worst_of(outputs: Mapping[str, Metrics]) -> Metrics:
+    found = {name: [each[name] for each in outputs.values() if name in each] for name in _WORST}
+    return {name: _WORST[name](values) for name, values in found.items() if values}  # type: ignore[operator]
+
+
+class CodeTally:
+    """Counts elements that differ; for integer codes, also by how many steps."""
+
+    def __init__(self) -> None:
+        self.mismatches = 0
+        self.max_lsb: int | None = None
+
+    def add(self, reference: Array, tested: Array | None) -> int:
+        """Returns how many differ. All do where the shapes differ."""
+        count, step = max(reference.size, 1), 2**31
+        if tested is not None and tested.shape == reference.shape:
+            count = int(np.count_nonzero(reference != tested))
+            step = int(np.nan_to_num(abs(reference.astype(float) - tested).max())) if count else 0
+        self.mismatches += count
+        if reference.dtype.kind in "iu":
+            self.max_lsb = max(self.max_lsb or 0, step)
+        return count
+
+    def figures(self) -> Metrics:
+        steps = {} if self.max_lsb is None else {"max_lsb": self.max_lsb}
+        return {"mismatches": self.mismatches, **steps}
+
+
+def _energies(a: Array, b: Array) -> tuple[float, float, float, float]:
+    """Of each and of their difference, and the largest difference; in pieces that stay cached."""
+    sums, largest = np.zeros(3), 0.0
+    for start in range(0, a.size, _CHUNK):
+        x, y = (values[start : start + _CHUNK].astype(np.float64) for values in (a, b))
+        error = x - y
+        sums += x @ x, y @ y, error @ error
+        largest = max(largest, float(error.max()), -float(error.min()))
+    signal, energy, noise = sums.tolist()
+    return signal, energy, noise, largest
+
+
+class _OutputTally:
+    def __init__(self) -> None:
+        self.signal = self.noise = self.energy = self.max_error = 0.0
+        self.worst_sample = MAX_DB
+        self.elements = 0
+        self.broken = False
+        self.first: list[Array] = []
+        self.varied = [False, False]
+        self.points: list[tuple[float, float]] = []
+        self.samples = 0
+
+    def add(self, reference: Array, tested: Array) -> None:
+        a, b = reference.ravel(), tested.ravel()
+        signal, energy, noise, largest = _energies(a, b)
+        self.signal += signal
+        self.noise += noise
+        self.energy += energy
+        self.max_error = max(self.max_error, largest)
+        self.worst_sample = min(self.worst_sample, sqnr_db(signal, noise))
+        self.elements += a.size
+        self.samples += 1
+        if a.size and self.samples <= _SCATTER_SAMPLES:
+            # A random few would miss the rare values that matter, so the extremes are added.
+            drawn = np.random.RandomState(self.samples).randint(a.size, size=_SCATTER_VALUES - 3)
+            chosen = {
+                *drawn.tolist(),
+                int(a.argmax()),
+                int(a.argmin()),
+                int(abs(a - b.astype(float)).argmax()),
+            }
+            self.points += [(float(f"{a[i]:.4g}"), float(f"{b[i]:.4g}")) for i in sorted(chosen)]
+        self.first = self.first or [reference.copy(), tested.copy()]
+        for side, value in enumerate((reference, tested)):
+            self.varied[side] = self.varied[side] or not np.array_equal(value, self.first[side])
+
+    def figures(self) -> Metrics:
+        if self.broken:  # so that no limit can hold, even where the finding is lowered
+            return {
+                "sqnr_db": -MAX_DB,
+                "sample_sqnr_db": -MAX_DB,
+                "cosine": -1.0,
+                "max_abs_error": _LARGEST,
+            }
+        lengths = math.sqrt(self.signal) * math.sqrt(self.energy)
+        sideways = self.noise - (math.sqrt(self.signal) - math.sqrt(self.energy)) ** 2
+        cosine = max(-1.0, min(1 - sideways / lengths / 2, 1.0)) if lengths else 0.0
+        return {
+            "sqnr_db": sqnr_db(self.signal, self.noise),
+            "sample_sqnr_db": self.worst_sample,
+            "cosine": cosine if self.noise else 1.0,
+            "max_abs_error": float(self.max_error),
+        }
+
+
+class Comparison:
+    """Nothing is cropped, reshaped or matched by resemblance: that would be a finding."""
+
+    def __init__(self, reference_name: str, tested_name: str, *, digested: bool = False) -> None:
+        self._sides = reference_name, tested_name
+        self._tallies: dict[str, _OutputTally] = {}
+        self._findings: dict[tuple[str, str], Finding] = {}
+        self._digest = hashlib.sha256() if digested else None
+        self.samples = 0
+
+    def add(self, sample: str, reference: Tensors, tested: Tensors) -> None:
+        self.samples += 1
+        for name in dict.fromkeys([*reference, *tested]):
+            tally = self._tallies.setdefault(name, _OutputTally())
+            pair = reference.get(name), tested.get(name)
+            if fault := self._fault(*pair):
+                code, problem, hint = fault
+                tally.broken = True
+                message = f"output '{name}' {problem}, first for {sample}"
+                self._findings.setdefault(
+                    (code, name), Finding(code=code, message=message, hint=hint)
+                )
+            else:
+                tally.add(reference[name], tested[name])
+                if self._digest:
+                    without_minus_zero = tested[name] + np.float32(0)
+                    self._digest.update(np.ascontiguousarray(without_minus_zero).data)
+
+    def _fault(self, a: Array | None, b: Array | None) -> tuple[str, str, str | None] | None:
+        if a is None or b is None:
+            return "output-shape", f"is missing from the {self._sides[a is not None]} side", None
+        sides = list(zip(self._sides, (a, b), strict=True))
+        if a.shape != b.shape:
+            shapes = " and ".join(f"{shape_text(v.shape)} ({side})" for side, v in sides)
+            hint = "if its shape depends on the data, cut the model before it with `model.outputs`"
+            return "output-shape", f"has the shapes {shapes}", hint
+        for side, value in sides:
+            if not np.isfinite(value).all():
+                return "output-non-finite", f"holds NaN or infinity on the {side} side", None
+        return None
+
+    def figures(self) -> dict[str, Metrics]:
+        return {name: tally.figures() for name, tally in self._tallies.items()}
+
+    def digest(self) -> str | None:
+        """Of the tested side's outputs."""
+        return self._digest.hexdigest() if self._digest else None
+
+    def scatter(self) -> Scatter:
+        return {name: tally.points for name, tally in self._tallies.items() if tally.points}
+
+    def findings(self) -> list[Finding]:
+        findings = list(self._findings.values())
+        for name, tally in self._tallies.items():
+            if tally.broken:
+                continue
+            if not tally.elements:
+                tally.broken = True
+                message = f"output '{name}' is empty for every sample, so nothing was compared"
+                findings.append(Finding(code="output-shape", message=message))
+            elif tally.varied == [True, False] and self.samples >= 8:
+                findings.append(
+                    Finding(
+                        code="output-constant",
+                        message=f"output '{name}' is the same for all {self.samples} samples, "
+                        f"though the {self._sides[0]}'s varies",
+                        hint="check that calibration and evaluation data are on one scale",
+                    )
+                )
+        return findings

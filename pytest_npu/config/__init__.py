@@ -1,0 +1,1 @@
+"""The files that users write: cases, thresholds.yaml, npu.yaml and target profiles."""

@@ -1,0 +1,107 @@
+"""Reads a case file into its variants."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pytest_npu.config.documents import Document, read_document
+from pytest_npu.config.limits import Thresholds, ThresholdSource
+from pytest_npu.config.schema import Settings
+from pytest_npu.config.thresholds import check_metric_names
+from pytest_npu.config.validation import validate
+from pytest_npu.errors import InputError, Key, suggest
+from pytest_npu.results import TASK_METRICS
+
+DEFAULT_VARIANT = "default"
+MAX_VARIANTS = 1000
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A case with one variant applied."""
+
+    case: str
+    name: str
+    settings: Settings
+    document: Document
+    threshold_sources: tuple[ThresholdSource, ...]
+
+    @property
+    def folder(self) -> Path:
+        return self.document.path.parent
+
+    def where(self, key: Key) -> str:
+        return _where(self.document, self.name, key)
+
+
+def load_case(path: Path) -> list[Variant]:
+    document = read_document(path)
+    base = dict(document.data)
+    for key in base:
+        if key not in (known := (*Settings.model_fields, "variants")):
+            raise InputError(
+                f"{document.where((key,))}: unknown key '{key}'; {suggest(key, known)}"
+            )
+    variants = base.pop("variants", None) or {DEFAULT_VARIANT: {}}
+    if not isinstance(variants, dict):
+        raise InputError(f"{document.where(('variants',))}: variants: should map names to options")
+    if len(variants) > MAX_VARIANTS:
+        place = document.where(("variants",))
+        raise InputError(f"{place}: more than {MAX_VARIANTS} variants; split the case")
+    return [_variant(document, base, name, changes) for name, changes in variants.items()]
+
+
+def _variant(document: Document, base: dict[str, Any], name: str, changes: Any) -> Variant:
+    own_key = ("variants", name)
+    changes = {} if changes is None else changes
+    if not re.fullmatch(r"[\w.+-]+", name):
+        raise InputError(
+            f"{document.where(own_key)}: the variant's name '{name}' is part of test ids; "
+            "use letters, digits and . + - _"
+        )
+    if not isinstance(changes, dict):
+        raise InputError(f"{document.where(own_key)}: variant '{name}' should be a mapping")
+    if "model" in changes:
+        place = document.where((*own_key, "model"))
+        raise InputError(f"{place}: a variant cannot change `model`; write another case")
+
+    layers = tuple(
+        _layer(document, (*key, "thresholds"), written["thresholds"])
+        for key, written in (((), base), (own_key, changes))
+        if written.get("thresholds") is not None
+    )
+    merged = _merged(_long_form(base), _long_form(changes))
+    written = {k: value for k, value in merged.items() if value is not None and k != "thresholds"}
+    settings = validate(Settings, written, lambda key: _where(document, name, key))
+    for layer in layers:
+        check_metric_names(layer, (*TASK_METRICS, *settings.evaluation.metrics))
+    case = document.path.name.rpartition(".npu.")[0]
+    return Variant(case, name, settings, document, layers)
+
+
+def _layer(document: Document, key: Key, written: Any) -> ThresholdSource:
+    thresholds = validate(Thresholds, written, lambda inner: document.where((*key, *inner)))
+    return ThresholdSource(thresholds, document, key, own=True)
+
+
+def _long_form(written: dict[str, Any]) -> dict[str, Any]:
+    """`evaluation: path` in a variant changes the data alone, as the long form would."""
+    short = [key for key in ("calibration", "evaluation") if isinstance(written.get(key), str)]
+    return written | {key: {"data": written[key]} for key in short}
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    # Changed keys go last, since among `layers` patterns the later one wins.
+    kept = {key: value for key, value in base.items() if key not in changes}
+    return kept | {key: _merged(base.get(key), value) for key, value in changes.items()}
+
+
+def _where(document: Document, variant: str, key: Key) -> str:
+    for length in range(len(key), 0, -1):
+        for candidate in (("variants", variant, *key[:length]), key[:length]):
+            if candidate in document.lines:
+                return document.where(candidate)
+    return document.where()

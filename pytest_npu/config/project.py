@@ -1,0 +1,90 @@
+"""npu.yaml: what belongs to the project or the machine instead of a case."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from pytest_npu.config.documents import Document, read_document
+from pytest_npu.config.fields import CommaList, Count, Name, NameList
+from pytest_npu.config.schema import StageSettings
+from pytest_npu.config.targets import Catalogue
+from pytest_npu.config.thresholds import check_targets
+from pytest_npu.config.validation import ConfigModel, validate
+from pytest_npu.errors import UsageError
+from pytest_npu.results import Stage
+
+PROJECT_FILE = "npu.yaml"
+_ROOT_MARKS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+
+
+class Board(ConfigModel):
+    command: NameList
+    env: dict[str, Name] = {}
+    repeats: Count = 2
+    name: Name | None = None  # targets that name one board take turns on it
+
+
+class ProjectFile(ConfigModel):
+    targets: CommaList | None = None
+    profiles: NameList | None = None
+    toolchains: dict[str, dict[str, Any] | None] = {}
+    devices: dict[str, Board] = {}
+    max_cache_gb: Annotated[float, Field(ge=0)] = 10
+
+
+class _ToolchainStages(ConfigModel):
+    stages: dict[Stage, StageSettings] = {}
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: ProjectFile
+    document: Document
+    catalogue: Catalogue
+    boards: dict[str, Board]  # by the target's own name
+    stages: dict[str, dict[Stage, StageSettings]]  # by toolchain
+
+    @property
+    def cache_bytes(self) -> float:
+        return self.settings.max_cache_gb * 1e9
+
+    def toolchain_settings(self, name: str) -> dict[str, Any]:
+        written = self.settings.toolchains.get(name) or {}
+        return {key: value for key, value in written.items() if key != "stages"}
+
+
+def find_root(start: Path) -> Path:
+    """For the commands: the folder that pytest would take for its rootdir, if run on `start`."""
+    for folder in (start, *start.parents):
+        if any((folder / mark).is_file() for mark in _ROOT_MARKS):
+            return folder
+    return Path.cwd() if start.is_relative_to(Path.cwd()) else start
+
+
+def load_project(root: Path) -> Project:
+    path = root / PROJECT_FILE
+    # A link that leads nowhere must not drop the vendors' toolchains in favour of the defaults.
+    document = read_document(path) if os.path.lexists(path) else Document(path, {}, {})
+    settings = validate(ProjectFile, document.data, document.where)
+    catalogue = Catalogue(root / profile for profile in settings.profiles or [])
+    check_targets(settings.targets or [], catalogue, document.where(("targets",)))
+    boards: dict[str, Board] = {}
+    for pattern, board in settings.devices.items():
+        place = document.where(("devices", pattern))
+        check_targets([pattern], catalogue, place)
+        for profile in catalogue.match(pattern):
+            if boards.setdefault(profile.name, board) is not board:
+                raise UsageError(f"{place}: {profile.name} has a board already")
+    stages = {name: _stages(document, name, own or {}) for name, own in settings.toolchains.items()}
+    return Project(root, settings, document, catalogue, boards, stages)
+
+
+def _stages(document: Document, name: str, written: dict[str, Any]) -> dict[Stage, StageSettings]:
+    own = {"stages": written.get("stages") or {}}
+    return validate(
+        _ToolchainStages, own, lambda k: document.where(("toolchains", name, *k))
+    ).stages

@@ -1,0 +1,251 @@
+"""The keys of a case file. The descriptions reach editors through the JSON Schema."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+
+from pytest_npu.config.fields import CommaList, Count, Fraction, Name, NameList, Numbers
+from pytest_npu.config.limits import LIMIT_NAMES, Thresholds
+from pytest_npu.config.matching import Match, VersionedMatch
+from pytest_npu.config.validation import ConfigModel, at_key
+from pytest_npu.errors import suggest
+from pytest_npu.results import DEFAULT_SEVERITY, TASK_METRICS, Stage
+
+DECODERS = ("yolox", "yolov5", "yolov8", "boxes")
+# The keys of `evaluation` that a digest of its samples and labels stands for.
+WHERE_DATA_IS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
+HOOK = re.compile(r"(?P<file>.+\.py):(?P<function>\w+)")
+
+
+def _one_source_or_mapping(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return handler(value)
+    except ValueError:
+        raise ValueError(
+            f"should be a path, or a mapping from input names to paths, not {value!r:.60}"
+        ) from None
+
+
+Hook = Annotated[str, Field(pattern=r"^.+\.py:\w+$")]
+Sources = Annotated[
+    Name | Annotated[dict[str, Name], Field(min_length=1)], WrapValidator(_one_source_or_mapping)
+]
+
+
+class ModelSpec(ConfigModel):
+    path: Name = Field(description="An .onnx or .tflite file.")
+    input_shapes: dict[str, list[Count]] = Field(
+        default={}, description="Sizes for dynamic inputs."
+    )
+    outputs: NameList | None = Field(default=None, description="Tensors at which to cut the graph.")
+
+
+class Preprocess(ConfigModel):
+    resize: Literal["stretch", "letterbox", "crop"] = "stretch"
+    color: Literal["rgb", "bgr", "gray"] | None = Field(
+        default=None, description="Default: rgb, or gray for an input with one channel."
+    )
+    scale: float | None = Field(default=None, description="x = (pixel * scale - mean) / std")
+    mean: Numbers | None = Field(default=None, description="In the order of `color`.")
+    std: Numbers | None = Field(default=None, description="In the order of `color`.")
+    interpolation: Literal["nearest", "bilinear", "bicubic", "area", "lanczos"] = "bilinear"
+    fill: Annotated[int, Field(ge=0, le=255)] = Field(default=114, description="Letterbox padding.")
+    align: Literal["center", "top-left"] = Field(
+        default="center", description="Letterbox position."
+    )
+    crop_ratio: Annotated[float, Field(gt=0, le=1)] = 0.875
+    layout: Literal["nchw", "nhwc"] | None = Field(default=None, description="Default: inferred.")
+    hook: Hook | None = Field(
+        default=None, description="file.py:function, in place of all the above."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        words = {key: data[key] for key in ("color", "layout") if isinstance(data.get(key), str)}
+        return data | {key: word.lower().replace("grey", "gray") for key, word in words.items()}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.std and 0 in self.std:
+            raise at_key("std", "std divides, so it cannot be 0")
+        if self.hook and len(self.model_dump(exclude_defaults=True)) > 1:
+            raise at_key("hook", "a hook does all the preprocessing; remove the other keys")
+        return self
+
+
+class DataSpec(ConfigModel):
+    data: Sources = Field(
+        description="A folder, glob, list file, .npy, .npz#key or file.py:function; "
+        "for several inputs, a mapping from input name to one of those."
+    )
+    skip: Annotated[int, Field(ge=0)] = Field(
+        default=0, description="Leave out the first N of the order."
+    )
+    samples: Count | None = Field(
+        default=None, description="Take the first N; with `seed`, a random N."
+    )
+    seed: Annotated[int, Field(ge=0)] | None = None
+
+
+class Evaluation(DataSpec):
+    labels: Name | None = Field(
+        default=None, description="An array, list, CSV, COCO JSON, folder or file.py:function."
+    )
+    unlabelled: Literal["error", "skip"] = Field(
+        default="error", description="For samples with no label."
+    )
+    task: Literal["classification", "detection", "segmentation", "custom"] | None = None
+    output: Name | None = Field(default=None, description="The output that holds the class scores.")
+    classes: Name | None = Field(
+        default=None, description="A file of class names, one a line, in order."
+    )
+    label_offset: int = Field(
+        default=0, description="Added to each label; 1 for a background class."
+    )
+    ignore_label: int | None = Field(default=255, description="The mask value that is not scored.")
+    decode: Name | None = Field(
+        default=None, description="yolox, yolov5, yolov8, boxes or file.py:function."
+    )
+    box_format: Literal["xyxy", "yxyx", "cxcywh"] = "xyxy"
+    box_units: Literal["pixels", "fractions"] | None = None
+    background_class: bool = Field(default=False, description="Score column 0 is not an object.")
+    score_threshold: float | None = Field(
+        default=None, description="The least score of a box (0.01), or of a single-score positive."
+    )
+    nms_iou: Fraction | None = Field(default=None, description="Default: the decoder's custom.")
+    max_detections: Count = 100
+    metrics: dict[str, Hook] = Field(default={}, description="Metrics of your own, by name.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.decode and self.decode not in DECODERS and not HOOK.fullmatch(self.decode):
+            advice = suggest(self.decode, (*DECODERS, "file.py:function"))
+            raise at_key("decode", f"unknown decoder '{self.decode}'; {advice}")
+        if self.task == "detection" and not self.decode:
+            raise at_key("task", f"detection needs `decode`: {', '.join(DECODERS)} or a hook")
+        if self.decode and self.task not in (None, "detection"):
+            raise at_key("decode", f"`decode` is for detection, but the task is {self.task}")
+        if self.metrics and self.labels and not (self.task or self.decode):
+            raise at_key(
+                "metrics", "say which `task` the labels are for: `custom` if only these read them"
+            )
+        if self.task == "custom" and not self.metrics:
+            raise at_key("task", "the task `custom` needs `metrics`")
+        for name in self.metrics:
+            taken = name in TASK_METRICS or name.endswith("_reference") or name in _FIGURES
+            if taken or not name.isidentifier():
+                raise at_key(name, f"'{name}' cannot name a metric of your own; choose another")
+        return self
+
+    @property
+    def effective_task(self) -> str | None:
+        if self.task or self.decode:
+            return None if self.task == "custom" else self.task or "detection"
+        return "classification" if self.labels else None
+
+
+_FIGURES = (
+    "sqnr_db", "sample_sqnr_db", "cosine", "max_abs_error", "mismatches", "max_lsb", "cpu_nodes",
+    "npu_nodes", "layers_compared", "binary_bytes", "sram_kib", "cycles", "fps",
+)  # fmt: skip
+
+
+class Quantization(ConfigModel):
+    """Vendor-neutral options. What is left out takes the target's default."""
+
+    precision: Literal["integer", "float16"] | None = None
+    activation_bits: Literal[8, 16] | None = None
+    weight_bits: Literal[4, 8, 16] | None = None
+    per_channel: bool | None = None
+    symmetric: bool | None = None
+    range_method: Literal["minmax", "percentile", "mse", "entropy"] | None = None
+    percentile: Annotated[float, Field(gt=0, le=100)] | None = None
+    bias_correction: bool | None = None
+    layers: dict[str, Literal[8, 16]] = Field(default={}, description="Node name or glob, to bits.")
+    prequantized: Literal["keep", "requantize"] | None = None
+
+
+class StageSettings(ConfigModel):
+    samples: Count | None = Field(default=None, description="Compare only the first N samples.")
+    timeout: Annotated[float, Field(gt=0)] | None = Field(default=None, description="In seconds.")
+
+
+class Recording(ConfigModel):
+    match: Match = Match()
+    dumps: Name = Field(description="What a board gave: an .npz, or a folder of outputs or traces.")
+
+
+class ExpectedFailure(ConfigModel):
+    match: VersionedMatch = VersionedMatch()
+    stage: Stage
+    finding: str = Field(description="The code of the one finding that is expected.")
+    limits: NameList | None = Field(
+        default=None,
+        description="For limit-missed, the only limits that are expected to be missed: "
+        "LIMIT, LIMIT.OUTPUT or LIMIT.METRIC.",
+    )
+    reason: Name
+
+    @model_validator(mode="after")
+    def _known_limits(self) -> Self:
+        if self.limits and self.finding != "limit-missed":
+            raise at_key("limits", "`limits` is only for the finding limit-missed")
+        for written in self.limits or []:
+            if (name := written.partition(".")[0]) not in LIMIT_NAMES:
+                raise at_key("limits", f"unknown limit '{name}'; {suggest(name, LIMIT_NAMES)}")
+        return self
+
+    @field_validator("finding")
+    @classmethod
+    def _known_code(cls, code: str) -> str:
+        if code not in DEFAULT_SEVERITY:
+            raise ValueError(f"unknown finding '{code}'; {suggest(code, DEFAULT_SEVERITY)}")
+        if code in ("bad-input", "unexpected-pass"):
+            raise ValueError(f"{code} cannot be expected: that would also hide a missing file")
+        return code
+
+
+def _short_model(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+def _short_preprocess(value: Any) -> Any:
+    return {"hook": value} if isinstance(value, str) else value
+
+
+def _short_data(value: Any) -> Any:
+    return {"data": value} if isinstance(value, str) else value
+
+
+class Settings(ConfigModel):
+    """A case, with one variant applied."""
+
+    model: Annotated[ModelSpec, BeforeValidator(_short_model, ModelSpec | str)]
+    targets: CommaList | None = Field(default=None, description="Names, aliases or globs.")
+    toolchain: CommaList | None = Field(
+        default=None, description="Each runs the targets that it serves."
+    )
+    preprocess: Annotated[
+        Preprocess | None, BeforeValidator(_short_preprocess, Preprocess | Hook | None)
+    ] = None
+    calibration: Annotated[DataSpec | None, BeforeValidator(_short_data, DataSpec | str | None)] = (
+        None
+    )
+    evaluation: Annotated[Evaluation, BeforeValidator(_short_data, Evaluation | str)]
+    quantization: Quantization = Quantization()
+    options: dict[str, dict[str, Any]] = Field(default={}, description="Verbatim, by toolchain.")
+    thresholds: Thresholds = Thresholds()
+    stages: dict[Stage, StageSettings] = {}
+    device: list[Recording] = Field(default=[], description="The last entry that matches is used.")
+    xfail: list[ExpectedFailure] = Field(default=[], description="Strict expected failures.")

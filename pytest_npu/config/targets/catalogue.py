@@ -1,0 +1,123 @@
+"""Finds profiles by name, alias or glob."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pytest_npu.config.documents import Document, read_document
+from pytest_npu.config.targets.profile import Profile, Scalar
+from pytest_npu.config.validation import ConfigModel, validate
+from pytest_npu.errors import InputError, Key, UsageError, suggest
+
+SHIPPED = Path(__file__).parent / "profiles"
+
+
+class ProfileFile(ConfigModel):
+    """A profile as it is written. Its file's name is the target's name."""
+
+    extends: str | None = None
+    aliases: list[str | int] = []
+    description: str = ""
+    vendor_toolchain: str | None = None
+    default_toolchain: str | None = None
+    vendor_settings: dict[str, Scalar] = {}
+    documented: dict[str, Any] = {}
+    inferred: dict[str, Any] = {}
+
+
+class Catalogue:
+    """The shipped profiles and a project's own."""
+
+    def __init__(self, own: Iterable[Path] = ()) -> None:
+        self.profiles = dict(_shipped())
+        own_files = {path.stem.lower(): path for path in own}
+        for name, path in own_files.items():
+            if name in self.profiles or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+                raise InputError(
+                    f"{path}: a profile's file name must be a new target's name, "
+                    "in letters, digits, '-' and '_'"
+                )
+            self.profiles[name] = _load(name, _shipped_files() | own_files)
+        self._by_spelling: dict[str, Profile] = {}
+        for profile in self.profiles.values():
+            for spelling in (profile.name, *profile.aliases):
+                if (other := self._by_spelling.setdefault(spelling, profile)) is not profile:
+                    raise InputError(f"'{spelling}' names both {other.name} and {profile.name}")
+
+    def match(self, pattern: str | int) -> list[Profile]:
+        """The profiles that a name, alias or glob stands for; never none."""
+        wanted = str(pattern).strip().lower()
+        if wanted in self._by_spelling:
+            return [self._by_spelling[wanted]]
+        found = {p.name: p for name, p in self._by_spelling.items() if fnmatchcase(name, wanted)}
+        if not found:
+            raise UsageError(
+                f"unknown target '{pattern}'; {suggest(wanted, self.profiles)} "
+                "(`pytest-npu targets` lists them)"
+            )
+        return list(found.values())
+
+
+@cache
+def _shipped_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+
+
+@cache
+def _shipped() -> dict[str, Profile]:
+    files = _shipped_files()
+    # A leading underscore marks what a family shares.
+    return {name: _load(name, files) for name in files if not name.startswith("_")}
+
+
+def _lineage(name: str, files: dict[str, Path]) -> list[tuple[Document, ProfileFile]]:
+    """The profile's file and those that it extends, the base first."""
+    lineage: list[tuple[Document, ProfileFile]] = []
+    while True:
+        document = read_document(files[name])
+        written = validate(ProfileFile, document.data, document.where)
+        lineage.insert(0, (document, written))
+        if written.extends is None:
+            return lineage
+        name, place = written.extends, document.where(("extends",))
+        if name not in files:
+            raise InputError(f"{place}: unknown profile '{name}'; {suggest(name, files)}")
+        if any(earlier.path == files[name] for earlier, _ in lineage):
+            raise InputError(f"{place}: profiles extend each other in a circle")
+
+
+def _load(name: str, files: dict[str, Path]) -> Profile:
+    lineage = _lineage(name, files)
+    facts: dict[str, Any] = {}
+    sources: dict[Key, tuple[Document, str]] = {}
+    toolchains: dict[str, str] = {}
+    for document, written in lineage:
+        toolchains |= written.model_dump(
+            include={"vendor_toolchain", "default_toolchain"}, exclude_none=True
+        )
+        for basis in ("documented", "inferred"):
+            for fact, value in getattr(written, basis).items():
+                if isinstance(value, dict):
+                    inherited = facts.get(fact)
+                    facts[fact] = (inherited if isinstance(inherited, dict) else {}) | value
+                    sources |= {(fact, entry): (document, basis) for entry in value}
+                else:
+                    facts[fact] = value
+                    sources[(fact,)] = (document, basis)
+
+    def where(key: Key) -> str:
+        source, basis = sources.get(key[1:3]) or sources.get(key[1:2]) or (document, "documented")
+        return source.where((basis, *key[1:]))
+
+    profile = {
+        "name": name,
+        "aliases": [str(alias).lower() for alias in written.aliases],
+        "description": written.description,
+        "vendor_settings": {k: v for _, each in lineage for k, v in each.vendor_settings.items()},
+        "facts": facts,
+        "inferred": [".".join(map(str, k)) for k, (_, b) in sources.items() if b == "inferred"],
+    }
+    return validate(Profile, profile | toolchains, where)

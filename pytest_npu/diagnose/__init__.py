@@ -1,1 +1,0 @@
-"""Why a stage failed, and what would mend it."""

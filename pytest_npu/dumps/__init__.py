@@ -1,1 +1,0 @@
-"""Tensors that other tools have written to disk."""

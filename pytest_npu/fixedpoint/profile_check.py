@@ -1,0 +1,28 @@
+"""Holds a model against a profile, with no data and no toolchain."""
+
+from pytest_npu.config.targets import Profile
+from pytest_npu.fixedpoint.placement import memory_findings, placement_findings, why_float
+from pytest_npu.fixedpoint.quantizer.layers import group_layers
+from pytest_npu.models.folding import fold
+from pytest_npu.models.graph import Graph
+from pytest_npu.models.trained import strip_quantizers
+from pytest_npu.results import Finding, Metrics
+
+
+def profile_findings(graph: Graph, target: Profile) -> tuple[list[Finding], Metrics]:
+    """The size is reckoned at a byte for each weight."""
+    strip_quantizers(graph)
+    fold(graph)
+    refused = why_float(graph, target)
+    own = [node.name for node in graph.nodes if node.name not in graph.plumbing]
+    cpu_nodes = {name: refused[name] for name in own if name in refused}
+    weights = sum(value.size for value in graph.constants.values())
+    layers = sum(layer.kind != "float" for layer in group_layers(graph, refused, ()))
+    npu_nodes = len(own) - len(cpu_nodes)
+    return (
+        [
+            *placement_findings(npu_nodes, cpu_nodes),
+            *memory_findings(graph, target, weights, layers),
+        ],
+        {"npu_nodes": npu_nodes, "cpu_nodes": len(cpu_nodes), "weights": weights},
+    )

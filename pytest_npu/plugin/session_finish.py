@@ -1,0 +1,174 @@
+"""What is said before a run, and what is written and said after it."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_npu.errors import InputError
+from pytest_npu.pipeline.location import fallback_note
+from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.plugin import allure_results
+from pytest_npu.plugin.options import REPORTS, path_option
+from pytest_npu.plugin.plan import Plan
+from pytest_npu.plugin.worker import Worker
+from pytest_npu.regression.baselines import update_baselines
+from pytest_npu.report.failure import printable
+from pytest_npu.report.matrix import matrix_text, warning_lines
+from pytest_npu.report.writing import report_text, write_report
+from pytest_npu.results import Finding, Result, Results, Run
+from pytest_npu.toolchains.registry import installed
+
+
+def _first_name(text: str, known: Iterable[str]) -> str:
+    """Names may hold hyphens, and a remote worker may know one that is not known here."""
+    fitting = (name for name in known if text.startswith(f"{name}-"))
+    return max(fitting, key=len, default=text.partition("-")[0])
+
+
+def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
+    """Only for tests that sent no result, and for the header, which comes before any."""
+    file, cell, stage = test_id.split("::")
+    target = _first_name(cell, matrix.catalogue.profiles)
+    toolchain = _first_name(cell.removeprefix(f"{target}-"), installed())
+    return {
+        "case": file.rpartition(".npu.")[0],
+        "target": target,
+        "toolchain": toolchain,
+        "variant": cell.removeprefix(f"{target}-{toolchain}-"),
+        "stage": stage,
+    }
+
+
+def _toolchain_lines(matrix: Matrix, used: Iterable[tuple[str, str | None]]) -> list[str]:
+    """From names and versions. Only workers need have the software, so only they know those."""
+    lines = []
+    for name, version in dict.fromkeys(used):
+        note = matrix.toolchain(name).note if name in installed() else None
+        lines.append(
+            " ".join(filter(None, ["npu toolchain:", name, version, note and f"({note})"]))
+        )
+    return lines
+
+
+def header_lines(config: pytest.Config, test_ids: Sequence[str]) -> list[str]:
+    matrix = Worker.of(config).matrix
+    one_for_each_cell = {test_id.split("::")[1]: test_id for test_id in test_ids}
+    cells = [_parts(matrix, test_id) for test_id in one_for_each_cell.values()]
+    targets = ", ".join(dict.fromkeys(cell["target"] for cell in cells))
+    used = ((cell["toolchain"], None) for cell in cells)
+    return [f"npu targets: {targets}", *_toolchain_lines(matrix, used)]
+
+
+def gathered(
+    config: pytest.Config,
+    plan: Plan,
+    reported: Mapping[str, dict[str, Any]],
+    crashed: Mapping[str, str],
+) -> list[Result]:
+    """In the plan's order."""
+    by_id = {test_id: Result(**result) for test_id, result in reported.items()}
+    for test_id, cause in crashed.items():
+        fields = {"id": test_id, "outcome": "failed", **_parts(Worker.of(config).matrix, test_id)}
+        findings = [Finding(code="crash", message=cause)]
+        by_id[test_id] = Result.model_validate({**fields, "findings": findings})
+    return [by_id[i] for i in dict.fromkeys([*plan.planned, *by_id]) if i in by_id]
+
+
+def close_run(
+    session: pytest.Session,
+    plan: Plan,
+    results: list[Result],
+    unread: list[str],
+    errors: list[str],
+    allure_folder: Path | None,
+) -> list[str]:
+    """Settle the exit status, write the reports, and return the closing lines.
+
+    pytest has shown the errors in `unread` already.
+    """
+    config = session.config
+    Worker.of(config).end_run()
+    lines = _summary(config, results) if results else []
+    shard = config.getoption("npu_shard")
+    if is_empty_shard := bool(plan.other_shards and not plan.planned):
+        lines.append(f"shard {shard} is empty: there are fewer cells than shards")
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
+
+    missing = set(plan.planned).difference(plan.deselected, (result.id for result in results))
+    ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    run = Run(
+        complete=ended and (bool(results) or is_empty_shard) and not (missing or unread or errors),
+        shard=str(shard) if shard else None,
+        updated_baselines=config.getoption("npu_update_baselines"),
+        errors=[*unread, *errors],
+        **plan.model_dump(exclude={"case_files"}),
+    )
+    record = Results(run=run, results=results)
+    if results and (unrun := len(missing) + _blocked_without_cause(results)):
+        lines.append(f"incomplete: {unrun} of the planned tests did not run")
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+    if run.updated_baselines and results:
+        try:
+            lines += _update_baselines(config, plan, results, errors)
+        except InputError as error:
+            run.errors.append(f"--npu-update-baselines: {error}")
+    if len(run.errors) > len(unread):
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+    _write_reports(session, record, allure_folder)
+    return [*lines, *(f"error: {printable(error)}" for error in run.errors[len(unread) :])]
+
+
+def _update_baselines(
+    config: pytest.Config, plan: Plan, results: list[Result], errors: list[str]
+) -> list[str]:
+    if errors:
+        raise InputError("nothing was written, since it is not known what the figures are of")
+    case_files = {case: config.rootpath / path for case, path in plan.case_files.items()}
+    try:
+        return [f"baseline {printable(line)}" for line in update_baselines(results, case_files)]
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be written: {error.strerror}") from None
+
+
+def _write_reports(session: pytest.Session, record: Results, allure_folder: Path | None) -> None:
+    """The JSON comes last, so that it tells of any other that could not be written."""
+    record.run.exit_status = int(session.exitstatus)
+    if allure_folder:
+        allure_results.describe_run(allure_folder, record)
+    for kind in REPORTS:
+        if path := path_option(session.config, f"npu_{kind}"):
+            try:
+                write_report(path, report_text(kind, record))
+            except InputError as error:
+                record.run.errors.append(f"--npu-{kind}: {error}")
+                record.run.exit_status = session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+
+def _blocked_without_cause(results: Sequence[Result]) -> int:
+    """pytest counts a blocked test as skipped, which is safe only if its cause went red."""
+    green = {result.id for result in results if result.outcome in ("passed", "skipped")}
+    return sum(f"{r.id.rpartition('::')[0]}::{r.blocked_by}" in green for r in results)
+
+
+def _cache_lines(config: pytest.Config) -> list[str]:
+    note = fallback_note(config.rootpath, Worker.of(config).cache.root)
+    return [note] if note and not config.getoption("npu_cache_dir") else []
+
+
+def _summary(config: pytest.Config, results: Sequence[Result]) -> list[str]:
+    width = max(shutil.get_terminal_size((120, 24)).columns, 80)
+    return [
+        *matrix_text(results, width).splitlines(),
+        "",
+        "cells: task metric and SQNR at quantize; 'exact' if compile matched the reference",
+        *_toolchain_lines(
+            Worker.of(config).matrix,
+            ((r.toolchain, r.toolchain_version) for r in results if r.toolchain_version),
+        ),
+        *_cache_lines(config),
+        *warning_lines(results, verbose=config.get_verbosity() > 0),
+    ]

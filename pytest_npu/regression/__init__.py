@@ -1,0 +1,1 @@
+"""Changes between runs: baselines, the merge gate and differences of results."""

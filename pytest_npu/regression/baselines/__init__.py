@@ -1,0 +1,7 @@
+"""Figures that a team has accepted, and what has changed since."""
+
+from pytest_npu.regression.baselines.comparing import compare_with_baseline
+from pytest_npu.regression.baselines.fingerprints import settings_fingerprints
+from pytest_npu.regression.baselines.updating import update_baselines
+
+__all__ = ["compare_with_baseline", "settings_fingerprints", "update_baselines"]

@@ -1,0 +1,143 @@
+"""Joins runs into one record, whose `errors` say why they are not one whole run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from pytest_npu.errors import format_list
+from pytest_npu.regression.gate.outcomes import unproven
+from pytest_npu.results import STAGES, Result, Results, Run, read_results
+
+Part = tuple[str, Results]
+"""A file's name, and what it holds."""
+
+_RED_FIRST = ("failed", "blocked", "skipped", "xfailed", "passed")
+
+
+def read_merged(paths: Iterable[Path]) -> Results:
+    return merge([(str(path), read_results(path)) for path in paths])
+
+
+def merge(parts: Sequence[Part]) -> Results:
+    runs = [part.run for _, part in parts]
+    planned = sorted({i for run in runs for i in _matrix(run)}, key=_order)
+    results = [result for _, part in parts for result in part.results]
+    by_id: dict[str, Result] = {}
+    for result in sorted(results, key=lambda result: _RED_FIRST.index(result.outcome)):
+        by_id.setdefault(result.id, result)
+    errors = [
+        *(f"{name}: {fault}" for name, part in parts for fault in _faults(part)),
+        *_shard_faults(parts),
+        *_coverage_faults(planned, results, runs),
+        *_other_inputs(parts),
+        *unproven(list(by_id.values())),
+    ]
+    environment = _values(run.environment.items() for run in runs)
+    run = Run(
+        complete=not errors,
+        exit_status=max((run.exit_status for run in runs), key=abs, default=0),
+        planned=planned,
+        deselected=sorted({i for run in runs for i in run.deselected}, key=_order),
+        errors=errors,
+        inputs={name: value for run in runs for name, value in run.inputs.items()},
+        environment={name: ", ".join(values) for name, values in environment.items()},
+    )
+    return Results(run=run, results=[by_id[i] for i in sorted(by_id, key=_order)])
+
+
+def _matrix(run: Run) -> frozenset[str]:
+    return frozenset([*run.planned, *run.other_shards])
+
+
+def _order(test_id: str) -> tuple[str, int]:
+    cell, _, stage = test_id.rpartition("::")
+    return cell, STAGES.index(stage) if stage in STAGES else len(STAGES)
+
+
+def _values(tables: Iterable[Iterable[tuple[str, str]]]) -> dict[str, list[str]]:
+    found: dict[str, set[str]] = defaultdict(set)
+    for table in tables:
+        for name, value in table:
+            found[name].add(value)
+    return {name: sorted(values) for name, values in found.items()}
+
+
+def _faults(part: Results) -> Iterator[str]:
+    """What is wrong with one run, whatever the others hold."""
+    run = part.run
+    yield from run.errors
+    if run.updated_baselines:
+        yield "was run with --npu-update-baselines, so no baseline judged it"
+    if run.narrowed_by:
+        yield f"was narrowed by {format_list(run.narrowed_by)}"
+    if not _matrix(run):
+        yield "planned no test"
+    elif not (run.complete or run.errors):
+        yield "is incomplete: the run was interrupted, or stopped early"
+    elif run.exit_status and not (run.errors or any(r.outcome == "failed" for r in part.results)):
+        yield f"pytest exited with {run.exit_status}, though no stage failed; see its output"
+    planned = set(run.planned)
+    if strays := [r.id for r in part.results if r.id not in planned or not _fits_its_id(r)]:
+        yield f"holds results that it did not plan: {format_list(strays)}"
+
+
+def _fits_its_id(result: Result) -> bool:
+    inner = f"::{result.target}-{result.toolchain}-{result.variant}::{result.stage}"
+    return result.id.endswith(inner) and result.id.startswith(f"{result.case}.npu.")
+
+
+def _shard_faults(parts: Sequence[Part]) -> Iterator[str]:
+    """Each matrix, such as one target's, must have every one of its shards once."""
+    splits: dict[tuple[frozenset[str], int], dict[int, list[str]]] = defaultdict(dict)
+    for name, part in parts:
+        if part.run.shard:
+            number, of = map(int, part.run.shard.split("/"))
+            splits[_matrix(part.run), of].setdefault(number, []).append(name)
+            if number > of:
+                yield f"{name}: there is no shard {part.run.shard}"
+    for (_, of), files in splits.items():
+        if absent := [f"{number}/{of}" for number in range(1, of + 1) if number not in files]:
+            beside = format_list((name for names in files.values() for name in names), 2)
+            others = "; other files split other cells, or in other parts" * (len(splits) > 1)
+            yield f"shard {format_list(absent, 8)} is missing beside {beside}{others}"
+        for number, names in files.items():
+            if len(names) > 1:
+                yield f"shard {number}/{of} is duplicated: {format_list(names)}"
+
+
+def _coverage_faults(planned: list[str], results: list[Result], runs: list[Run]) -> Iterator[str]:
+    counts = Counter(result.id for result in results)
+    deselected = {test_id for run in runs for test_id in run.deselected}
+    faulty = {
+        "deselected": [i for i in planned if i in deselected],
+        "missing": [i for i in planned if i not in counts and i not in deselected],
+        "duplicated": [i for i in planned if counts[i] > 1],
+    }
+    for fault, test_ids in faulty.items():
+        if test_ids:
+            cells = format_list(dict.fromkeys(i.rpartition("::")[0] for i in test_ids), 3)
+            yield f"{fault}: {len(test_ids)} of {len(planned)} tests, in {cells}"
+    if not planned:
+        yield "there is no test to judge"
+
+
+def _other_inputs(parts: Sequence[Part]) -> Iterator[str]:
+    seen: dict[str, dict[str, list[str]]] = defaultdict(dict)  # input, value, files
+    # A run for one target still reads every case, so a case that it lacks is another suite's.
+    cases = {key for _, part in parts for key in part.run.inputs if key.startswith("case ")}
+    for name, part in parts:
+        inputs = dict.fromkeys(sorted(cases), "absent") | part.run.inputs
+        for key, value in inputs.items() if part.run.inputs else ():
+            seen[key].setdefault(value, []).append(name)
+        if not part.run.inputs and len(parts) > 1:
+            yield f"{name}: does not say what its inputs were"
+    for key, values in seen.items():
+        if len(values) > 1:
+            sides = (
+                f"{_brief(value)} in {format_list(names, 2)}" for value, names in values.items()
+            )
+            yield f"other inputs: {key} is {'; '.join(sides)}"
+
+
+def _brief(value: str) -> str:
+    return value[:12] if len(value) >= 40 else value

@@ -1,0 +1,1 @@
+"""The work behind the commands: init, doctor, check, tune, diff, repro and sweep."""

@@ -1,0 +1,1 @@
+"""`diff`: compares two sets of layer dumps."""

@@ -1,0 +1,84 @@
+"""The text of a first case."""
+
+import json
+import math
+import re
+from typing import Any
+
+from pytest_npu.tools.init.draft import MAIN_METRIC, Draft, InitRequest
+
+_USUAL_DROP = 0.02
+_WIDEST_DROP = 0.1
+_NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
+
+
+def inline_yaml(value: Any) -> str:
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{inline_yaml(k)}: {inline_yaml(v)}" for k, v in value.items()) + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ", ".join(map(inline_yaml, value)) + "]"
+    plain = isinstance(value, str) and re.fullmatch(r"(\.\./)*[A-Za-z_/][\w./#-]*", value)
+    return (
+        value if plain and value.lower() not in _NOT_TEXT else json.dumps(value, ensure_ascii=False)
+    )
+
+
+def section(name: str, entries: dict[str, Any]) -> list[str]:
+    return [f"{name}:", *(f"  {key}: {inline_yaml(value)}" for key, value in entries.items())]
+
+
+def case_text(wish: InitRequest, draft: Draft) -> str:
+    model = (
+        {"path": wish.model, "input_shapes": wish.input_shapes} if wish.input_shapes else wish.model
+    )
+    lines = [
+        "# A pytest-npu case. Paths are relative to this file. To run it: pytest --npu-target=630",
+        *(f"#   {' '.join(line.splitlines())}" for line in draft.signature),
+        f"model: {inline_yaml(model)}",
+        "",
+        "# --npu-target chooses among these; without them, it is the list of targets.",
+        f"targets: {inline_yaml(wish.targets)}" if wish.targets else "# targets: [kl630, tda4vm]",
+        "",
+        f"# {draft.preprocess_basis}",
+    ]
+    if draft.preprocess is not None:
+        lines.append("# x = (pixel * scale - mean) / std; resize may also be letterbox or crop.")
+        lines += section("preprocess", draft.preprocess)
+    lines.append("")
+    if "seed" in draft.calibration:
+        lines.append("# One shuffle serves both, so no sample is used twice.")
+    else:
+        lines.append("# These are too few samples to split. Add more, and keep the two sets apart.")
+    lines += section("calibration", draft.calibration) + section("evaluation", draft.evaluation)
+    if not draft.labelled:
+        lines.append("  # labels: PATH    # a CSV, COCO JSON, or a folder of YOLO labels or masks")
+    if "task" not in draft.evaluation:
+        lines.append("  # task: classification    # or detection (with `decode`), or segmentation")
+    lines += [f"  # {' '.join(note.splitlines())}" for note in draft.notes]
+    lines += ["", "# quantization: {activation_bits: 16, range_method: percentile}", ""]
+    return "\n".join([*lines, *_thresholds(draft), ""])
+
+
+def _thresholds(draft: Draft) -> list[str]:
+    if not draft.labelled:
+        return [
+            "# With no labels, quantize demands 20 dB of SQNR, which some sound models miss.",
+            "# Labels make the better gate. Failing that, set `task` and gate on agreement:",
+            "# thresholds:",
+            "#   quantize: {min_sqnr_db: null, min: {agreement: 0.9}}",
+        ]
+    metric = MAIN_METRIC[draft.evaluation["task"]]
+    drop = min(math.ceil(200 / draft.evaluation_samples) / 100, _WIDEST_DROP)
+    if drop <= _USUAL_DROP or metric != "top1":
+        return [
+            "# thresholds:",
+            f"#   quantize: {{max_drop: {{{metric}: {_USUAL_DROP}}}}}    # the default",
+        ]
+    return [
+        f"# Wider than the default {_USUAL_DROP}, which {draft.evaluation_samples} samples cannot "
+        "resolve. Tighten it with more data.",
+        "thresholds:",
+        f"  quantize: {{max_drop: {{top1: {drop}}}}}",
+    ]

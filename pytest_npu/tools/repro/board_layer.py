@@ -1,0 +1,138 @@
+"""The first layer on which a board's dumps differ, with what both sides had for it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from pytest_npu.compare.mismatch import first_mismatch
+from pytest_npu.data.folders import locate
+from pytest_npu.devices.matching import matched, with_encodings
+from pytest_npu.devices.recording import Recording
+from pytest_npu.errors import InputError, format_list
+from pytest_npu.models.files import about_model, open_model
+from pytest_npu.models.graph import Graph
+from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.jobs.pairing import paired
+from pytest_npu.results import Mismatch
+from pytest_npu.tensors import Array, Traced, shape_text
+from pytest_npu.tools.diff.layers import compare_dumps
+from pytest_npu.tools.diff.pairs import Pair, pair_dumps
+from pytest_npu.tools.repro.cutting import Cutter, cutter_for
+from pytest_npu.tools.repro.executions import outputs_of
+from pytest_npu.tools.repro.outline import Part
+from pytest_npu.tools.repro.tensors import Samples, calibration_for, write_outputs, write_part
+from pytest_npu.tools.repro.workshop import BoardLayer
+
+
+def from_dumps(
+    a: Path, b: Path, model: Path, shapes: Mapping[str, list[int]], folder: Path
+) -> BoardLayer | None:
+    with about_model(model):
+        source = open_model(model, shapes, None)
+        graph, cutter = source.graph(), cutter_for(source, model)
+    found = compare_dumps(a, b, source.graph())
+    if found.mismatch is None:
+        return None
+    if found.mode != "exact":
+        raise InputError(
+            f"{a} and {b} differ as a float model and a quantized one do, not as an emulator and "
+            "a board; for a loss of accuracy, give `repro` a case"
+        )
+    pairs = pair_dumps(a, b, graph).pairs
+    part = _layer(cutter, found.mismatch, pairs)
+    return _written(cutter, graph, part, pairs, found.mismatch, folder, None)
+
+
+def from_recording(context: Context, count: int, tensor: str | None, folder: Path) -> BoardLayer:
+    """For the first sample in which `tensor` is the first to differ, or with none, any is."""
+    graph, cutter = context.source.graph(), cutter_for(context.source, context.model_path)
+    for pairs in _recorded(context, count):
+        expected, found = ([pair[side] for pair in pairs.values()] for side in (0, 1))
+        mismatch = first_mismatch(expected, found, graph)
+        if mismatch and tensor in (None, mismatch.tensor):
+            part = _layer(cutter, mismatch, pairs)
+            calibration = calibration_for(part, cutter, context)
+            return _written(cutter, graph, part, pairs, mismatch, folder, calibration)
+    raise InputError("no tensor of the recording differs from the emulator's when it is run again")
+
+
+def _recorded(context: Context, count: int) -> Iterator[dict[str, Pair]]:
+    """For each sample, the emulator's tensors and the board's, in execution order."""
+    written = context.settings.device[context.order.arguments["recording"]].dumps
+    recording = Recording(locate(context.case_folder, written), context.last_artifact.parent)
+    _, executor = context.last_executor()
+    runs = context.samples(count), outputs_of(executor, context, count), recording.frames(count)
+    traces = paired(executor.trace, context.samples(count))
+    for sample, outputs, frame in zip(*runs, strict=True):
+        has_layers = frame.traces or len(frame.arrays) > len(outputs)
+        layers = next(traces)[1] if has_layers and executor.can_trace else []
+        expected = {each.name: each for each in (*layers, *with_encodings(outputs, layers))}
+        found = matched(frame, list(expected.values()))[0]
+        given = {name: (Traced(name, value),) * 2 for name, value in sample.inputs.items()}
+        yield given | {name: (expected[name], each) for name, each in found.items()}
+
+
+def _layer(cutter: Cutter, mismatch: Mismatch, pairs: Mapping[str, Pair]) -> Part:
+    part = cutter.outline.layer(mismatch.tensor, pairs)
+    if not part.operations:
+        raise InputError(
+            f"the first tensor that differs is '{mismatch.tensor}', which no node of the model "
+            "computes; were both sides given the same input?"
+        )
+    if absent := [name for name in part.inputs if name not in pairs]:
+        raise InputError(
+            f"'{mismatch.layer}' is the first layer that differs, but the dumps lack its input "
+            f"{format_list(absent)}; add it to both"
+        )
+    return part
+
+
+def _written(
+    cutter: Cutter,
+    graph: Graph,
+    part: Part,
+    pairs: Mapping[str, Pair],
+    mismatch: Mismatch,
+    folder: Path,
+    calibration: Samples | None,
+) -> BoardLayer:
+    def rows(name: str, array: Array) -> Array:
+        """A dump may hold several samples."""
+        shape = graph.shape(name) if name in graph.types else array.shape
+        if array.size % prod(shape):
+            raise InputError(
+                f"'{name}' is {shape_text(array.shape)} in the dumps, and {shape_text(shape)} in "
+                "the model"
+            )
+        return array.reshape(-1, *shape)
+
+    def sample_of(each: Traced, index: int) -> Traced:
+        values, codes = (
+            None if array is None else rows(each.name, array)[index]
+            for array in (each.values, each.codes)
+        )
+        return replace(each, values=values, codes=codes)
+
+    dumped = [max(pairs[name], key=_is_real) for name in part.inputs]
+    inputs = {each.name: rows(each.name, each.real).astype(np.float32) for each in dumped}
+    count = min(map(len, inputs.values()))
+    samples = [{name: array[index] for name, array in inputs.items()} for index in range(count)]
+    cut = write_part(cutter, part, folder, calibration or (count, samples), (count, samples))
+    for index in range(count):
+        for place, side in enumerate(("expected", "actual")):
+            tensors = [pairs[name][place] for name in (*part.inputs, *part.outputs)]
+            write_outputs(folder, index, {side: [sample_of(each, index) for each in tensors]})
+    return BoardLayer(
+        outline=cutter.outline,
+        part=part,
+        cut=cut,
+        mismatch=mismatch,
+        inputs_are_codes=not all(map(_is_real, dumped)),
+    )
+
+
+def _is_real(tensor: Traced) -> bool:
+    return tensor.values is not None or tensor.encoding is not None

@@ -1,0 +1,110 @@
+"""The case, the record and the README of a reproduction."""
+
+import json
+import platform
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pytest_npu.config.project import PROJECT_FILE
+from pytest_npu.config.targets import Catalogue, Profile
+from pytest_npu.errors import format_list
+from pytest_npu.pipeline.steps import library_versions
+from pytest_npu.report.failure import one_line
+from pytest_npu.results import Stage
+from pytest_npu.tools.repro.outline import Outline, Part
+
+CASE_FILE = "repro.npu.yaml"
+RECORD_FILE = "repro.json"
+LOG_FILE = "log.txt"
+_CONTENTS = {
+    "model.onnx": "the model",
+    "model.tflite": "the model",
+    "calibration": "its calibration inputs; the first axis counts samples",
+    "evaluation": "the inputs that it is tested on",
+    "expected": "the reference's outputs, in a folder for each sample",
+    "actual": "the outputs that are in question",
+    "expected_codes": "the reference's outputs as integers",
+    "actual_codes": "the outputs in question as integers",
+    LOG_FILE: "all that the failing process printed",
+    RECORD_FILE: "versions, effective options and figures",
+    CASE_FILE: "the test, with its options and limits",
+}
+
+
+def write_case(folder: Path, case: dict[str, Any]) -> Path:
+    _write_yaml(folder / CASE_FILE, {key: value for key, value in case.items() if value})
+    return folder / CASE_FILE
+
+
+def _write_yaml(path: Path, value: object) -> None:
+    text = yaml.safe_dump(value, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    path.write_text(text, encoding="utf-8")
+
+
+def described(outline: Outline, part: Part) -> str:
+    nodes = outline.nodes_of(part)
+    names = format_list((f"{each.name} ({each.operator})" for each in nodes), 6)
+    return one_line(f"{len(nodes)} of {len(outline.nodes)} nodes: {names}")
+
+
+def write_package(
+    folder: Path,
+    target: Profile,
+    toolchain: str,
+    stage: Stage,
+    evidence: Sequence[str],
+    notes: Sequence[str],
+    record: dict[str, Any],
+) -> None:
+    """`evidence` is lines to show as they are; `notes` are paragraphs of our own words."""
+    options = ["-m", stage, *["--npu-device"] * (stage == "device")]
+    (folder / "pytest.ini").write_text(f"[pytest]\naddopts = {' '.join(options)}\n")
+    if target.name not in Catalogue().profiles:
+        _write_yaml(folder / f"{target.name}.yaml", _profile_file(target))
+        _write_yaml(folder / PROJECT_FILE, {"profiles": [f"{target.name}.yaml"]})
+    record = {"format": 1, "target": target.name, "toolchain": toolchain, "stage": stage, **record}
+    record["environment"] = {"python": platform.python_version(), **library_versions()}
+    (folder / RECORD_FILE).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n")
+    replay = "Install pytest-npu, and run `pytest` in this folder."
+    if toolchain != "builtin":
+        replay += (
+            f" If {toolchain} is not in the same Python environment, say in `{PROJECT_FILE}` how "
+            "it is started; the first run tells how."
+        )
+    if stage == "device":
+        replay += (
+            f" **Replaying needs the board**: list it under `devices` in `{PROJECT_FILE}`. "
+            "`pytest-npu diff expected actual` shows the difference without one."
+        )
+    rows = [
+        f"| `{name}` | {what} |" for name, what in _CONTENTS.items() if (folder / name).exists()
+    ]
+    paragraphs = [
+        f"# `{stage}` fails for {target.name} with {toolchain}",
+        "\n".join(f"    {one_line(line)}" for line in evidence),
+        *(textwrap.fill(text, 100, break_on_hyphens=False) for text in (*notes, replay)),
+        "\n".join(["| Name | Holds |", "|---|---|", *rows]),
+    ]
+    (folder / "README.md").write_text("\n\n".join(paragraphs) + "\n", encoding="utf-8")
+
+
+def _profile_file(target: Profile) -> dict[str, Any]:
+    """A project's own profile, in one file."""
+    file = target.model_dump(exclude_defaults=True, exclude={"name", "aliases", "inferred"})
+    file |= {"documented": {}, "inferred": {}}
+
+    def basis(name: str) -> dict[str, Any]:
+        facts: dict[str, Any] = file["inferred" if name in target.inferred else "documented"]
+        return facts
+
+    for fact, value in file.pop("facts").items():
+        if isinstance(value, dict):
+            for entry, each in value.items():
+                basis(f"{fact}.{entry}").setdefault(fact, {})[entry] = each
+        else:
+            basis(fact)[fact] = value
+    return file

@@ -1,0 +1,119 @@
+"""Tries parts of a failing model, each as the very case that would be sent."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pytest_npu.config.case import load_case
+from pytest_npu.errors import InputError
+from pytest_npu.fixedpoint.scheme import matches
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.runner import run_stage
+from pytest_npu.pipeline.steps import Steps
+from pytest_npu.results import Result
+from pytest_npu.tools.repro.failure import Failure
+from pytest_npu.tools.repro.outline import Outline, Part
+from pytest_npu.tools.repro.package import described, write_case
+from pytest_npu.tools.repro.search import Nodes, smallest_failing
+from pytest_npu.tools.repro.workshop import Cut, Workshop
+
+_SAMPLES = 8
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Trial:
+    part: Part
+    case: dict[str, Any]
+    cell: Cell
+    result: Result
+
+
+def case_for(failure: Failure, outline: Outline, part: Part, cut: Cut) -> dict[str, Any]:
+    cell, stage = failure.cell, failure.result.stage
+    quantization = cell.request.quantization.model_dump(exclude_defaults=True)
+    names = [outline.operations[index].name for index in part.operations]
+    widths = quantization.pop("layers", {}).items()
+    if layers := {glob: bits for glob, bits in widths if any(matches(n, glob) for n in names)}:
+        quantization["layers"] = layers
+    settings: dict[str, Any] = {"timeout": cell.stage_settings(stage).timeout}
+    if stage in ("compile", "device"):
+        settings["samples"] = failure.result.samples
+    settings = {key: value for key, value in settings.items() if value}
+    return {
+        **cut.model_dump(),
+        "targets": [cell.at.target.name],
+        "toolchain": cell.at.toolchain,
+        "quantization": quantization,
+        "options": cell.request.options and {cell.at.toolchain: dict(cell.request.options)},
+        "thresholds": failure.thresholds(outline, part),
+        "stages": settings and {stage: settings},
+    }
+
+
+class Reducer:
+    def __init__(
+        self, failure: Failure, workshop: Workshop, steps: Steps, tell: Callable[[str], None]
+    ) -> None:
+        self._failure, self._workshop, self._steps, self._tell = failure, workshop, steps, tell
+        self._order = workshop.order(failure.cell, failure.result.stage, {})
+        self.outline = Outline(**workshop.do("outline", order=self._order))
+        self.smallest: Trial | None = None
+        self.out_of_time = False
+
+    def run(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+
+        def fails(nodes: Nodes) -> bool:
+            if self.smallest and time.monotonic() > deadline:
+                raise _OutOfTime
+            is_whole = len(nodes) == len(self.outline.nodes)
+            if not is_whole and time.monotonic() > deadline:  # the whole is still worth a try
+                self.out_of_time = True
+                return False
+            return self._fails(self.outline.whole() if is_whole else self.outline.part(nodes))
+
+        try:
+            smallest_failing(self.outline, self._failure.suspects(self.outline), fails)
+        except _OutOfTime:
+            self.out_of_time = True
+
+    def _fails(self, part: Part) -> bool:
+        folder, trial = Path(tempfile.mkdtemp(dir=self._workshop.folder)), None
+        try:
+            trial = self._try(part, folder)
+        except InputError as error:
+            verdict = f"cannot be cut out: {error}"
+        else:
+            codes = ", ".join(dict.fromkeys(finding.code for finding in trial.result.errors))
+            verdict = f"fails in another way ({codes})" if codes else "passes"
+        if fails := trial is not None and self._failure.recurs_in(trial.result):
+            # The search tries no part that is larger than one that has failed.
+            verdict, before, self.smallest = "fails", self.smallest, trial
+            if before:
+                shutil.rmtree(before.cell.variant.folder)
+        else:
+            shutil.rmtree(folder)
+        self._tell(f"{described(self.outline, part)}: {verdict}")
+        return fails
+
+    def _try(self, part: Part, folder: Path) -> Trial:
+        whole, result = self._failure.cell, self._failure.result
+        samples = result.samples or _SAMPLES
+        if result.stage in ("convert", "quantize") and part != self.outline.whole():
+            samples = min(samples, _SAMPLES)
+        about = {"order": self._order, "part": part.model_dump(), "samples": samples}
+        cut = Cut(**self._workshop.do("cut", **about, folder=folder))
+        case = case_for(self._failure, self.outline, part, cut)
+        (variant,) = load_case(write_case(folder, case))
+        at = replace(whole.at, case=variant.case, variant=variant.name)
+        cell = replace(whole, variant=variant, at=at, threshold_sources=variant.threshold_sources)
+        found = run_stage(cell, result.stage, self._steps, self._workshop.timeout, explain=0)
+        return Trial(part, case, cell, found)

@@ -1,0 +1,187 @@
+"""Fills a folder with a reproduction, from a case or from two sets of dumps."""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pytest_npu.config.project import Board
+from pytest_npu.config.targets import Profile
+from pytest_npu.devices.lock import board_lock
+from pytest_npu.errors import InputError
+from pytest_npu.pipeline.chain import Chain
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.runner import run_stage
+from pytest_npu.pipeline.steps import Steps
+from pytest_npu.process.logs import readable
+from pytest_npu.report.failure import failure_text, finding_line, mismatch_lines
+from pytest_npu.results import Stage
+from pytest_npu.tools.repro.failure import Failure
+from pytest_npu.tools.repro.package import LOG_FILE, described, write_case, write_package
+from pytest_npu.tools.repro.privacy import Redactor
+from pytest_npu.tools.repro.reducing import Reducer, Trial, case_for
+from pytest_npu.tools.repro.workshop import BoardLayer, Workshop
+
+_SET_UP = {"toolchain_version", "toolchain_fingerprint", "options"}
+_MEASURED = {"samples", "metrics", "outputs", "findings", "mismatch"}
+_UNCHECKED = (
+    "This layer has not been run by itself, since that needs the board. `expected` and `actual` "
+    "hold its inputs and its result as they were dumped within the whole model."
+)
+_BARE_CODES = "The dumps give no scale, so the inputs in `evaluation` are the codes themselves."
+_HIDDEN_OPTIONS = "Paths and variables in the case's `options` are hidden by <...>; fill them in."
+
+
+class NoReproduction(Exception):
+    """The input is sound, and there is still no folder to send."""
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    evidence: list[str]
+    notes: list[str]
+
+
+def first_failure(cell: Cell, stage: Stage | None, steps: Steps, timeout: float | None) -> Failure:
+    """An expected failure counts: it is the kind that gets reported to a vendor."""
+    if stage and stage not in cell.stages:
+        raise InputError(f"{cell.name} has no {stage} stage")
+    cell, stages = cell.changed(xfail=[]), [stage] if stage else cell.stages
+    for each in stages:
+        result = run_stage(cell, each, steps, timeout)
+        if result.blocked_by:
+            result = run_stage(cell, result.blocked_by, steps, timeout)
+        if (failure := Failure(cell, result)).codes:
+            return failure
+        if result.errors:
+            raise InputError(f"this failure is not the toolchain's:\n{failure_text(result)}")
+    raise NoReproduction(f"nothing to reproduce: {cell.name} passes {', '.join(stages)}")
+
+
+def reduced(
+    failure: Failure,
+    workshop: Workshop,
+    steps: Steps,
+    seconds: float,
+    tell: Callable[[str], None],
+    folder: Path,
+) -> Reproduction:
+    reducer = Reducer(failure, workshop, steps, tell)
+    reducer.run(seconds)
+    if (trial := reducer.smallest) is None:
+        raise NoReproduction(_why_not(failure, reducer.out_of_time))
+    result = trial.result
+    notes = ["This very case was run, and failed as shown."]
+    if reducer.out_of_time:
+        notes.append("The search ran out of time, so a smaller part may fail too.")
+    elif len(reducer.outline.nodes) > 1 and trial.part == reducer.outline.whole():
+        notes.append("No smaller part that was tried fails in the same way.")
+    notes += _keep_outputs(trial, workshop, steps)
+    shutil.copytree(trial.cell.variant.folder, folder, dirs_exist_ok=True)
+    redactor = Redactor(failure.cell)
+    if result.log:
+        log = redactor.text(readable(Path(result.log.path).read_bytes()))
+        (folder / LOG_FILE).write_text(log, encoding="utf-8")
+    for finding in result.findings:
+        finding.message = finding.message.replace(f"{trial.cell.variant.folder}/", "")
+    evidence = [described(reducer.outline, trial.part), *map(finding_line, result.errors)]
+    evidence += mismatch_lines(result.mismatch) if result.mismatch else []
+    evidence += [result.log.telling] if result.log and result.log.telling else []
+    record = {"checked": True, **result.model_dump(include=_SET_UP | _MEASURED)}
+    return _package(failure, trial.case, Reproduction(evidence, notes), record, folder)
+
+
+def _why_not(failure: Failure, out_of_time: bool) -> str:
+    text = "no reproduction: neither the whole model nor a part of it failed in the same way"
+    if out_of_time:
+        return f"{text} within the time limit"
+    if failure.codes == {"limit-missed"}:
+        return (
+            f"{text}. None loses more than sound layers do, so the loss looks like ordinary "
+            "rounding; try `pytest-npu tune`"
+        )
+    return f"{text}; the failure may not be repeatable"
+
+
+def _keep_outputs(trial: Trial, workshop: Workshop, steps: Steps) -> list[str]:
+    cell, result = trial.cell, trial.result
+    chain = Chain(cell, steps, workshop.timeout)
+    if result.compared:
+        chain.build(cell.toolchain.stages[-1] if result.stage == "device" else result.stage)
+    order = workshop.order(cell, result.stage, chain.artifacts)
+    board = cell.device if result.stage == "device" else None
+    try:
+        with board_lock(board) if isinstance(board, Board) else nullcontext():
+            workshop.do("outputs", order=order, both=bool(result.compared))
+    except InputError:
+        return ["The outputs could not be saved, since running the model again failed."]
+    if not result.compared:
+        return ["`expected` is the source model's outputs; the toolchain gave none."]
+    return ["`expected` comes from the side '{}', and `actual` from '{}'.".format(*result.compared)]
+
+
+def _package(
+    failure: Failure,
+    case: dict[str, Any],
+    found: Reproduction,
+    record: dict[str, Any],
+    folder: Path,
+) -> Reproduction:
+    at, redactor = failure.cell.at, Redactor(failure.cell)
+    options = redactor.value(case["options"])
+    write_case(folder, case | {"options": options})
+    version = f"{at.toolchain} {failure.result.toolchain_version}"
+    evidence = redactor.value([*found.evidence, version])
+    notes = found.notes + [_HIDDEN_OPTIONS] * (options != case["options"])
+    stage, record = failure.result.stage, redactor.value(record)
+    write_package(folder, at.target, at.toolchain, stage, evidence, notes, record)
+    return Reproduction(evidence, notes)
+
+
+def is_recorded(failure: Failure) -> bool:
+    return failure.result.stage == "device" and isinstance(failure.cell.device, int)
+
+
+def recorded(failure: Failure, workshop: Workshop, steps: Steps, folder: Path) -> Reproduction:
+    cell, result = failure.cell, failure.result
+    if not result.compared:
+        raise NoReproduction(f"the recording was not compared:\n{failure_text(result)}")
+    chain = Chain(cell, steps, workshop.timeout)
+    chain.build(cell.toolchain.stages[-1])
+    about = {"samples": result.samples, "tensor": result.mismatch and result.mismatch.tensor}
+    order = workshop.order(cell, "device", chain.artifacts)
+    layer = BoardLayer(**workshop.do("recorded_layer", order=order, **about, folder=folder))
+    case = case_for(failure, layer.outline, layer.part, layer.cut)
+    record = result.model_dump(include=_SET_UP) | _record_of(layer)
+    return _package(failure, case, _about(layer), record, folder)
+
+
+def dumped(
+    paths: Sequence[Path],
+    shapes: Mapping[str, Sequence[int]],
+    target: Profile,
+    workshop: Workshop,
+    folder: Path,
+) -> Reproduction:
+    """`paths` are the emulator's dumps, the board's, and the model."""
+    found = workshop.do("dumped_layer", start=Path.cwd(), paths=paths, shapes=shapes, folder=folder)
+    if found is None:
+        raise NoReproduction("nothing to reproduce: the dumps are the same")
+    layer, toolchain = BoardLayer(**found), target.vendor_toolchain or target.default_toolchain
+    write_case(folder, layer.cut.model_dump() | {"targets": [target.name], "toolchain": toolchain})
+    about = _about(layer)
+    about.notes.append("Dumps do not tell the toolchain's version or options; send those too.")
+    record = _record_of(layer)
+    write_package(folder, target, toolchain, "device", about.evidence, about.notes, record)
+    return about
+
+
+def _about(layer: BoardLayer) -> Reproduction:
+    evidence = [described(layer.outline, layer.part), *mismatch_lines(layer.mismatch)]
+    return Reproduction(evidence, [_UNCHECKED, *[_BARE_CODES] * layer.inputs_are_codes])
+
+
+def _record_of(layer: BoardLayer) -> dict[str, Any]:
+    return {"checked": False, "mismatch": layer.mismatch.model_dump()}

@@ -1,0 +1,82 @@
+"""Writes the models, inputs and outputs of a reproduction."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pytest_npu.devices.matching import saved_names
+from pytest_npu.models.files import open_model
+from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.tensors import Tensors, Traced
+from pytest_npu.tools.repro.cutting import Cutter
+from pytest_npu.tools.repro.outline import Part
+from pytest_npu.tools.repro.workshop import Cut
+
+Samples = tuple[int, Iterable[Tensors]]
+"""How many there are, and a stream of them."""
+
+
+def write_part(
+    cutter: Cutter, part: Part, folder: Path, calibration: Samples | None, evaluation: Samples
+) -> Cut:
+    path = folder / f"model.{cutter.outline.format}"
+    path.write_bytes(cutter.cut(part))
+    files, shapes = _write_inputs(folder, "evaluation", *evaluation)
+    cut = Cut(model=path.name, evaluation=files)
+    if cutter.outline.format == "tflite":  # its sizes may be dynamic still
+        cut.model = {"path": path.name, "input_shapes": shapes}
+    if calibration:
+        cut.calibration = _write_inputs(folder, "calibration", *calibration)[0]
+    return cut
+
+
+def _write_inputs(
+    folder: Path, section: str, count: int, samples: Iterable[Tensors]
+) -> tuple[dict[str, Any], dict[str, list[int]]]:
+    stream = iter(samples)
+    first = next(stream)
+    (folder / section).mkdir()
+    files = {name: f"{section}/{stem}.npy" for name, stem in saved_names(list(first)).items()}
+    arrays = {
+        name: np.lib.format.open_memmap(folder / files[name], "w+", a.dtype, (count, *a.shape))
+        for name, a in first.items()
+    }
+    for index, sample in enumerate(chain([first], stream)):
+        for name, array in arrays.items():
+            array[index] = sample[name]
+    return {"data": files}, {name: list(array.shape) for name, array in first.items()}
+
+
+def as_seen_by(
+    part: Part, cutter: Cutter, context: Context, samples: Iterable[Tensors]
+) -> Iterator[Tensors]:
+    """The part's inputs, as the source model computes them."""
+    whole, tap = cutter.outline.whole(), None
+    if inner := [name for name in part.inputs if name not in whole.inputs]:
+        path = context.folder / f"tap.{cutter.outline.format}"
+        path.write_bytes(cutter.cut(whole.model_copy(update={"outputs": inner})))
+        tap = open_model(path, {port.name: port.shape for port in context.source.inputs}, None)
+    for sample in samples:
+        known = sample | tap.run(sample) if tap else sample
+        yield {name: known[name] for name in part.inputs}
+
+
+def calibration_for(part: Part, cutter: Cutter, context: Context) -> Samples | None:
+    if context.settings.calibration is None:
+        return None
+    count = len(context.dataset("calibration").indices)
+    return count, as_seen_by(part, cutter, context, context.job.calibration_samples())
+
+
+def write_outputs(folder: Path, sample: int, sides: Mapping[str, Sequence[Traced]]) -> None:
+    """In the layout that `diff` reads, with the integer codes beside the real values."""
+    for side, tensors in sides.items():
+        stems = saved_names([each.name for each in tensors])
+        for each in tensors:
+            for name, array in ((side, each.real), (f"{side}_codes", each.codes)):
+                if array is not None:
+                    (place := folder / name / str(sample)).mkdir(parents=True, exist_ok=True)
+                    np.save(place / f"{stems[each.name]}.npy", array)

@@ -1,0 +1,110 @@
+"""Writes a sweep's models, data and cases. It runs the models, so it is for a child process."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from onnx import helper
+
+from pytest_npu.errors import missing_extra
+from pytest_npu.fixedpoint.profile_check import profile_findings
+from pytest_npu.models.files import open_model
+from pytest_npu.models.graph import Graph, TensorType
+from pytest_npu.models.shape_inference import settle
+from pytest_npu.tensors import Array, Shape
+from pytest_npu.tools.sweep.forms import INPUTS, Form, all_forms
+from pytest_npu.tools.sweep.plan import PRECISIONS, Plan, Written
+
+# Each has a count and a peak. Evaluation stays well inside the calibrated ranges.
+_DATA = {"calibration": (24, 4.0), "evaluation": (4, 3.0)}
+
+
+def write_sweep(**fields: Any) -> Written:
+    plan, written = Plan(**fields), Written()
+    for form in all_forms():
+        if form.operator not in plan.operators:
+            continue
+        graph = _graph(form)
+        model = _tflite(form, graph) if plan.format == "tflite" else _onnx(graph)
+        if model is None:
+            written.not_in_format.append(form.name)
+        elif plan.target.facts.operators and profile_findings(graph, plan.target)[1]["cpu_nodes"]:
+            written.on_cpu.append(form.name)
+        else:
+            _write_case(plan, form, model)
+            written.cases.append(form.name)
+    return written
+
+
+def _graph(form: Form) -> Graph:
+    named = {f"operand{i}": value for i, value in enumerate(form.constants)}
+    constants = {name: value for name, value in named.items() if value is not None}
+    operands = [*form.inputs, *(name if name in constants else "" for name in named)]
+    node = helper.make_node(form.operator, operands, ["y"], form.name, **form.attributes)
+    types = dict.fromkeys(form.inputs, TensorType("float32", form.shape))
+    graph = Graph([node], constants, list(form.inputs), ["y"], {"": 13}, types)
+    settle(graph)
+    return graph
+
+
+def _onnx(graph: Graph) -> bytes:
+    return bytes(graph.to_model().SerializeToString())
+
+
+def _tflite(form: Form, graph: Graph) -> bytes | None:
+    try:
+        from pytest_npu.tools.sweep.tflite_forms import tflite_model
+    except ModuleNotFoundError:
+        raise missing_extra("a TFLite model", "tflite") from None
+    return tflite_model(form, graph.shape("y"))
+
+
+@cache
+def _samples(section: str, name: str, shape: Shape) -> Array:
+    """Half of a value is its channel's level, so that a mean keeps a signal to measure."""
+    count, peak = _DATA[section]
+    rng = np.random.default_rng([count, INPUTS.index(name), *shape])
+    levels = rng.uniform(-1, 1, (count, shape[1], *[1] * (len(shape) - 2)))
+    return ((levels + rng.uniform(-1, 1, (count, *shape[1:]))) * peak / 2).astype(np.float32)
+
+
+def _write_case(plan: Plan, form: Form, model: bytes) -> None:
+    folder, model_file = Path(plan.folder), f"models/{form.name}.{plan.format}"
+    for name in ("models", "data"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    (folder / model_file).write_bytes(model)
+    case: dict[str, Any] = {
+        "model": model_file,
+        "targets": [plan.target.name],
+        "toolchain": plan.toolchain,
+    }
+    arrays = {}
+    for section in _DATA:
+        case[section] = {"data": {}}
+        for name in form.inputs:
+            array = _samples(section, name, form.shape)
+            arrays[section, name] = np.moveaxis(array, 1, -1) if plan.format == "tflite" else array
+            file = f"data/{section}_{name}_{'x'.join(map(str, form.shape[1:]))}.npy"
+            np.save(folder / file, np.ascontiguousarray(arrays[section, name]))
+            case[section]["data"][name] = file
+    source = open_model(folder / model_file, {}, None)
+    results = [
+        source.run({name: arrays["evaluation", name][index, None] for name in form.inputs})["y"]
+        for index in range(_DATA["evaluation"][0])
+    ]
+    if not plan.target.facts.operators:  # only a run can tell what the NPU takes
+        case["thresholds"] = {"findings": {"no-offload": "warning"}}
+    case["variants"] = {n: _variant(n, float(np.abs(results).max())) for n in plan.precisions}
+    text = yaml.safe_dump(case, sort_keys=False, default_flow_style=None)
+    (folder / f"{plan.target.name}_{form.name}.npu.yaml").write_text(text, encoding="utf-8")
+
+
+def _variant(name: str, peak: float) -> dict[str, Any]:
+    precision = PRECISIONS[name]
+    limits = {
+        "min_sqnr_db": precision.min_sqnr_db,
+        "max_abs_error": float(f"{precision.max_error * peak:.2g}"),
+    }
+    return {"quantization": precision.quantization, "thresholds": {"quantize": limits}}

@@ -1,0 +1,1 @@
+"""`tune`: searches for quantization options that meet a budget."""

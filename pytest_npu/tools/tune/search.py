@@ -1,0 +1,217 @@
+"""Searches for the cheapest quantization options that meet a cell's budget.
+
+Options are chosen on the calibration data. The evaluation data only confirms or rejects a choice,
+and each rejection moves the search to a dearer one.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_npu.compare.layers.suspects import harm, wide_share
+from pytest_npu.errors import InputError
+from pytest_npu.pipeline.chain import Chain
+from pytest_npu.pipeline.explaining import Effort, Explainer, names_to_widen
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.runner import run_stage
+from pytest_npu.pipeline.steps import StepFailed, Steps
+from pytest_npu.results import Check, LayerFigures, Measurement, Result
+from pytest_npu.tools.tune.mixed_precision import SHARES, choose_layers, next_share
+
+_METHODS = ("minmax", "percentile", "mse", "entropy")
+_TRIAL_SAMPLES = 32
+_CLEARLY_BETTER = 0.97
+_EFFORT = Effort(samples=4, runs=120)
+
+
+@dataclass
+class Trial:
+    options: dict[str, Any]  # changes to the case's `quantization`
+    share: float  # of the multiply-accumulates, in 16 bits
+    measured: Measurement  # on the calibration data
+    result: Result | None = None  # on the evaluation data
+
+    @property
+    def loss(self) -> float:
+        """A dense output's SQNR says little of what is made of it, so there agreement counts."""
+        metrics = self.measured.metrics
+        noise = 10 ** (-metrics["sqnr_db"] / 20)
+        loss = 1 - metrics["agreement"] + noise / 100 if "agreement" in metrics else noise
+        return loss + len(self.measured.collapsed)
+
+
+@dataclass
+class Tuning:
+    before: Result | None = None
+    trials: list[Trial] = field(default_factory=list)
+    found: Trial | None = None
+    out_of_time: bool = False
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Tuner:
+    def __init__(
+        self,
+        cell: Cell,
+        steps: Steps,
+        timeout: float | None,
+        seconds: float,
+        tell: Callable[[Trial], None],
+    ) -> None:
+        """`timeout` is for each child process, and `seconds` for the search."""
+        self._cell, self._steps, self._timeout, self._tell = cell, steps, timeout, tell
+        self._deadline = time.monotonic() + seconds
+        self._tuning = Tuning()
+        self._harms: dict[str, float] = {}
+
+    def run(self) -> Tuning:
+        calibration = self._cell.variant.settings.calibration
+        if calibration is None:
+            place = self._cell.variant.where(())
+            raise InputError(f"{place}: options are chosen on `calibration`, and there is none")
+        try:
+            self._tuning.before = before = self._judge(self._cell)
+            errors = {finding.code for finding in before.errors}
+            if errors and errors <= {"limit-missed", "output-collapsed", "output-constant"}:
+                self._tuning.found = self._search()
+        except _OutOfTime:
+            self._tuning.out_of_time = True
+        return self._tuning
+
+    def _search(self) -> Trial | None:
+        rejected = self._try({})
+        if rejected is None:
+            return None
+        rejected.result = self._tuning.before
+        for trial in self._candidates(rejected):
+            assert rejected.result is not None
+            # A hopeless candidate is not worth a pass over the evaluation data.
+            needed = min(max(map(_miss, rejected.result.checks), default=1) ** 0.25, 2)
+            if trial.loss * needed < rejected.loss or trial.share == 1:
+                trial.result = self._judge(self._with(trial.options))
+                self._tell(trial)
+                if not trial.result.errors:
+                    return trial
+                rejected = trial
+        return None
+
+    def _candidates(self, start: Trial) -> Iterator[Trial]:
+        """The best found at each cost, cheapest first."""
+        narrow = [start, *filter(None, (self._try(each) for each in self._range_changes()))]
+        best = self._best(*narrow)
+        for name in ("bias_correction", "per_channel"):
+            if not getattr(self._cell.request.quantization, name):
+                best = self._best(best, self._try(best.options | {name: True}))
+        yield best
+        if 16 not in self._cell.at.target.facts.activation_bits:
+            return
+        # Clipping pays at 8 bits, but may only cost once the worst layers are wide.
+        bases: list[dict[str, Any]] = ([{}] if best is not start else []) + [best.options]
+        share = 0.0
+        while share < SHARES[-1]:
+            layers = self._analysed(best)
+            share = next_share(layers, self._harms, share)
+            chosen = choose_layers(layers, self._harms, share)
+            wide, cost = dict.fromkeys(names_to_widen(chosen), 16), wide_share(layers, chosen)
+            tried = [
+                t for base in bases if wide and (t := self._try(base | {"layers": wide}, cost))
+            ]
+            if tried and (better := self._best(best, self._best(*tried))) is not best:
+                yield (best := better)
+        everything = {"activation_bits": 16}
+        yield from filter(
+            None, (self._try(everything | more, 1) for more in ({}, {"weight_bits": 16}))
+        )
+
+    def _range_changes(self) -> list[dict[str, Any]]:
+        current = self._cell.request.quantization.range_method
+        return [{"range_method": method} for method in _METHODS if method != current]
+
+    def _best(self, first: Trial, *others: Trial | None) -> Trial:
+        best = min(filter(None, others), key=lambda trial: trial.loss, default=first)
+        return best if best.loss < _CLEARLY_BETTER * first.loss else first
+
+    def _with(self, options: dict[str, Any]) -> Cell:
+        changes = {name: value for name, value in options.items() if name != "layers"}
+        if changes.get("range_method") not in (None, "percentile"):
+            changes["percentile"] = None
+        return self._cell.with_quantization(**changes).widened(list(options.get("layers", ())))
+
+    def _on_calibration(self, cell: Cell) -> Cell:
+        settings = cell.variant.settings
+        assert settings.calibration is not None
+        task = settings.evaluation.effective_task
+        changes: dict[str, Any] = settings.calibration.model_dump() | {
+            "labels": None,
+            "classes": None,
+            "metrics": {},
+        }
+        changes["task"] = task if task in ("detection", "segmentation") else None
+        evaluation = settings.evaluation.model_copy(update=changes)
+        return cell.changed(evaluation=evaluation).with_samples("quantize", _TRIAL_SAMPLES)
+
+    def _try(self, options: dict[str, Any], share: float = 0) -> Trial | None:
+        """None for what the toolchain refuses or fails on, and for what has been tried."""
+        self._check_time()
+        cell = self._on_calibration(self._with(options))
+        try:
+            if self._effective(cell) in (
+                self._effective(self._with(t.options)) for t in self._tuning.trials
+            ):
+                return None
+            measured = self._measure(cell)
+        except (InputError, StepFailed):
+            self._check_time()
+            return None
+        self._tuning.trials.append(trial := Trial(options, share, measured))
+        self._tell(trial)
+        return trial
+
+    def _measure(self, cell: Cell) -> Measurement:
+        return Chain(cell, self._steps, self._timeout, self._deadline).measure("quantize")
+
+    def _effective(self, cell: Cell) -> dict[str, Any]:
+        return cell.toolchain.options("quantize", cell.request)
+
+    def _analysed(self, trial: Trial) -> list[LayerFigures]:
+        """A layer's harm is measured while it is narrow, and anew as those before it are mended."""
+        self._check_time()
+        cell = self._on_calibration(self._with(trial.options))
+        seconds = min(self._deadline - time.monotonic(), self._timeout or math.inf)
+        explainer = Explainer(cell, self._steps, seconds)
+        layers = explainer.layers("quantize", _EFFORT, trial.measured.collapsed).layers
+        wide = trial.options.get("layers", {})
+        for layer in layers:
+            if (layer.bits or 8) <= 8 and wide.keys().isdisjoint(layer.nodes):
+                self._harms[layer.tensor] = harm(layer)
+            elif wide:
+                layer.bits = None  # it is for the next choice to say
+        return layers
+
+    def _judge(self, cell: Cell) -> Result:
+        try:
+            self._measure(cell)
+        except StepFailed:
+            self._check_time()
+        plain = cell.changed(xfail=[])  # it is the budget that counts, and no baseline
+        return run_stage(
+            plain, "quantize", self._steps, self._timeout, explain=0, updating_baselines=True
+        )
+
+    def _check_time(self) -> None:
+        if time.monotonic() >= self._deadline:
+            raise _OutOfTime
+
+
+def _miss(check: Check) -> float:
+    """How many times smaller the loss would have to be."""
+    if check.passed or isinstance(check.value, str) or isinstance(check.bound, str):
+        return 1
+    if check.limit.endswith("_db"):
+        return math.pow(10, min(check.bound - check.value, 100) / 20)
+    return check.value / check.bound if check.limit.startswith("max") and check.bound else 1

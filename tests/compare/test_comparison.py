@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from pytest_npu.compare.outputs import CodeTally, Comparison, worst_of
+
+
+def compare(references, tested):
+    comparison = Comparison("source", "quantized")
+    for index, pair in enumerate(zip(references, tested, strict=True)):
+        comparison.add(f"sample {index}", *pair)
+    return [finding.code for finding in comparison.findings()], comparison.figures()
+
+
+def test_figures_are_pooled_over_samples():
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=(9, 50))
+    b = a + rng.normal(size=a.shape) * np.linspace(0.01, 0.1, 9)[:, None]
+    codes, figures = compare(({"y": row} for row in a), ({"y": row} for row in b))
+    by_sample = 10 * np.log10((a**2).sum(1) / ((a - b) ** 2).sum(1))
+    assert not codes
+    assert figures["y"] == pytest.approx(
+        {
+            "sqnr_db": 10 * np.log10((a**2).sum() / ((a - b) ** 2).sum()),
+            "sample_sqnr_db": by_sample.min(),
+            "cosine": (a * b).sum() / np.linalg.norm(a) / np.linalg.norm(b),
+            "max_abs_error": abs(a - b).max(),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("reference", "tested", "code"),
+    [
+        ({"y": np.ones(4)}, {}, "output-shape"),
+        ({"y": np.ones(4)}, {"Y": np.ones(4)}, "output-shape"),
+        ({"y": np.ones(4)}, {"y": np.ones((1, 4))}, "output-shape"),
+        ({"y": np.ones(0)}, {"y": np.ones(0)}, "output-shape"),
+        ({"y": np.full(4, np.nan)}, {"y": np.full(4, np.nan)}, "output-non-finite"),
+    ],
+)
+def test_comparing_nothing_is_never_a_match(reference, tested, code):
+    codes, figures = compare([reference], [tested])
+    assert code in codes
+    assert worst_of(figures)["sqnr_db"] == -200
+
+
+def test_codes_are_counted_with_their_largest_step():
+    tally = CodeTally()
+    assert tally.add(np.int8([-128, 0, 5]), np.int8([127, 0, 4])) == 2
+    assert tally.figures() == {"mismatches": 2, "max_lsb": 255}
+    assert tally.add(np.int8([1, 2]), None) == 2

@@ -1,0 +1,50 @@
+import pytest
+
+from pytest_npu.cli import main
+from pytest_npu.process import ForkServer
+from tests.tools import planted
+
+
+@pytest.fixture
+def tune(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.root)
+    return lambda *more: (main(["tune", "net.npu.yaml", *more]), capsys.readouterr().out)
+
+
+@pytest.fixture
+def timeouts(monkeypatch):
+    """Of every child process."""
+    seen, run = [], ForkServer.run
+
+    def watched(*arguments, timeout, **more):
+        seen.append(timeout)
+        return run(*arguments, timeout=timeout, **more)
+
+    monkeypatch.setattr(ForkServer, "run", watched)
+    return seen
+
+
+def test_what_it_prints_can_be_pasted_and_passes(project, tune, timeouts):
+    case = planted.chain(project, "net", weak=3)
+    status, printed = tune("--target=am68a", "--timeout=1000", "--time-limit=9000")
+    assert (status, max(timeouts)) == (0, 1000)
+    assert '"conv3": 16' in printed
+    assert "33.3% of the multiply-accumulates" in printed  # the layer, and the one that reads it
+    case.write_text(case.read_text() + printed)
+    result = project.run_cells("am68a", stages=["quantize"]).result("quantize")
+    assert result["outcome"] == "passed"
+    assert f"{result['metrics']['sqnr_db']:.1f} dB, from" in printed
+
+
+def test_it_says_when_nothing_meets_the_budget(project, tune):
+    planted.chain(project, "net", weak=3, more="thresholds: {quantize: {min_sqnr_db: 60}}")
+    status, printed = tune("--target=520")
+    assert status == 1
+    assert "Nothing that kl520 allows meets the budget" in printed
+
+
+def test_it_honours_its_time_limit(project, tune):
+    planted.chain(project, "net", weak=3)
+    status, printed = tune("--target=am68a", "--time-limit=0.001")
+    assert status == 1
+    assert "The time limit ran out" in printed
