@@ -22,8 +22,8 @@ from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.files import open_model
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph, TensorType
-from pytest_npu.models.runtime import Session
-from pytest_npu.models.shape_inference import settle
+from pytest_npu.models.runtime import OrtSession
+from pytest_npu.models.shape_inference import infer_and_fold
 
 ROUNDS = 40
 SHAPE = (1, 3, 224, 224)
@@ -57,7 +57,7 @@ class Network:
     def classify(self, x: str, channels: int) -> Graph:
         features = self.node("Flatten", self.node("GlobalAveragePool", x))
         self.graph.outputs = [self.node("Gemm", features, *self.weights(1000, channels), transB=1)]
-        settle(self.graph)
+        infer_and_fold(self.graph)
         return self.graph
 
 
@@ -104,7 +104,7 @@ def medians_ms(*runs: Callable[[], object]) -> list[float]:
 
 def measure(build: Callable[[], Graph], target: str) -> list[object]:
     sample = {"x": np.random.default_rng(1).normal(size=SHAPE).astype(np.float32)}
-    plain = Session(build().to_model())
+    plain = OrtSession(build().to_model())
     (profile,) = Catalogue().match(target)
     quantized = quantize(build(), Scheme.of(profile, Quantization()), lambda: [sample])
     emulator = Emulator(quantized.program)

@@ -98,7 +98,7 @@ def layer_nodes(
                     inputs.append(name)
                 else:
                     wanted.add(name)
-    users = [n for n in nodes if n.op_type not in _NOT_COMPUTING and n.name not in graph.plumbing]
+    users = [n for n in nodes if n.op_type not in _NOT_COMPUTING and n.name not in graph.inserted]
     return (users or nodes)[::-1], list(dict.fromkeys(inputs))
 
 

@@ -4,14 +4,14 @@ import numpy as np
 
 from pytest_npu.errors import FindingError
 from pytest_npu.fixedpoint.program import Op
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Tensors
 
 
 class CpuNodes:
     def __init__(self, op: Op) -> None:
         self._op = op
-        self._session = Session(op.arrays["onnx"].astype(np.uint8).tobytes())
+        self._session = OrtSession(op.arrays["onnx"].astype(np.uint8).tobytes())
 
     def run(self, tensors: Tensors) -> Tensors:
         op = self._op

@@ -44,7 +44,7 @@ def why_float(graph: Graph, target: Profile) -> dict[str, str]:
 
 def why_refused(graph: Graph, node: NodeProto, target: Profile) -> str | None:
     """Why the target cannot run a node whose shapes are known; None if it can."""
-    if node.name in graph.plumbing:
+    if node.name in graph.inserted:
         return None
     # Vendors' importers take a pool over the whole plane for the global operator.
     names = [node.op_type, *[f"Global{node.op_type}"] * is_global_pool(graph, node)]

@@ -14,7 +14,7 @@ def profile_findings(graph: Graph, target: Profile) -> tuple[list[Finding], Metr
     strip_quantizers(graph)
     fold(graph)
     refused = why_float(graph, target)
-    own = [node.name for node in graph.nodes if node.name not in graph.plumbing]
+    own = [node.name for node in graph.nodes if node.name not in graph.inserted]
     cpu_nodes = {name: refused[name] for name in own if name in refused}
     weights = sum(value.size for value in graph.constants.values())
     layers = sum(layer.kind != "float" for layer in group_layers(graph, refused, ()))

@@ -6,7 +6,7 @@ from typing import Any
 from pytest_npu.config.targets import Rounding
 from pytest_npu.tensors import Array, Encoding, Shape
 
-ENTERED = "::int"
+QUANTIZED_SUFFIX = "::int"
 """Ends the name of the codes of a tensor that is given or computed in float."""
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import NodeProto
 
-from pytest_npu.models.graph import Graph, TrainedConstant, attribute, set_attribute, subgraphs
+from pytest_npu.models.graph import Graph, QuantizedConstant, attribute, set_attribute, subgraphs
 from pytest_npu.models.layout import rename
 from pytest_npu.tensors import Array
 
@@ -79,7 +79,7 @@ def _drop_final_identities(graph: Graph) -> None:
     """Paddle and tf2onnx name their outputs with these. The node before takes over the name."""
     for node in [node for node in graph.nodes if node.op_type == "Identity"]:
         inner, known = node.input[0], graph.types.get(node.input[0])
-        named = inner in graph.inputs or inner in graph.outputs or inner in graph.trained
+        named = inner in graph.inputs or inner in graph.outputs or inner in graph.source_encodings
         if known and known.dtype == "float32" and not named:
             graph.nodes.remove(node)
             rename(graph, inner, node.output[0])
@@ -129,8 +129,8 @@ def _absorb(graph: Graph, node: NodeProto, gain: Array, offset: Array) -> None:
     new_name = graph.add_constant(f"{node.name}.weight", (weights * spread).astype(np.float32))
     bias_name = graph.add_constant(f"{node.name}.bias", (bias * gain + offset).astype(np.float32))
     node.input[1:] = [new_name, bias_name]
-    if trained := graph.trained_constants.get(old_name):
-        graph.trained_constants[new_name] = TrainedConstant(
+    if trained := graph.quantized_constants.get(old_name):
+        graph.quantized_constants[new_name] = QuantizedConstant(
             trained.steps * np.sign(spread).astype(np.int64),
             trained.scales * np.where(spread == 0, 1, abs(spread)),
             None,

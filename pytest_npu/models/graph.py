@@ -24,7 +24,7 @@ class TensorType:
 
 
 @dataclass(frozen=True)
-class TrainedConstant:
+class QuantizedConstant:
     """A constant that the source holds as integers: real = steps * scales, element by element."""
 
     steps: Array
@@ -43,17 +43,17 @@ class Graph:
     """Holds no tensor whose shape depends on the data."""
     folded: dict[str, list[str]] = field(default_factory=dict)
     """For a node, the source's nodes that were folded into it."""
-    plumbing: set[str] = field(default_factory=set)
+    inserted: set[str] = field(default_factory=set)
     """Nodes that we added, such as changes of layout. No target refuses them."""
-    trained: dict[str, Encoding] = field(default_factory=dict)
-    trained_constants: dict[str, TrainedConstant] = field(default_factory=dict)
+    source_encodings: dict[str, Encoding] = field(default_factory=dict)
+    quantized_constants: dict[str, QuantizedConstant] = field(default_factory=dict)
 
     @classmethod
     def from_model(cls, model: onnx.ModelProto) -> "Graph":
         proto = model.graph
         constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in proto.initializer}
         notes = {entry.key: entry.value for entry in model.metadata_props}
-        folded, plumbing = json.loads(notes.get(_NOTES, "[{}, []]"))
+        folded, inserted = json.loads(notes.get(_NOTES, "[{}, []]"))
         values = (*proto.input, *proto.value_info, *proto.output)
         return cls(
             nodes=[_copy(node) for node in proto.node],
@@ -66,7 +66,7 @@ class Graph:
             },
             types={value.name: found for value in values if (found := _static_type(value))},
             folded=folded,
-            plumbing=set(plumbing),
+            inserted=set(inserted),
         )
 
     def to_model(self) -> onnx.ModelProto:
@@ -85,7 +85,7 @@ class Graph:
         model = helper.make_model(
             proto, opset_imports=opsets, ir_version=ir_version, producer_name="pytest-npu"
         )
-        helper.set_model_props(model, {_NOTES: json.dumps([self.folded, sorted(self.plumbing)])})
+        helper.set_model_props(model, {_NOTES: json.dumps([self.folded, sorted(self.inserted)])})
         return model
 
     def _value_info(self, name: str) -> onnx.ValueInfoProto:

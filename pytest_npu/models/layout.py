@@ -10,7 +10,7 @@ Axes = dict[str, list[int]]
 QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
 
-def peel_layout(graph: Graph) -> dict[str, Axes]:
+def strip_layout_transposes(graph: Graph) -> dict[str, Axes]:
     """Returns the transpositions that the caller must now make, of `inputs` and of `outputs`."""
     axes = {"inputs": _peel_inputs(graph), "outputs": _peel_outputs(graph)}
     _bypass_idle_transposes(graph)
@@ -63,7 +63,7 @@ def _bypass_idle_transposes(graph: Graph) -> None:
 
 
 def _is_ours(graph: Graph, node: NodeProto, *operators: str) -> bool:
-    return node.op_type in operators and node.name in graph.plumbing
+    return node.op_type in operators and node.name in graph.inserted
 
 
 def producer(graph: Graph, tensor: str) -> NodeProto | None:

@@ -17,8 +17,8 @@ from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads
 from pytest_npu.models.opsets import runnable, upgraded
 from pytest_npu.models.parameters import Parameters, coded_tensors, encoding_of, read_parameters
 from pytest_npu.models.qdq import rewrite_as_qdq
-from pytest_npu.models.runtime import Session, refusal
-from pytest_npu.models.shape_inference import name_nodes, settle
+from pytest_npu.models.runtime import OrtSession, refusal
+from pytest_npu.models.shape_inference import infer_and_fold, name_nodes
 from pytest_npu.models.sizes import check_bytes, check_tensor
 from pytest_npu.models.source import Source, check_cut, fixed_shapes
 from pytest_npu.models.unrolling import unroll
@@ -67,7 +67,7 @@ class OnnxSource(Source):
         graph.types = {n: TensorType(_dtype(n, declared[n]), shapes[n]) for n in graph.inputs}
 
         self._graph = runnable(graph)
-        self._session: Session | None = None
+        self._session: OrtSession | None = None
         coded = coded_tensors(graph)
         self._encodings = {
             name: encoding
@@ -98,16 +98,16 @@ class OnnxSource(Source):
                 outputs[name] = self._encodings[name].decode(value)
         return outputs
 
-    def _open(self) -> Session:
+    def _open(self) -> OrtSession:
         model = self._graph.to_model()
         if self.parameters():
             # Without this, u8×s8 kernels saturate on CPUs that lack VNNI. It does not load for
             # s8×s8 operators, which are exact as they are.
             try:
-                return Session(model, settings={"session.x64quantprecision": "1"})
+                return OrtSession(model, settings={"session.x64quantprecision": "1"})
             except Exception:
-                return Session(model, settings={"session.disable_quant_qdq": "1"})
-        return Session(model)
+                return OrtSession(model, settings={"session.disable_quant_qdq": "1"})
+        return OrtSession(model)
 
     def parameters(self) -> dict[str, list[Parameters]]:
         return read_parameters(self._graph)
@@ -116,12 +116,12 @@ class OnnxSource(Source):
     def graph(self) -> Graph:
         _check_sizes(self._graph)
         graph = Graph.from_model(self._graph.to_model())
-        _settle(graph)
+        _infer_and_fold(graph)
         graph = upgraded(graph)
         rewrite_as_qdq(graph, self._encodings)
-        _settle(graph)
+        _infer_and_fold(graph)
         while unroll(graph):
-            _settle(graph)
+            _infer_and_fold(graph)
         return graph
 
 
@@ -145,10 +145,10 @@ def _check_sizes(graph: Graph) -> None:
         check_tensor(f"tensor '{value.name}'", sizes)
 
 
-def _settle(graph: Graph) -> None:
+def _infer_and_fold(graph: Graph) -> None:
     name_nodes(graph)
     with _onnxruntime():
-        settle(graph)
+        infer_and_fold(graph)
 
 
 @_well_formed()

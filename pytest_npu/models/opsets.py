@@ -9,7 +9,7 @@ from onnx import NodeProto, helper, version_converter
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph, TensorType, all_nodes, attribute, set_attribute
 from pytest_npu.models.parameters import DERIVED
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Array
 
 OLDEST_READ = 7
@@ -106,7 +106,7 @@ def _newest_runnable() -> int:
         node = helper.make_node("Relu", ["x"], ["y"])
         probe = Graph([node], {}, ["x"], ["y"], {"": opset}, {"x": TensorType("float32", (1,))})
         try:
-            Session(probe.to_model(), optimize=False)
+            OrtSession(probe.to_model(), optimize=False)
         except Exception:
             continue
         return opset

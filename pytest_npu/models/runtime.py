@@ -15,7 +15,7 @@ import onnxruntime
 _UNSOUND_REWRITES = ("Pad_Fusion",)
 
 
-class Session:
+class OrtSession:
     def __init__(
         self,
         model: onnx.ModelProto | bytes,

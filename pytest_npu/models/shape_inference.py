@@ -4,7 +4,7 @@ import numpy as np
 from onnx import NodeProto
 
 from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads, unused_name
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 
 _DATA_DEPENDENT = {"NonZero", "NonMaxSuppression", "Compress", "Unique", "Loop"}
 # From this input on, an operator's inputs decide the shape of its output.
@@ -28,7 +28,7 @@ def name_nodes(graph: Graph) -> None:
         seen.add(node.name)
 
 
-def settle(graph: Graph) -> None:
+def infer_and_fold(graph: Graph) -> None:
     """Afterwards, the nodes whose shapes depend on the data come last."""
     variable, shapeless = set(graph.inputs), set[str]()
     constant_nodes, static_nodes, dynamic_nodes = [], [], []
@@ -50,7 +50,7 @@ def settle(graph: Graph) -> None:
             name: np.full(known.shape, np.dtype(known.dtype).kind == "f", known.dtype)
             for name, known in graph.types.items()
         }
-        values = Session(graph.part(probed, names).to_model(), optimize=False).run(feeds)
+        values = OrtSession(graph.part(probed, names).to_model(), optimize=False).run(feeds)
         for name, value in values.items():
             if name in variable or name in graph.outputs:
                 graph.types[name] = TensorType(value.dtype.name, value.shape)

@@ -4,10 +4,10 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from pytest_npu.models.folding import fold
-from pytest_npu.models.graph import Graph, TrainedConstant, attribute
+from pytest_npu.models.graph import Graph, QuantizedConstant, attribute
 from pytest_npu.models.layout import producer
 from pytest_npu.models.parameters import DERIVED, Operand, encoding_of, operands
-from pytest_npu.models.shape_inference import settle
+from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.tensors import Array, Encoding
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
@@ -27,8 +27,8 @@ def strip_quantizers(graph: Graph) -> None:
     for node in old_nodes:
         node.input[:] = [aliases.get(name, name) for name in node.input]
         result = node.output[0]
-        if result not in graph.outputs and (constant := _trained_constant(graph, node)):
-            graph.trained_constants[result] = constant
+        if result not in graph.outputs and (constant := _quantized_constant(graph, node)):
+            graph.quantized_constants[result] = constant
             graph.constants[result] = (constant.steps * constant.scales).astype(np.float32)
         elif encoding := _pair_encoding(graph, node, producers):
             codes = node.input[0]
@@ -41,18 +41,18 @@ def strip_quantizers(graph: Graph) -> None:
             ]
             inputs = [producers[codes].input[0], *bounds]
             graph.nodes.append(helper.make_node("Clip", inputs, [result], node.name))
-            graph.plumbing.add(node.name)
-            graph.trained[result] = encoding
+            graph.inserted.add(node.name)
+            graph.source_encodings[result] = encoding
         else:
             graph.nodes.append(node)
     graph.prune()
-    settle(graph)
+    infer_and_fold(graph)
     fold(graph)
 
 
 def source_name(graph: Graph, tensor: str) -> str:
     """The source's input or node that a tensor comes from. Its own name may be an importer's."""
-    while (node := producer(graph, tensor)) and node.name in graph.plumbing:
+    while (node := producer(graph, tensor)) and node.name in graph.inserted:
         tensor = node.input[0]
     if node is None:
         return tensor
@@ -78,7 +78,7 @@ def _operand(dequantize: NodeProto) -> Operand:
     return found[0][0]
 
 
-def _trained_constant(graph: Graph, node: NodeProto) -> TrainedConstant | None:
+def _quantized_constant(graph: Graph, node: NodeProto) -> QuantizedConstant | None:
     if node.output[0] not in graph.types or graph.variables(node):
         return None
     shape = graph.shape(node.output[0])
@@ -94,12 +94,12 @@ def _trained_constant(graph: Graph, node: NodeProto) -> TrainedConstant | None:
         assert codes is not None
         if codes.dtype.kind not in "iu":
             return None
-        return TrainedConstant(
+        return QuantizedConstant(
             steps=np.asarray(codes.astype(np.int64) - spread(zero_point).astype(np.int64)),
             scales=np.broadcast_to(spread(scale).astype(np.float64), shape),
             encoding=encoding_of(graph, _operand(node)),
         )
-    source = graph.trained_constants.get(node.input[0]) if node.input else None
+    source = graph.quantized_constants.get(node.input[0]) if node.input else None
     if source is None or node.op_type not in (*_RESHAPES, "Transpose"):
         return None
     steps, scales = (
@@ -108,4 +108,4 @@ def _trained_constant(graph: Graph, node: NodeProto) -> TrainedConstant | None:
         else part.transpose(attribute(node, "perm"))
         for part in (source.steps, source.scales)
     )
-    return TrainedConstant(steps, scales, source.encoding)
+    return QuantizedConstant(steps, scales, source.encoding)

@@ -27,19 +27,19 @@ class OnnxRun(Executor):
         self._path = model
 
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
-        from pytest_npu.models.runtime import Session
+        from pytest_npu.models.runtime import OrtSession
 
-        session = Session(self._path.read_bytes(), settings=_AS_WRITTEN)
+        session = OrtSession(self._path.read_bytes(), settings=_AS_WRITTEN)
         return (Outputs(session.run(sample)) for sample in samples)
 
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
         import onnx
 
         from pytest_npu.models.graph import Graph
-        from pytest_npu.models.runtime import Session
+        from pytest_npu.models.runtime import OrtSession
 
         graph = Graph.from_model(onnx.load(self._path))
         graph.outputs = [n for node in graph.nodes for n in node.output if n in graph.types]
-        session = Session(graph.to_model(), optimize=False)
+        session = OrtSession(graph.to_model(), optimize=False)
         for sample in samples:
             yield [Traced(name, values) for name, values in session.run(sample).items()]

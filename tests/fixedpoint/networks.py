@@ -13,8 +13,8 @@ from pytest_npu.fixedpoint.quantizer import quantize
 from pytest_npu.fixedpoint.reference import Reference
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, TensorType
-from pytest_npu.models.runtime import Session
-from pytest_npu.models.shape_inference import settle
+from pytest_npu.models.runtime import OrtSession
+from pytest_npu.models.shape_inference import infer_and_fold
 
 RULES = ["floor", "half_up", "half_away", "half_even", "double"]
 SEEDS = range(int(os.environ.get("NPU_SEEDS", 5)))  # raise it to search further
@@ -70,7 +70,7 @@ class Network:
 
     def finish(self, *outputs):
         self.graph.outputs = list(outputs)
-        settle(self.graph)
+        infer_and_fold(self.graph)
         return self
 
     def samples(self, count=4):
@@ -78,7 +78,7 @@ class Network:
         return [{n: self.normal(*shape) for n, shape in shapes.items()} for _ in range(count)]
 
     def in_float(self, sample):
-        return Session(self.graph.to_model(), optimize=False).run(sample)
+        return OrtSession(self.graph.to_model(), optimize=False).run(sample)
 
     def quantize(self, target, samples, **options):
         scheme = Scheme.of(target, Quantization(**options))

@@ -9,7 +9,7 @@ import pytest
 from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.program import Rescale, Tensor
 from pytest_npu.fixedpoint.reference import Reference
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Encoding
 from tests.fixedpoint.networks import RULES, SEEDS, any_chip, real_outputs, run_both
 from tests.fixedpoint.operators import OPERATORS, RESCALING, Draw
@@ -89,7 +89,7 @@ class Trial:
     def float_operator(self):
         graph = self.draw.graph
         nodes = [node for node in graph.nodes if not node.name.startswith("before")]
-        return Session(graph.part(nodes, self.results).to_model(), optimize=False)
+        return OrtSession(graph.part(nodes, self.results).to_model(), optimize=False)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -114,7 +114,7 @@ def test_operator_is_exact_and_near_float(operator, seed, tmp_path_factory):
 
 def check_encodings(trial):
     """The bound counts in steps and within ranges, so those must be right themselves."""
-    session = Session(trial.draw.graph.to_model(), optimize=False)
+    session = OrtSession(trial.draw.graph.to_model(), optimize=False)
     runs = [session.run(sample) for sample in trial.calibration]
     peak = max(abs(value).max() for run in runs for value in run.values())
     for name in trial.results:

@@ -6,7 +6,7 @@ import onnx.parser
 from onnx import numpy_helper
 
 from pytest_npu.models.files import open_model
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from tests.models.stages import converted, noise, run
 
 
@@ -42,7 +42,7 @@ def faithfully_converted(model, folder, input_shapes=None):
     """The converted graph, once it and the source both equal the untouched file in onnxruntime."""
     source = opened(model, folder, input_shapes)
     graph, sample = converted(source), noise(source)
-    expected = Session(model, optimize=False).run(sample)
+    expected = OrtSession(model, optimize=False).run(sample)
     for found in (source.run(sample), run(graph, sample)):
         assert list(found) == list(expected)
         for name, values in expected.items():

@@ -10,7 +10,7 @@ from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import lost_parameters, read_parameters
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 
 
 def converted(source):
@@ -29,7 +29,7 @@ def quantized(source, target="tflm", samples=None):
 
 
 def run(graph, sample):
-    return Session(graph.to_model(), settings={"session.disable_quant_qdq": "1"}).run(sample)
+    return OrtSession(graph.to_model(), settings={"session.disable_quant_qdq": "1"}).run(sample)
 
 
 def lost(source, graph):

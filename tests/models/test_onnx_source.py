@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from pytest_npu.errors import InputError
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from tests.models.onnx_builder import (
     faithfully_converted,
     floats,
@@ -153,7 +153,7 @@ def test_float16_models_are_computed_in_float32(ends, tmp_path):
     model = model_of(body, inputs=f"{ends}[1,4,6,8] x", w=KERNEL.astype(np.float16))
     source = opened(model, tmp_path)
     sample = noise(source)
-    in_float16 = Session(model).run({"x": sample["x"].astype("f4" if ends == "float" else "f2")})
+    in_float16 = OrtSession(model).run({"x": sample["x"].astype("f4" if ends == "float" else "f2")})
     np.testing.assert_allclose(source.run(sample)["y"], in_float16["y"], atol=0.02)
     assert_same_outputs(source, converted(source))
     assert operators(converted(source)) == ["Conv", "Add"]

@@ -5,7 +5,7 @@ import onnx
 from onnx import helper
 
 from pytest_npu.models.graph import Graph, TensorType
-from pytest_npu.models.shape_inference import settle
+from pytest_npu.models.shape_inference import infer_and_fold
 
 CASE = "model: {0}.onnx\ncalibration: calibration.npy\nevaluation: test.npy\n"
 
@@ -14,7 +14,7 @@ def save(project, name, nodes, constants, more=""):
     constants = {key: np.float32(value) for key, value in constants.items()}
     types = {"x": TensorType("float32", (1, 8, 12, 12))}
     graph = Graph(nodes, constants, ["x"], [nodes[-1].output[0]], {"": 13}, types)
-    settle(graph)
+    infer_and_fold(graph)
     onnx.save(graph.to_model(), project.root / f"{name}.onnx")
     data = np.random.default_rng(0).uniform(-1, 1, (48, 8, 12, 12)).astype(np.float32)
     np.save(project.root / "calibration.npy", data[:32])

@@ -9,7 +9,7 @@ import pytest
 from pytest_npu.cli import diff as command
 from pytest_npu.errors import InputError
 from pytest_npu.models.files import open_model
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.results import Result, Results, Run
 from pytest_npu.tools.diff.layers import compare_dumps
 from tests import tiny_model
@@ -144,7 +144,7 @@ def run_layers(graph, after):
     tensors, kept = {"image": tiny_model.samples(1, 3)[0]}, {}
     tensors["image"] = kept["image"] = after("image", tensors["image"])
     for node in graph.nodes:
-        tensors |= Session(graph.part([node], node.output).to_model()).run(tensors)
+        tensors |= OrtSession(graph.part([node], node.output).to_model()).run(tensors)
         if (name := node.output[0]) in ORDER:
             tensors[name] = kept[name] = after(name, tensors[name])
     return kept

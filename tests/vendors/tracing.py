@@ -10,7 +10,7 @@ from pytest_npu.config.project import load_project
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.models.files import open_model
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.registry import load_toolchain
 
@@ -25,7 +25,7 @@ def traced(project, result, model, sample, **quantization):
     executor = load_toolchain(name, load_project(project.root)).executor("quantize", job)
     (layers,) = executor.trace([sample])
     probe = replace(source.graph(), outputs=[layer.name for layer in layers])
-    expected, found = Session(probe.to_model(), optimize=False).run(sample), {}
+    expected, found = OrtSession(probe.to_model(), optimize=False).run(sample), {}
     for layer in layers:
         wanted = expected[layer.name]
         assert layer.real.shape == wanted.shape

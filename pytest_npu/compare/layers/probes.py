@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnx import NodeProto, helper
 
 from pytest_npu.models.graph import Graph
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Tensors
 
 _GIVEN, _ERROR = "\N{SECTION SIGN}given", "\N{SECTION SIGN}error"
@@ -52,7 +52,9 @@ class Probes:
             node.input[:] = [name + _GIVEN * (name in traced) for name in old.input]
         return nodes
 
-    def _session(self, nodes: list[NodeProto], suffixes: list[str], outputs: list[str]) -> Session:
+    def _session(
+        self, nodes: list[NodeProto], suffixes: list[str], outputs: list[str]
+    ) -> OrtSession:
         graph = self._graph
         more = {name + suffix: graph.types[name] for name in self._traced for suffix in suffixes}
         opened = replace(
@@ -64,4 +66,4 @@ class Probes:
         )
         opened.sort()
         opened.prune()
-        return Session(opened.to_model(), optimize=False)
+        return OrtSession(opened.to_model(), optimize=False)

@@ -12,7 +12,7 @@ from pytest_npu.fixedpoint.cpu import CpuNodes
 from pytest_npu.fixedpoint.emulator.lowering import lower
 from pytest_npu.fixedpoint.emulator.net import FLOAT32, Net, Value
 from pytest_npu.fixedpoint.program import Op, Program
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Tensors
 
 # These move a factor or a term into a sum whose bound was proved without it.
@@ -27,7 +27,7 @@ class Emulator:
         self.program = program
         layers = program.layers().values() if trace else ()
         self._wanted = list(dict.fromkeys([*program.outputs.values(), *layers]))
-        self._parts: list[CpuNodes | Session] = []
+        self._parts: list[CpuNodes | OrtSession] = []
         done = 0
         for on_cpu, group in groupby(program.ops, lambda op: op.kind == "float"):
             ops = list(group)
@@ -51,7 +51,7 @@ class Emulator:
         return results
 
 
-def _session(program: Program, ops: Sequence[Op], needed: Collection[str]) -> Session:
+def _session(program: Program, ops: Sequence[Op], needed: Collection[str]) -> OrtSession:
     net = Net()
     values: dict[str, Value] = {}
 
@@ -68,4 +68,4 @@ def _session(program: Program, ops: Sequence[Op], needed: Collection[str]) -> Se
     for op in ops:
         values[op.outputs[0]] = lower(net, program, op, [value_of(name) for name in op.inputs])
     outputs = {op.outputs[0]: values[op.outputs[0]] for op in ops if op.outputs[0] in needed}
-    return Session(net.model(outputs), without=_INEXACT_REWRITES)
+    return OrtSession(net.model(outputs), without=_INEXACT_REWRITES)

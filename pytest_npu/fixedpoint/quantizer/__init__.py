@@ -69,13 +69,15 @@ def quantize(
 ) -> Quantized:
     strip_quantizers(graph)
     keep, findings = _decide_keeping(graph, scheme)
-    if samples is None and (not graph.trained or scheme.asked.prequantized == "requantize"):
+    if samples is None and (
+        not graph.source_encodings or scheme.asked.prequantized == "requantize"
+    ):
         raise InputError(
             "quantizing this model needs data; add `calibration: {data: ...}`", key=("calibration",)
         )
     refused = why_float(graph, scheme.target)
     # With no samples, trained ranges are all there is, so their tensors must not be fused away.
-    layers = group_layers(graph, refused, graph.trained if keep or not samples else ())
+    layers = group_layers(graph, refused, graph.source_encodings if keep or not samples else ())
     statistics = (
         _statistics(graph, layers, scheme, samples, keep, once) if samples else Statistics()
     )
@@ -99,7 +101,7 @@ def quantize(
             op.attrs["quantized_later"] = [name for name in op.outputs if name in quantized]
 
     placed = [
-        (n.name, layer) for layer in layers for n in layer.nodes if n.name not in graph.plumbing
+        (n.name, layer) for layer in layers for n in layer.nodes if n.name not in graph.inserted
     ]
     return Quantized(
         program,
@@ -111,7 +113,7 @@ def quantize(
 
 
 def _decide_keeping(graph: Graph, scheme: Scheme) -> tuple[bool, list[Finding]]:
-    if not (graph.trained or graph.trained_constants):
+    if not (graph.source_encodings or graph.quantized_constants):
         if scheme.asked.prequantized == "keep":
             raise InputError(
                 "`prequantized: keep`, but the model has no trained scales",
@@ -137,7 +139,7 @@ def _statistics(
     ranges.update(layer.output for layer in integer if layer.kind not in KEEPS_ENCODING - {"clamp"})
     if keep:
         clamped = {layer.node.input[0] for layer in integer if layer.kind == "clamp"}
-        ranges.difference_update(graph.trained, clamped.difference(made))
+        ranges.difference_update(graph.source_encodings, clamped.difference(made))
     # Clipping probabilities would make ties of the very scores that matter.
     whole = {layer.output for layer in integer if layer.kind == "softmax"}
     corrected = [layer for layer in integer if layer.kind in WEIGHTED and scheme.bias_correction]

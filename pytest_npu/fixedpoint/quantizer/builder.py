@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pytest_npu.config.targets.profile import OperatorClass
-from pytest_npu.fixedpoint.program import ENTERED, Op, Program, Rescale, Tensor
+from pytest_npu.fixedpoint.program import QUANTIZED_SUFFIX, Op, Program, Rescale, Tensor
 from pytest_npu.fixedpoint.quantizer.calibration import Statistics
 from pytest_npu.fixedpoint.quantizer.layers import KEEPS_ENCODING, Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
@@ -47,8 +47,8 @@ class Builder:
         return self.scheme.override(layer.source_names(self.graph))
 
     def bits(self, layer: Layer) -> int:
-        if self.keep and layer.output in self.graph.trained:
-            return self.graph.trained[layer.output].bits
+        if self.keep and layer.output in self.graph.source_encodings:
+            return self.graph.source_encodings[layer.output].bits
         return self.override(layer) or self.scheme.activation_bits
 
     def entry_bits(self, name: str) -> int:
@@ -66,17 +66,17 @@ class Builder:
                 yield self.bits(user)
 
     def has_range(self, name: str) -> bool:
-        return name in self.statistics.extremes or name in self.graph.trained
+        return name in self.statistics.extremes or name in self.graph.source_encodings
 
     def is_integer(self, name: str) -> bool:
         return name in self._codes
 
     def own_encoding(self, name: str, bits: int) -> Encoding:
-        if self.keep and name in self.graph.trained:
-            return self.graph.trained[name]
+        if self.keep and name in self.graph.source_encodings:
+            return self.graph.source_encodings[name]
         if name in self.statistics.extremes:
             return encoding_for(self.statistics.range(name, bits, self.scheme), bits, self.scheme)
-        return encoding_for(self.graph.trained[name].real_range, bits, self.scheme)
+        return encoding_for(self.graph.source_encodings[name].real_range, bits, self.scheme)
 
     def output_encoding(self, layer: Layer) -> Encoding:
         """A result that only feeds a Concat takes its scale, and so is rounded once, not twice."""
@@ -100,7 +100,7 @@ class Builder:
     def codes(self, name: str) -> str:
         """The program's integer tensor for a tensor of the graph."""
         if name not in self._codes:
-            result = name + ENTERED
+            result = name + QUANTIZED_SUFFIX
             if name in self.graph.constants:
                 self._add_constant(name, result)
             else:
@@ -110,7 +110,7 @@ class Builder:
         return self._codes[name]
 
     def _add_constant(self, name: str, result: str) -> None:
-        values, trained = self.graph.constants[name], self.graph.trained_constants.get(name)
+        values, trained = self.graph.constants[name], self.graph.quantized_constants.get(name)
         if self.keep and trained and trained.encoding:
             encoding = trained.encoding
         else:

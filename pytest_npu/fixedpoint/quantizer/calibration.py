@@ -10,7 +10,7 @@ from pytest_npu.errors import InputError
 from pytest_npu.fixedpoint.quantizer.numbers import Range
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Array, Tensors
 
 BINS = 4096
@@ -134,7 +134,7 @@ def _observe(graph: Graph, samples: Samples, names: Collection[str]) -> Iterator
         return
     probe = replace(graph, outputs=sorted(set(names).difference(graph.inputs)))
     probe.prune()
-    session = Session(probe.to_model()) if probe.outputs else None
+    session = OrtSession(probe.to_model()) if probe.outputs else None
     for inputs in samples():
         yield inputs | session.run(inputs) if session else inputs
 

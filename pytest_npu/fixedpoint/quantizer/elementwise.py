@@ -19,7 +19,7 @@ from pytest_npu.fixedpoint.quantizer.numbers import (
 )
 from pytest_npu.models.folding import affine_form
 from pytest_npu.models.graph import TensorType, attribute
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 
 _TFLITE_HEADROOM = 20
 _ALIGNMENT_BITS = 16
@@ -67,7 +67,7 @@ def product(build: Builder, layer: Layer) -> None:
 def affine(build: Builder, layer: Layer) -> None:
     """Arithmetic with constants, and a BatchNormalization that had nothing to fold into."""
     graph, node = build.graph, layer.node
-    trained = [graph.trained_constants.get(name) for name in node.input]
+    trained = [graph.quantized_constants.get(name) for name in node.input]
     if (
         build.keep
         and node.op_type in ("Add", "Sub", "Mul")
@@ -102,7 +102,7 @@ def prelu(build: Builder, layer: Layer) -> None:
     encoding = build.output_encoding(layer)
     ratio = build.program.encoding(x).scale / encoding.scale
     upper = build.rescale(ratio, "default", layer)
-    trained = build.graph.trained_constants.get(node.input[-1]) if build.keep else None
+    trained = build.graph.quantized_constants.get(node.input[-1]) if build.keep else None
     if trained and trained.encoding and build.scheme.target.facts.tflite_arithmetic:
         # Its PRELU multiplies by the slope's code, and then rescales.
         lower = build.rescale(ratio * trained.encoding.scale, "default", layer)
@@ -123,7 +123,7 @@ def clamp(build: Builder, layer: Layer) -> None:
         build.finish(layer, "quantize", [build.real(name)], encoding, ties_away=ties_away)
         return
     source = build.encoding(name)
-    trained = build.graph.trained.get(layer.output) if build.keep else None
+    trained = build.graph.source_encodings.get(layer.output) if build.keep else None
     grid = trained or source
     if not trained and not meets(source, layer.clamp):
         constant = float(np.clip(source.real_range[0], *layer.clamp))
@@ -143,7 +143,7 @@ def table(build: Builder, layer: Layer) -> None:
     reals = source.decode(np.arange(source.low, source.high + 1))
     curve = build.graph.part(layer.nodes, [layer.output])
     curve = replace(curve, types={name: TensorType("float32", reals.shape)})
-    values = Session(curve.to_model(), optimize=False).run({name: reals})[layer.output].ravel()
+    values = OrtSession(curve.to_model(), optimize=False).run({name: reals})[layer.output].ravel()
     # Codes outside the function's domain are those that the float model never gave it.
     with np.errstate(over="ignore"):
         steps = encoding.encode(np.where(np.isnan(values), 0, values)) - encoding.zero_point

@@ -11,14 +11,14 @@ from pytest_npu.models.trained import source_name
 
 
 def why_not_kept(graph: Graph, scheme: Scheme) -> str | None:
-    if not graph.trained:
+    if not graph.source_encodings:
         return "only its weights are quantized"
     return _activation_obstacle(graph, scheme) or _weight_obstacle(graph, scheme)
 
 
 def _activation_obstacle(graph: Graph, scheme: Scheme) -> str | None:
     name, facts, asked = scheme.target.name, scheme.target.facts, scheme.asked
-    for tensor, encoding in graph.trained.items():
+    for tensor, encoding in graph.source_encodings.items():
         centred = encoding.zero_point == (encoding.low + encoding.high + 1) // 2
         unsigned = facts.unsigned_when_positive and encoding.zero_point == encoding.low
         if not (centred or unsigned):
@@ -41,7 +41,7 @@ def _weight_obstacle(graph: Graph, scheme: Scheme) -> str | None:
     for node in graph.nodes:
         if not is_plain_float(graph, node) or integer_kind(graph, node) not in WEIGHTED:
             continue
-        if (trained := graph.trained_constants.get(node.input[1])) is None:
+        if (trained := graph.quantized_constants.get(node.input[1])) is None:
             continue
         bits = max(int(trained.steps.max()), -int(trained.steps.min()) - 1, 0).bit_length() + 1
         # With scales by channel there is no one encoding, but a ninth bit gives a zero point away.

@@ -57,7 +57,7 @@ class Layer:
 
     def source_names(self, graph: Graph) -> list[str]:
         """The names of the user's nodes that it stands for."""
-        own = [node.name for node in self.nodes if node.name not in graph.plumbing]
+        own = [node.name for node in self.nodes if node.name not in graph.inserted]
         return [name for first in own for name in (first, *graph.folded.get(first, []))]
 
 

@@ -16,7 +16,7 @@ from pytest_npu.fixedpoint.quantizer.numbers import (
 )
 from pytest_npu.models.geometry import pad_amounts
 from pytest_npu.models.graph import Graph, attribute
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Array, Shape
 
 _SHARE_BITS_OF_ALL_AXES = 33  # with a 16-bit code, that leaves 13 bits of int64 to the multiplier
@@ -49,7 +49,7 @@ def _source_positions(graph: Graph, node: NodeProto) -> dict[str, dict[int, Arra
     """
     x, outputs = node.input[0], list(filter(None, node.output))
     shape = graph.shape(x)
-    session = Session(graph.part([node], outputs).to_model(), optimize=False)
+    session = OrtSession(graph.part([node], outputs).to_model(), optimize=False)
     found: dict[str, dict[int, Array]] = {name: {} for name in outputs}
     for axis, size in enumerate(shape):
         ramp = np.arange(size, dtype=np.float32).reshape(-1, *[1] * (len(shape) - 1 - axis))
@@ -89,7 +89,7 @@ def interpolate(build: Builder, layer: Layer) -> None:
     graph, node = build.graph, layer.node
     x, source = build.codes(node.input[0]), build.encoding(node.input[0])
     # Its results lie between its inputs, so their scale usually serves.
-    pinned = build.keep and layer.output in graph.trained
+    pinned = build.keep and layer.output in graph.source_encodings
     own = pinned or not build.may_inherit(layer, source)
     encoding = build.output_encoding(layer) if own else clamped(source, layer.clamp)
     resized = _source_positions(graph, node)[node.output[0]]
@@ -127,7 +127,7 @@ def pad(build: Builder, layer: Layer) -> None:
     # The input's scale serves if it can hold the fill.
     source = build.encoding(x)
     encoding = clamped(source, layer.clamp)
-    pinned = build.keep and layer.output in graph.trained
+    pinned = build.keep and layer.output in graph.source_encodings
     holds_fill = not constant or source.real_range[0] <= value <= source.real_range[1]
     if pinned or not holds_fill or not build.may_inherit(layer, source):
         encoding = build.output_encoding(layer)
@@ -153,7 +153,7 @@ def concat(build: Builder, layer: Layer) -> None:
     names = [name for name in layer.node.input if all(build.graph.shape(name))]
     found = [build.encoding(name) for name in names]
     encoding = build.output_encoding(layer)
-    pinned = build.keep and layer.output in build.graph.trained
+    pinned = build.keep and layer.output in build.graph.source_encodings
     alike = all(same_grid(each, found[0]) for each in found)
     if not pinned and alike and any(build.may_inherit(layer, each) for each in found):
         low, high = min(each.low for each in found), max(each.high for each in found)

@@ -63,7 +63,7 @@ def average_pool(build: Builder, layer: Layer) -> None:
     x, source = build.codes(node.input[0]), build.encoding(node.input[0])
     counts, whole = _divisors(graph, layer), is_global_pool(graph, node)
     encoding, unchanged = build.output_encoding(layer), clamped(source, layer.clamp)
-    pinned = build.keep and layer.output in graph.trained
+    pinned = build.keep and layer.output in graph.source_encodings
     may_keep_scale = same_grid(encoding, source) if pinned else build.may_inherit(layer, source)
     # An average with padding in it can leave the input's range, toward zero.
     may_keep_scale &= pinned or source.low <= source.zero_point <= source.high

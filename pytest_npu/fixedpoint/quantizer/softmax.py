@@ -20,7 +20,7 @@ def softmax(build: Builder, layer: Layer) -> None:
     distances = np.arange(source.high - source.low + 1)
     axis = attribute(layer.node, "axis", -1)
     encoding = build.output_encoding(layer)
-    trained = build.keep and layer.output in build.graph.trained
+    trained = build.keep and layer.output in build.graph.source_encodings
     tflite = build.scheme.target.facts.tflite_arithmetic
     if tflite and not trained:
         encoding = clamped(_TFLITE_OUTPUT, layer.clamp)

@@ -115,7 +115,7 @@ def _quantize(
         bias += given.ravel().astype(np.float64) * attribute(node, "beta", 1.0)
     source = build.encoding(node.input[0])
 
-    trained = graph.trained_constants.get(node.input[1]) if build.keep else None
+    trained = graph.quantized_constants.get(node.input[1]) if build.keep else None
     if trained:
         scales = arrange(trained.scales).reshape(rows.shape)[:, 0] * alpha
         unit = source.scale * scales  # the real value of one step of the accumulator
@@ -141,7 +141,7 @@ def _quantize(
 
 def _trained_bias(build: Builder, layer: Layer, bias: Array, unit: Array) -> Array:
     names = layer.node.input[2:]
-    trained = build.graph.trained_constants.get(names[0]) if names else None
+    trained = build.graph.quantized_constants.get(names[0]) if names else None
     if trained and np.allclose(trained.steps.ravel() * unit, bias, rtol=1e-4, atol=0):
         return np.broadcast_to(trained.steps.ravel(), bias.shape)  # float32 holds only 24 bits
     limit = 2.0 ** (_MAX_BIAS_BITS - 1)

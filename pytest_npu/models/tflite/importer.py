@@ -82,7 +82,7 @@ class Importer:
     def _plumb(self, op_type: str, inputs: list[str], output: str, **attrs: Any) -> str:
         name = f"{output}{DERIVED}{op_type.lower()}"
         self.graph.nodes.append(helper.make_node(op_type, inputs, [output], name, **attrs))
-        self.graph.plumbing.add(name)
+        self.graph.inserted.add(name)
         return output
 
     def rearranged(self, x: str, op_type: str, *inputs: str, **attrs: Any) -> str:

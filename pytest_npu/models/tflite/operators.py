@@ -6,7 +6,7 @@ from typing import Any
 from pytest_npu.errors import InputError, format_list
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.runtime import refusal
-from pytest_npu.models.shape_inference import settle
+from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.models.tflite import movement, pointwise, spatial
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
 from pytest_npu.models.tflite.importer import Importer
@@ -116,7 +116,7 @@ def import_graph(file: TfliteFile, observed: Callable[[int], Array]) -> Graph:
         raise InputError("has an output that no operator computes from its inputs")
     graph.prune()
     try:
-        settle(graph)
+        infer_and_fold(graph)
     except Exception as error:  # onnxruntime's exceptions have no common base
         raise InputError(f"cannot be expressed in ONNX: {refusal(error)}") from None
     return graph

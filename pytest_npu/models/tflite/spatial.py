@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper
 
 from pytest_npu.models.graph import Graph
-from pytest_npu.models.runtime import Session
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.models.tflite.importer import TO_NCHW, Importer
 from pytest_npu.tensors import Array
 
@@ -118,7 +118,7 @@ def _resized_ramp(old: int, new: int, attrs: dict[str, Any]) -> Array:
     node = helper.make_node("Resize", ["x", "", "", "size"], ["y"], **attrs)
     graph = Graph([node], {}, [], ["y"], {"": 13})
     graph.constants = {"x": np.arange(old, dtype=np.float32), "size": np.array([new], np.int64)}
-    return Session(graph.to_model(), optimize=False).run({})["y"]
+    return OrtSession(graph.to_model(), optimize=False).run({})["y"]
 
 
 def depth_and_space(at: Importer) -> None:

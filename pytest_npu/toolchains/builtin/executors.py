@@ -6,7 +6,7 @@ import numpy as np
 
 from pytest_npu.fixedpoint import binary
 from pytest_npu.fixedpoint.emulator import Emulator
-from pytest_npu.fixedpoint.program import ENTERED, Program
+from pytest_npu.fixedpoint.program import QUANTIZED_SUFFIX, Program
 from pytest_npu.fixedpoint.reference import Reference
 from pytest_npu.results import Finding, Stage
 from pytest_npu.tensors import Tensors, Traced
@@ -26,11 +26,11 @@ def _outputs(program: Program, tensors: Tensors) -> Outputs:
 def traced_layers(program: Program, tensors: Tensors) -> list[Traced]:
     return [
         Traced(
-            tensor.removesuffix(ENTERED),
+            tensor.removesuffix(QUANTIZED_SUFFIX),
             None,
             tensors[tensor],
             program.encoding(tensor),
-            layer.removesuffix(ENTERED),
+            layer.removesuffix(QUANTIZED_SUFFIX),
         )
         for layer, tensor in program.layers().items()
     ]

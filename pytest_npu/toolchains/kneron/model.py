@@ -2,7 +2,7 @@
 
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph
-from pytest_npu.models.layout import QUANTIZERS, Axes, peel_layout, producer, rename
+from pytest_npu.models.layout import QUANTIZERS, Axes, producer, rename, strip_layout_transposes
 from pytest_npu.models.older_opsets import lower_opset
 from pytest_npu.models.trained import strip_quantizers
 
@@ -19,14 +19,18 @@ def prepare(graph: Graph, newest_opset: int) -> dict[str, Axes]:
             f"Kneron takes float graphs, and node '{left.name}' ({left.op_type}) has no float form",
             key=("model",),
         )
-    axes = peel_layout(graph)
+    axes = strip_layout_transposes(graph)
     lower_opset(graph, newest_opset)
     return axes
 
 
 def _drop_trained_ranges(graph: Graph) -> None:
     """The NPU's Clip starts at 0, and the quantizer finds its own ranges."""
-    clips = [(n, graph.trained[n.output[0]]) for n in graph.nodes if n.output[0] in graph.trained]
+    clips = [
+        (n, graph.source_encodings[n.output[0]])
+        for n in graph.nodes
+        if n.output[0] in graph.source_encodings
+    ]
     for clip, encoding in clips:
         source, result = clip.input[0], clip.output[0]
         before = producer(graph, source)

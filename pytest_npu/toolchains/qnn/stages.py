@@ -36,7 +36,7 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
     strip_quantizers(graph)
     settled: dict[str, Any] = {}
     findings = []
-    if graph.trained or graph.trained_constants:
+    if graph.source_encodings or graph.quantized_constants:
         if obstacle := why_not_kept(graph, request):
             if request.quantization.prequantized == "keep":
                 key = ("quantization", "prequantized")
@@ -69,8 +69,8 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
 
 def why_not_kept(graph: Graph, request: Request) -> str | None:
     """The HTP holds any trained scales, so only the case can stand in their way."""
-    asked, encodings = request.quantization, graph.trained.values()
-    weights = [each for each in graph.trained_constants.values() if each.steps.ndim > 1]
+    asked, encodings = request.quantization, graph.source_encodings.values()
+    weights = [each for each in graph.quantized_constants.values() if each.steps.ndim > 1]
     if not encodings:
         return "only its weights are quantized"
     conflicts = {
@@ -159,7 +159,7 @@ def _placed(artifact: str, graph: Graph, placed: Mapping[str, list[tuple[str, st
             # A node that the provider rewrites gets a suffix.
             known = name if name in names else re.sub(r"(_token_\d+)+$", "", name)
             added = known not in names and operator == "Transpose"
-            if operator not in QUANTIZERS and not added and known not in graph.plumbing:
+            if operator not in QUANTIZERS and not added and known not in graph.inserted:
                 found[known] = operator
         return found
 

@@ -14,7 +14,7 @@ import onnx
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.models.graph import Graph, subgraphs
-from pytest_npu.models.layout import peel_layout, rename
+from pytest_npu.models.layout import rename, strip_layout_transposes
 from pytest_npu.models.older_opsets import lower_opset
 from pytest_npu.models.trained import strip_quantizers
 from pytest_npu.results import Finding
@@ -44,7 +44,7 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
     keep, findings = _decide_keeping(job, in_float, config)
     graph = Graph.from_model(model) if keep else in_float
     calibrate = not keep and job.request.quantization.precision != "float16"
-    axes = peel_layout(graph)
+    axes = strip_layout_transposes(graph)
     lower_opset(graph, _NEWEST_OPSET)
     tensors = _traceable(graph, source)
     wide = _wide_nodes(job, graph)
@@ -59,7 +59,7 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
         "wide": {
             k: [name for n in nodes for name in (n.name, *n.output)] for k, nodes in wide.items()
         },
-        "encodings": {n: astuple(e) for n, e in in_float.trained.items()} if keep else {},
+        "encodings": {n: astuple(e) for n, e in in_float.source_encodings.items()} if keep else {},
     }
     folder = Path(tempfile.mkdtemp(dir=job.folder))
     folder.chmod(0o777)  # a container's user writes into the copy
@@ -87,9 +87,9 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
 
 def _decide_keeping(job: Job, graph: Graph, config: dict[str, Any]) -> tuple[bool, list[Finding]]:
     wanted = job.request.quantization
-    if not (graph.trained or graph.trained_constants):
+    if not (graph.source_encodings or graph.quantized_constants):
         obstacle = "the model has no trained scales"
-    elif not graph.trained:
+    elif not graph.source_encodings:
         obstacle = "only its weights are quantized"
     elif wanted.prequantized == "requantize":
         obstacle = "the case asks for it"
@@ -104,7 +104,7 @@ def _decide_keeping(job: Job, graph: Graph, config: dict[str, Any]) -> tuple[boo
             f"`prequantized: keep`, but {obstacle}", key=("quantization", "prequantized")
         )
     finding = Finding(code="requantized", message=f"the model was quantized afresh: {obstacle}")
-    return False, [finding] if graph.trained or graph.trained_constants else []
+    return False, [finding] if graph.source_encodings or graph.quantized_constants else []
 
 
 def _traceable(graph: Graph, source: Graph) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from pytest_npu.models.graph import Graph, TensorType
-from pytest_npu.models.runtime import Session, refusal
+from pytest_npu.models.runtime import OrtSession, refusal
 from pytest_npu.tensors import Array, Tensors
 from pytest_npu.tools.diff.pairs import Pair
 from pytest_npu.tools.diff.record import LayerDifference
@@ -73,12 +73,12 @@ def measure_effects(
         raise NotMeasurable(f"onnxruntime cannot run the model so: {refusal(error)}") from None
 
 
-def _each_alone(alone: Session, given: Tensors) -> Tensors:
+def _each_alone(alone: OrtSession, given: Tensors) -> Tensors:
     return alone.run(given | {_GIVEN + name: value for name, value in given.items()})
 
 
 def _exact_side(
-    alone: Session,
+    alone: OrtSession,
     dumped: Mapping[str, tuple[Array, Array]],
     computed: Sequence[str],
     sqnr: Callable[[Array, Array], float],
@@ -139,13 +139,13 @@ def _with_errors(nodes: Sequence[NodeProto], dumped: Sequence[str]) -> list[Node
     return changed
 
 
-def _session(graph: Graph, nodes: list[NodeProto], outputs: Sequence[str]) -> Session:
+def _session(graph: Graph, nodes: list[NodeProto], outputs: Sequence[str]) -> OrtSession:
     types: dict[str, TensorType] = {
         prefix + name: known
         for prefix in ("", _GIVEN, _ERROR)
         for name, known in graph.types.items()
     }
-    return Session(replace(graph, types=types).part(nodes, outputs).to_model(), optimize=False)
+    return OrtSession(replace(graph, types=types).part(nodes, outputs).to_model(), optimize=False)
 
 
 def _stacked(runs: Sequence[Tensors]) -> Tensors:

@@ -12,7 +12,7 @@ from pytest_npu.errors import missing_extra
 from pytest_npu.fixedpoint.profile_check import profile_findings
 from pytest_npu.models.files import open_model
 from pytest_npu.models.graph import Graph, TensorType
-from pytest_npu.models.shape_inference import settle
+from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.tensors import Array, Shape
 from pytest_npu.tools.sweep.forms import INPUTS, Form, all_forms
 from pytest_npu.tools.sweep.plan import PRECISIONS, Plan, Written
@@ -45,7 +45,7 @@ def _graph(form: Form) -> Graph:
     node = helper.make_node(form.operator, operands, ["y"], form.name, **form.attributes)
     types = dict.fromkeys(form.inputs, TensorType("float32", form.shape))
     graph = Graph([node], constants, list(form.inputs), ["y"], {"": 13}, types)
-    settle(graph)
+    infer_and_fold(graph)
     return graph
 
 
