@@ -1,6 +1,7 @@
 """The software that builds for a target. These names are public, for toolchains of your own."""
 
 from pytest_npu.errors import FindingError, InputError, UsageError
+from pytest_npu.policy import Placement, Prequantized, decide_prequantized, layer_bits
 from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Finding
 from pytest_npu.tensors import Encoding, Traced
@@ -21,10 +22,14 @@ __all__ = [
     "Launch",
     "OnnxRun",
     "Outputs",
+    "Placement",
+    "Prequantized",
     "Request",
     "Toolchain",
     "Traced",
     "UsageError",
     "VendorToolchain",
     "convert_to_onnx",
+    "decide_prequantized",
+    "layer_bits",
 ]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Profile
 from pytest_npu.errors import InputError
+from pytest_npu.policy import Placement
 from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Evidence, Finding, Metrics, Record, Stage
 from pytest_npu.tensors import Encoding, Tensors, Traced
@@ -63,6 +64,15 @@ class Job:
                 key=("calibration",),
             )
         return self.calibration()
+
+    def source_is_quantized(self) -> bool:
+        return bool(self.source().parameters())
+
+    def with_placement(self, stage: Stage, placement: Placement, build: "Build") -> "Build":
+        """Returns the build with the placement's metrics and findings added."""
+        metrics = placement.metrics() | build.metrics
+        findings = [*build.findings, *placement.findings(stage)]
+        return build.model_copy(update={"metrics": metrics, "findings": findings})
 
 
 class Build(Record):

@@ -15,7 +15,7 @@ from pytest_npu.models.files import open_model
 from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.kneron import driver
 from pytest_npu.toolchains.kneron.options import translate
-from pytest_npu.toolchains.kneron.report import Placement, ignored_options
+from pytest_npu.toolchains.kneron.report import ignored_options, read_placement, read_speed
 from pytest_npu.toolchains.registry import load_toolchain
 from tests import tiny_model
 from tests.process.watching import stopped_in_its_hang
@@ -250,14 +250,16 @@ def test_cpu_nodes_are_read_from_the_report():
         "ip_eval/cpu_node": "KneronResize: /a/up, b::c//KneronLog2: /d",
         "ip_eval/fps": "2e+03",
     }
-    placement = Placement.read(report, "", ["conv", "/a/up", "b::c"])
-    assert placement.metrics() == {"fps": 2000, "npu_nodes": 1, "cpu_nodes": 3}
-    assert [finding.node for finding in placement.fallbacks()] == ["/a/up", "/d"]
-    assert not list(placement.no_offload())
-    assert [f.code for f in Placement.read(report, "", ["/a/up"]).no_offload()] == ["no-offload"]
-    old = Placement.read({}, "Warning: this model has 2 CPU ops", ["a", "b", "c"])
+    placement = read_placement(report, "", ["conv", "/a/up", "b::c"])
+    assert placement.metrics() == {"npu_nodes": 1, "cpu_nodes": 3}
+    assert (read_speed(report), read_speed({})) == ({"fps": 2000}, {})
+    assert [finding.node for finding in placement.findings("compile")] == ["/a/up", "/d"]
+    assert not placement.findings("quantize")
+    all_on_cpu = read_placement(report, "", ["/a/up"])
+    assert [finding.code for finding in all_on_cpu.findings("quantize")] == ["no-offload"]
+    old = read_placement({}, "Warning: this model has 2 CPU ops", ["a", "b", "c"])
     assert old.metrics() == {"npu_nodes": 1, "cpu_nodes": 2}
-    assert Placement.read({}, "", ["a"]).metrics() == {}
+    assert read_placement({}, "", ["a"]) is None
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pytest_npu.errors import format_list
-from pytest_npu.results import Finding, Metrics, Record
-from pytest_npu.results.fallbacks import by_cause, cpu_fallback
+from pytest_npu.policy import Placement
+from pytest_npu.results import Finding, Metrics
 
 _WIDTH_ENTRIES = {
     "datapath_bitwidth_mode": "datapath bitwidth",
@@ -20,38 +19,26 @@ _KL730_ONLY = ("quan_config", "input_fmt")
 _NEXT_GROUP = re.compile(r"\s*(?://|\n)\s*(?=\w+: )")
 
 
-class Placement(Record):
-    npu_nodes: int
-    cpu_nodes: dict[str, str] | None  # each node's operator; None if the toolchain does not say
-    fps: float | None
+def read_placement(report: Mapping[str, Any], log: str, nodes: Sequence[str]) -> Placement | None:
+    """None if the toolchain does not say. `report` has one platform's entries, without prefix."""
+    operators = _cpu_nodes(report.get("ip_eval/cpu_node"))
+    if not operators and (warned := re.search(r"this model has ([1-9]\d*) CPU ops", log)):
+        on_cpu = int(warned[1])
+        return Placement(unnamed_npu=max(len(nodes) - on_cpu, 0), unnamed_cpu=on_cpu)
+    if operators is None:
+        return None
+    return Placement(
+        npu=[name for name in nodes if name not in operators],
+        cpu={
+            name: f"the NPU does not run this {operator}, and `fps` does not include its time"
+            for name, operator in operators.items()
+        },
+    )
 
-    @classmethod
-    def read(cls, report: Mapping[str, Any], log: str, nodes: Sequence[str]) -> "Placement":
-        """`report` has the entries of one platform, without their prefix."""
-        on_cpu = _cpu_nodes(report.get("ip_eval/cpu_node"))
-        if not on_cpu and (warned := re.search(r"this model has ([1-9]\d*) CPU ops", log)):
-            on_cpu = {f"(unnamed {index + 1})": "a node" for index in range(int(warned[1]))}
-            left = max(len(nodes) - len(on_cpu), 0)
-        else:
-            left = sum(name not in (on_cpu or {}) for name in nodes)
-        fps = re.match(r"\d+(\.\d+)?(e[-+]?\d+)?", str(report.get("ip_eval/fps")).strip())
-        return cls(npu_nodes=left, cpu_nodes=on_cpu, fps=float(fps[0]) if fps else None)
 
-    def metrics(self) -> Metrics:
-        found: Metrics = {} if self.fps is None else {"fps": self.fps}
-        if self.cpu_nodes is not None:
-            found |= {"npu_nodes": self.npu_nodes, "cpu_nodes": len(self.cpu_nodes)}
-        return found
-
-    def no_offload(self) -> Iterator[Finding]:
-        if self.cpu_nodes and not self.npu_nodes:
-            message = f"no node runs on the NPU: {format_list(self.cpu_nodes)} went to the CPU"
-            yield Finding(code="no-offload", message=message)
-
-    def fallbacks(self) -> Iterator[Finding]:
-        for operator, nodes in by_cause(self.cpu_nodes or {}).items():
-            message = f"{operator} runs on the CPU, which `fps` leaves out: {format_list(nodes, 3)}"
-            yield cpu_fallback(nodes, message)
+def read_speed(report: Mapping[str, Any]) -> Metrics:
+    fps = re.match(r"\d+(\.\d+)?(e[-+]?\d+)?", str(report.get("ip_eval/fps")).strip())
+    return {"fps": float(fps[0])} if fps else {}
 
 
 def _cpu_nodes(entry: object) -> dict[str, str] | None:
@@ -62,7 +49,7 @@ def _cpu_nodes(entry: object) -> dict[str, str] | None:
     for group in _NEXT_GROUP.split(text) if text not in ("N/A", "") else ():
         operator, colon, names = group.partition(": ")
         for name in filter(None, map(str.strip, (names if colon else group).split(","))):
-            found[name] = operator if colon else "a node"
+            found[name] = operator if colon else "node"
     return found
 
 

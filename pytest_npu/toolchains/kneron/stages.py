@@ -6,16 +6,16 @@ from typing import Any
 
 import onnx
 
-from pytest_npu.errors import FindingError, InputError, format_list
-from pytest_npu.fixedpoint.scheme import matches
+from pytest_npu.errors import FindingError, format_list
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.layout import Axes
-from pytest_npu.results import Finding, Record, Stage
+from pytest_npu.policy import Placement, check_layer_patterns, decide_prequantized, layer_bits
+from pytest_npu.results import Metrics, Record, Stage
 from pytest_npu.toolchains.contract import Build, Job
 from pytest_npu.toolchains.float_model import convert_to_onnx
 from pytest_npu.toolchains.kneron.model import prepare
 from pytest_npu.toolchains.kneron.options import platform_of, translate
-from pytest_npu.toolchains.kneron.report import Placement, ignored_options
+from pytest_npu.toolchains.kneron.report import ignored_options, read_placement, read_speed
 from pytest_npu.toolchains.vendor import DriverRun, VendorToolchain
 
 IMPORTED = "converted.onnx"
@@ -31,6 +31,7 @@ class Notes(Record):
     outputs: dict[str, list[int]]  # their shapes
     axes: dict[str, Axes]
     placement: Placement | None = None
+    speed: Metrics = {}
     output_bits: int = 8
 
     @classmethod
@@ -48,7 +49,11 @@ class Notes(Record):
         (job.folder / _NOTES).write_text(self.model_dump_json())
 
     def arguments(self, job: Job) -> dict[str, Any]:
-        return self.model_dump(exclude={"placement"}) | {"version": job.fingerprint["version"]}
+        version = job.fingerprint["version"]
+        return self.model_dump(exclude={"placement", "speed"}) | {"version": version}
+
+    def with_placement(self, job: Job, stage: Stage, build: Build) -> Build:
+        return job.with_placement(stage, self.placement, build) if self.placement else build
 
 
 def convert(toolchain: VendorToolchain, job: Job) -> Build:
@@ -91,36 +96,29 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
         for path in (done.folder / "analysis").glob("model_fx_report.*"):
             path.rename(job.folder / path.name)
         report = done.reply["report"]
-        notes.placement = Placement.read(done.reply["estimate"] | report, done.log, nodes)
+        figures = done.reply["estimate"] | report
+        notes.placement, notes.speed = read_placement(figures, done.log, nodes), read_speed(figures)
     width = report.get("output bitwidth", options.get("model_out_bitwidth_mode"))
     notes.output_bits = 15 if width == "int16" else 8
     notes.save(job)
-    findings = [*ignored_options(options, report, notes.platform), *notes.placement.no_offload()]
-    if job.source().parameters():
-        findings.append(
-            Finding(
-                code="requantized",
-                message="the model was quantized afresh: Kneron's quantizer cannot be skipped, "
-                "and takes no trained scales",
-                hint="what training made up for is lost, so watch the task metric",
-            )
-        )
-    metrics = notes.placement.metrics()
-    return Build(artifact=bie.name, metrics=metrics, options=settled, findings=findings)
+    obstacle = "Kneron's quantizer cannot be skipped, and does not accept existing scales"
+    scales = decide_prequantized(job.request.quantization, job.source_is_quantized(), obstacle)
+    findings = [*ignored_options(options, report, notes.platform), *scales.findings]
+    build = Build(artifact=bie.name, metrics=notes.speed, options=settled, findings=findings)
+    return notes.with_placement(job, "quantize", build)
 
 
 def _node_widths(job: Job, nodes: list[str]) -> dict[str, Any]:
+    layers = job.request.quantization.layers
     folded = _graph(job.artifacts["convert"].with_name("prepared.onnx")).folded
-    widths: dict[str, Any] = {}
-    for pattern, bits in job.request.quantization.layers.items():
-        found = [n for n in nodes if any(matches(m, pattern) for m in (n, *folded.get(n, [])))]
-        if not found:
-            raise InputError(
-                f"no node that matches '{pattern}' is left after Kneron's optimizer",
-                key=("quantization", "layers", pattern),
-            )
-        widths |= {name: {"bitwidth": {"all": min(bits, 15)}} for name in found}
-    return widths
+    names = {node: [node, *folded.get(node, [])] for node in nodes}
+    remaining = [name for group in names.values() for name in group]
+    check_layer_patterns(layers, remaining, " after Kneron's optimizer")
+    return {
+        node: {"bitwidth": {"all": min(bits, 15)}}
+        for node in nodes
+        if (bits := layer_bits(layers, names[node]))
+    }
 
 
 def compile_nef(toolchain: VendorToolchain, job: Job) -> Build:
@@ -129,13 +127,8 @@ def compile_nef(toolchain: VendorToolchain, job: Job) -> Build:
     with toolchain.call(job, "compile", arguments, files={bie.name: bie}) as done:
         nef = done.keep(done.reply["artifact"], job.folder / Path(done.reply["artifact"]).name)
     notes.save(job)
-    placement = notes.placement
-    assert placement is not None
-    return Build(
-        artifact=nef.name,
-        metrics=placement.metrics() | {"binary_bytes": nef.stat().st_size},
-        findings=[*placement.no_offload(), *placement.fallbacks()],
-    )
+    build = Build(artifact=nef.name, metrics=notes.speed | {"binary_bytes": nef.stat().st_size})
+    return notes.with_placement(job, "compile", build)
 
 
 def simulator(toolchain: VendorToolchain, job: Job, stage: Stage, *, exact: bool) -> DriverRun:

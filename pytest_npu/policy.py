@@ -1,0 +1,140 @@
+"""The rules that all toolchains share: node placement, quantized sources, and `layers`."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pytest_npu.config.schema import Quantization
+from pytest_npu.errors import InputError, format_list, suggest
+from pytest_npu.results import Finding, Metrics, Record, Stage
+
+WEIGHTS_ONLY = "only its weights are quantized"
+"""The obstacle to keeping the scales of a model whose activations are float."""
+
+
+class Placement(Record):
+    """Which of the model's nodes run on the NPU. Nodes that a toolchain inserts are left out."""
+
+    npu: list[str] = []
+    cpu: dict[str, str] = {}
+    """For each node on the CPU, the reason. Nodes with the same reason share one finding."""
+    unnamed_npu: int = 0
+    unnamed_cpu: int = 0
+    """Further nodes, which the toolchain counts but does not name."""
+
+    @property
+    def npu_nodes(self) -> int:
+        return len(self.npu) + self.unnamed_npu
+
+    @property
+    def cpu_nodes(self) -> int:
+        return len(self.cpu) + self.unnamed_cpu
+
+    def metrics(self) -> Metrics:
+        return {"npu_nodes": self.npu_nodes, "cpu_nodes": self.cpu_nodes}
+
+    def findings(self, stage: Stage) -> list[Finding]:
+        """Reports `no-offload` at any stage, and `cpu-fallback` at `compile`.
+
+        If everything ran on the CPU, the figures of an earlier stage say nothing about the NPU.
+        """
+        findings = []
+        if not self.npu_nodes:
+            reasons = format_list(dict.fromkeys(self.cpu.values()), 2)
+            message = "no node runs on the NPU" + (f": {reasons}" if reasons else "")
+            hint = "replace the unsupported operators, or choose another target"
+            findings.append(Finding(code="no-offload", message=message, hint=hint))
+        if stage == "compile":
+            findings += self._fallbacks()
+        return findings
+
+    def _fallbacks(self) -> list[Finding]:
+        by_reason: dict[str, list[str]] = {}
+        for node, reason in self.cpu.items():
+            by_reason.setdefault(reason, []).append(node)
+        messages: dict[str | None, str] = {
+            nodes[0]: f"{reason}; left on the CPU: {format_list(nodes, 3)}"
+            for reason, nodes in by_reason.items()
+        }
+        if self.unnamed_cpu:
+            messages[None] = (
+                f"{self.unnamed_cpu} of {self.npu_nodes + self.cpu_nodes} nodes run on the CPU; "
+                "the toolchain does not say which"
+            )
+        hint = "replace the node, or cut the model before it with `model.outputs`"
+        return [
+            Finding(code="cpu-fallback", node=node, message=message, hint=hint)
+            for node, message in messages.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Prequantized:
+    """What a build does with the source model's own scales."""
+
+    option: Literal["keep", "requantize"] | None
+    """The effective value of `quantization.prequantized`. None for a float model."""
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def keep(self) -> bool:
+        return self.option == "keep"
+
+
+def decide_prequantized(
+    asked: Quantization, is_quantized: bool, obstacle: str | None = None
+) -> Prequantized:
+    """Keeps a quantized source's scales if possible, and otherwise reports `requantized`.
+
+    `obstacle` says why the toolchain cannot keep them. Raises InputError if the case has
+    `prequantized: keep` and they cannot be kept.
+    """
+    key = ("quantization", "prequantized")
+    if not is_quantized:
+        if asked.prequantized == "keep":
+            message = "`prequantized: keep`, but the model has no trained scales; remove the key"
+            raise InputError(message, key=key)
+        return Prequantized(None)
+    if asked.prequantized == "requantize":
+        reason, hint = "the case has `prequantized: requantize`", None
+    elif not obstacle:
+        return Prequantized("keep")
+    elif asked.prequantized == "keep":
+        raise InputError(
+            f"`prequantized: keep`, but {obstacle}; remove the key to requantize the model", key=key
+        )
+    else:
+        reason = obstacle
+        hint = "any gain from quantization-aware training is lost; check the task metric"
+    message = f"the model was requantized, and its own scales were discarded: {reason}"
+    return Prequantized("requantize", [Finding(code="requantized", message=message, hint=hint)])
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Matches a node's name against a glob, or literally, since names may contain brackets."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def layer_pattern(layers: Mapping[str, int], names: Collection[str]) -> str | None:
+    """The entry of `layers` that applies to a layer: the last that matches any of its nodes."""
+    for pattern in reversed(list(layers)):
+        if any(matches(name, pattern) for name in names):
+            return pattern
+    return None
+
+
+def layer_bits(layers: Mapping[str, int], names: Collection[str]) -> int | None:
+    """The bits that `layers` gives the layer made of these nodes. None if no entry matches."""
+    pattern = layer_pattern(layers, names)
+    return None if pattern is None else layers[pattern]
+
+
+def check_layer_patterns(patterns: Iterable[str], names: Collection[str], where: str = "") -> None:
+    """Raises InputError for an entry of `layers` that matches none of the nodes."""
+    for pattern in patterns:
+        if not any(matches(name, pattern) for name in names):
+            raise InputError(
+                f"no node matches '{pattern}'{where}; {suggest(pattern, names)}",
+                key=("quantization", "layers", pattern),
+            )
