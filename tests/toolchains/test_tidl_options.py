@@ -207,10 +207,15 @@ def placement(folder, allowed, total=4):
 
 
 def test_offload_is_read_from_the_list_of_nodes(tmp_path):
-    found = placement(tmp_path, "2 2 0 1 1 3")
-    assert (found.subgraphs, found.npu_nodes, found.cpu_names) == (2, 3, ["c"])
-    other_graph = placement(tmp_path, "1 2 0 1", total=5)
-    assert (other_graph.cpu_nodes, other_graph.cpu_names) == (3, [])
+    named, subgraphs = placement(tmp_path, "2 2 0 1 1 3")
+    assert (subgraphs, named.npu, list(named.cpu)) == (2, ["a", "b", "d"], ["c"])
+    other_graph, _ = placement(tmp_path, "1 2 0 1", total=5)
+    assert (other_graph.cpu_nodes, other_graph.cpu) == (3, {})
+
+
+def test_a_model_wholly_on_the_cpu_also_has_its_nodes_named(tmp_path):
+    findings = placement(tmp_path, "0")[0].findings("compile")
+    assert [(f.code, f.node) for f in findings] == [("no-offload", None), ("cpu-fallback", "a")]
 
 
 @pytest.mark.parametrize("allowed", ["", "1 4 0 1", "1 2 0 0", "1 1 4", "1 1 0 2", "1 x", "-1"])

@@ -1,42 +1,16 @@
 """Reads a folder of artifacts: is it whole, and which nodes does it run?"""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from pytest_npu.errors import FindingError, format_list
-from pytest_npu.results import Finding, Metrics, Record
-from pytest_npu.results.fallbacks import cpu_fallback
+from pytest_npu.errors import FindingError
+from pytest_npu.policy import Placement
+from pytest_npu.results import Finding, Record
 
 MODEL = "model.onnx"
 _MANIFEST = "tidl.json"
-
-
-class Placement(Record):
-    subgraphs: int
-    npu_nodes: int
-    cpu_nodes: int
-    cpu_names: list[str] = []  # empty where TIDL counted other nodes than the file's
-
-    def metrics(self) -> Metrics:
-        return {"npu_nodes": self.npu_nodes, "cpu_nodes": self.cpu_nodes}
-
-    def no_offload(self) -> Iterator[Finding]:
-        if not self.npu_nodes:
-            yield Finding(
-                code="no-offload",
-                message=f"TIDL took none of the {self.cpu_nodes} nodes, so all ran on the CPU",
-                hint="check any deny list, and the operators that your release supports",
-            )
-
-    def fallback(self) -> Iterator[Finding]:
-        if self.cpu_nodes and self.npu_nodes:
-            names = f": {format_list(self.cpu_names)}" if self.cpu_names else ""
-            share = f"{self.cpu_nodes} of {self.cpu_nodes + self.npu_nodes}"
-            yield cpu_fallback(
-                self.cpu_names, f"TIDL left {share} nodes on the CPU, in float{names}"
-            )
+_WHY_ON_CPU = "this TIDL release does not support the node, or a deny list names it"
 
 
 class Manifest(Record):
@@ -45,6 +19,7 @@ class Manifest(Record):
     target: str
     arguments: dict[str, Any]  # the driver's
     placement: Placement
+    subgraphs: int
     memory_findings: list[Finding]
 
     @classmethod
@@ -65,8 +40,11 @@ def _text(path: Path) -> str:
     return path.read_text(errors="replace")
 
 
-def read_placement(folder: Path, nodes: list[str]) -> Placement:
-    """allowedNode.txt counts the subgraphs, then gives each one's size and its nodes' indices."""
+def read_placement(folder: Path, nodes: list[str]) -> tuple[Placement, int]:
+    """Returns the placement and the number of subgraphs.
+
+    allowedNode.txt counts the subgraphs, then gives each one's size and its nodes' indices.
+    """
     words = iter(_text(folder / "allowedNode.txt").split())
     total = re.search(r"(?m)^\s*numGraphNodes\s*=\s*(\d+)", _text(folder / "onnxrtMetaData.txt"))
     if total is None:
@@ -81,13 +59,10 @@ def read_placement(folder: Path, nodes: list[str]) -> Placement:
     in_range = all(0 <= index < count for index in taken) and subgraphs >= 0
     if next(words, None) or len(offloaded) < len(taken) or not in_range:
         raise _incomplete(f"its allowedNode.txt does not fit a graph of {count} nodes")
-    left = [name for index, name in enumerate(nodes) if index not in offloaded]
-    return Placement(
-        subgraphs=subgraphs,
-        npu_nodes=len(taken),
-        cpu_nodes=count - len(taken),
-        cpu_names=left if count == len(nodes) else [],
-    )
+    if count != len(nodes):  # TIDL's indices are of another graph than the file's
+        return Placement(unnamed_npu=len(taken), unnamed_cpu=count - len(taken)), subgraphs
+    on_cpu = {name: _WHY_ON_CPU for index, name in enumerate(nodes) if index not in offloaded}
+    return Placement(npu=[nodes[index] for index in taken], cpu=on_cpu), subgraphs
 
 
 def check_binaries(folder: Path, subgraphs: int) -> None:

@@ -35,7 +35,7 @@ class HostEmulation(DriverRun):
             manifest.arguments,
             {"artifacts": folder, MODEL: folder.with_name(MODEL)},
             evidence="same-simulator" if stage == "compile" else "independent",
-            can_trace=manifest.placement.subgraphs > 0,
+            can_trace=manifest.subgraphs > 0,
         )
 
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from pytest_npu.errors import FindingError, InputError, suggest
-from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import coded_tensors, encoding_of
+from pytest_npu.policy import layer_bits
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Job
 from pytest_npu.toolchains.tidl.flows import Flow, Options
@@ -18,10 +18,6 @@ from pytest_npu.toolchains.tidl.tools import release_of
 FIRST_WITH_QDQ = (9, 1)
 _ELEMENT_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32")
 _MERGED = ("BatchNormalization", "Relu", "Clip")
-
-
-def keeps_scales(job: Job) -> bool:
-    return bool(job.source().parameters()) and job.request.quantization.prequantized != "requantize"
 
 
 def check_prequantized(job: Job, graph: Graph) -> None:
@@ -61,8 +57,7 @@ def wide_tensors(graph: Graph, layers: Mapping[str, int]) -> str:
     """TIDL knows merged layers by the last one's output, so those that follow are named too."""
     consumers, names = graph.consumers(), []
     for node in graph.nodes:
-        widths = [bits for pattern, bits in layers.items() if matches(node.name, pattern)]
-        if widths[-1:] == [16]:
+        if layer_bits(layers, [node.name]) == 16:
             names.append(node.output[0])
             while len(users := consumers[names[-1]]) == 1 and users[0].op_type in _MERGED:
                 names.append(users[0].output[0])

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 
 from pytest_npu.compare.data_checks import FEW_CALIBRATION_SAMPLES
-from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.trained import strip_quantizers
+from pytest_npu.policy import Placement, decide_prequantized
 from pytest_npu.results import Finding
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Build, Job
@@ -16,7 +16,6 @@ from pytest_npu.toolchains.tidl import model
 from pytest_npu.toolchains.tidl.artifacts import (
     MODEL,
     Manifest,
-    Placement,
     check_binaries,
     deployable,
     read_placement,
@@ -47,32 +46,29 @@ class Builder:
         """The 32-bit import, which shows faults of the import apart from those of quantizing."""
         job = self._job
         graph = job.source().graph()
-        if job.source().parameters():
+        if job.source_is_quantized():
             _save(graph, job.folder / "source.onnx")
-            if model.keeps_scales(job):
+            if decide_prequantized(self._asked, is_quantized=True).keep:
                 model.check_prequantized(job, graph)
                 return Build(artifact="source.onnx")  # TIDL has no float import of such a model
             strip_quantizers(graph)
         options = float_options(self._flow, self._given)
         placement = self._import(graph, options, [model.any_sample(graph)])
-        return Build(
-            artifact=_ARTIFACTS, metrics=placement.metrics(), findings=list(placement.no_offload())
-        )
+        return job.with_placement("convert", placement, Build(artifact=_ARTIFACTS))
 
     def quantize(self) -> Build:
         job, flow = self._job, self._flow
-        graph, keep = job.source().graph(), model.keeps_scales(job)
+        scales = decide_prequantized(self._asked, job.source_is_quantized())
+        graph, keep = job.source().graph(), scales.keep
         options = fixed_options(flow, self._given, job.request)
         findings = list(ignored_options(flow, self._given, options, release_of(job.fingerprint)))
-        settled: Options = {"prequantized": "keep" if keep else None}
+        findings += scales.findings
+        settled: Options = {"prequantized": scales.option}
         self._check_keeping(keep)
         if keep:
             settled |= keeping_options(flow, self._given, job.request)
-        elif job.source().parameters():
+        elif scales.option == "requantize":
             strip_quantizers(graph)
-            settled["prequantized"] = "requantize"
-            message = "the model was quantized afresh: the case asks for it"
-            findings.append(Finding(code="requantized", message=message))
         if wide := model.wide_tensors(graph, self._asked.layers):
             settled[flow.wide_layers] = wide
 
@@ -89,12 +85,8 @@ class Builder:
         settled |= flow.scheme(options).described()
         if keep:  # the model's own quantizer chose these
             settled |= dict.fromkeys(("range_method", "percentile", "bias_correction"))
-        return Build(
-            artifact=_ARTIFACTS,
-            metrics=placement.metrics(),
-            options=settled,
-            findings=[*findings, *placement.no_offload()],
-        )
+        build = Build(artifact=_ARTIFACTS, options=settled, findings=findings)
+        return job.with_placement("quantize", placement, build)
 
     def compile(self) -> Build:
         """TIDL compiles as it quantizes. This is what a board needs of that, and no more."""
@@ -108,20 +100,13 @@ class Builder:
             shutil.copyfile(built.with_name(MODEL), folder / MODEL)
         manifest = Manifest.beside(built)
         manifest.write_beside(folder)
-        placement = manifest.placement
         size = sum(path.stat().st_size for path in folder.glob("*.bin"))
-        return Build(
-            artifact=_ARTIFACTS,
-            metrics=placement.metrics() | {"binary_bytes": size},
-            findings=[*placement.no_offload(), *placement.fallback(), *manifest.memory_findings],
+        build = Build(
+            artifact=_ARTIFACTS, metrics={"binary_bytes": size}, findings=manifest.memory_findings
         )
+        return self._job.with_placement("compile", manifest.placement, build)
 
     def _check_keeping(self, keep: bool) -> None:
-        if self._asked.prequantized == "keep" and not keep:
-            raise InputError(
-                "`prequantized: keep`, but the model has no trained scales",
-                key=("quantization", "prequantized"),
-            )
         key = self._flow.prequantized
         if bool(self._given.get(key, keep)) != keep:
             raise option_error(
@@ -165,10 +150,10 @@ class Builder:
         with self._toolchain.call(job, "build", arguments, files=files, samples=samples) as done:
             folder, nodes = done.folder / _ARTIFACTS, [node.name for node in graph.nodes]
             if flow is IMPORTER:  # it takes all the nodes, or fails
-                placement = Placement(subgraphs=1, npu_nodes=len(nodes), cpu_nodes=0)
+                placement, subgraphs = Placement(npu=nodes), 1
             else:
-                placement = read_placement(folder, nodes)
-            check_binaries(folder, placement.subgraphs)
+                placement, subgraphs = read_placement(folder, nodes)
+            check_binaries(folder, subgraphs)
             for frames in folder.rglob("*_calib_raw_data.bin"):
                 frames.unlink()
             folder, log = done.keep(_ARTIFACTS, job.folder / _ARTIFACTS), done.log
@@ -177,6 +162,7 @@ class Builder:
             target=job.request.target.name,
             arguments=arguments,
             placement=placement,
+            subgraphs=subgraphs,
             memory_findings=[
                 Finding(code="memory-fit", message=f"{meaning} ('{words}')", hint=hint)
                 for words, meaning in MEMORY_WARNINGS.items()
