@@ -18,7 +18,8 @@ from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.preprocessing import Canvas, Geometry
 from pytest_npu.judge.exact_interval import paired_interval
-from pytest_npu.judge.intervals import drop_intervals, drop_of
+from pytest_npu.judge.intervals import drop_intervals
+from pytest_npu.results.metrics import drop_of
 from pytest_npu.tasks import Scorer, scorers_for
 from pytest_npu.tensors import Array, Tensors
 

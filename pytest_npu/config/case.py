@@ -11,7 +11,7 @@ from pytest_npu.config.schema import Settings
 from pytest_npu.config.thresholds import check_metric_names
 from pytest_npu.config.validation import validate
 from pytest_npu.errors import InputError, Key, suggest
-from pytest_npu.results import TASK_METRICS
+from pytest_npu.results.metrics import TASK_METRICS
 
 DEFAULT_VARIANT = "default"
 MAX_VARIANTS = 1000
@@ -66,21 +66,21 @@ def _variant(document: Document, base: dict[str, Any], name: str, changes: Any) 
         place = document.where((*own_key, "model"))
         raise InputError(f"{place}: a variant cannot change `model`; write another case")
 
-    layers = tuple(
-        _layer(document, (*key, "thresholds"), written["thresholds"])
+    sources = tuple(
+        _threshold_source(document, (*key, "thresholds"), written["thresholds"])
         for key, written in (((), base), (own_key, changes))
         if written.get("thresholds") is not None
     )
     merged = _merged(_long_form(base), _long_form(changes))
     written = {k: value for k, value in merged.items() if value is not None and k != "thresholds"}
     settings = validate(Settings, written, lambda key: _where(document, name, key))
-    for layer in layers:
-        check_metric_names(layer, (*TASK_METRICS, *settings.evaluation.metrics))
+    for source in sources:
+        check_metric_names(source, (*TASK_METRICS, *settings.evaluation.metrics))
     case = document.path.name.rpartition(".npu.")[0]
-    return Variant(case, name, settings, document, layers)
+    return Variant(case, name, settings, document, sources)
 
 
-def _layer(document: Document, key: Key, written: Any) -> ThresholdSource:
+def _threshold_source(document: Document, key: Key, written: Any) -> ThresholdSource:
     thresholds = validate(Thresholds, written, lambda inner: document.where((*key, *inner)))
     return ThresholdSource(thresholds, document, key, own=True)
 

@@ -6,4 +6,4 @@ always:
 without_labels:
   quantize: {min_sqnr_db: 20}
 with_labels:
-  quantize: {max_drop: {top1: 0.02, map: 0.02, miou: 0.02}}
+  quantize: {max_drop: {}}  # each task's main metric and budget: TASKS in results/metrics.py

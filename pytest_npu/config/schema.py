@@ -1,7 +1,7 @@
 """The keys of a case file. The descriptions reach editors through the JSON Schema."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -13,13 +13,20 @@ from pydantic import (
 )
 
 from pytest_npu.config.fields import CommaList, Count, Fraction, Name, NameList, Numbers
-from pytest_npu.config.limits import LIMIT_NAMES, Thresholds
+from pytest_npu.config.limits import Thresholds
 from pytest_npu.config.matching import Match, VersionedMatch
 from pytest_npu.config.validation import ConfigModel, at_key
 from pytest_npu.errors import suggest
-from pytest_npu.results import DEFAULT_SEVERITY, TASK_METRICS, Stage
+from pytest_npu.results import Stage
+from pytest_npu.results.findings import FINDINGS
+from pytest_npu.results.metrics import LIMITS, METRICS, SOURCE_SUFFIX, TASKS
 
-DECODERS = ("yolox", "yolov5", "yolov8", "boxes")
+if TYPE_CHECKING:
+    TaskName = str
+else:
+    TaskName = Literal[*TASKS, "custom"]
+
+_TASK_OF_DECODER = {decoder: name for name, task in TASKS.items() for decoder in task.decoders}
 # The keys of `evaluation` that a digest of its samples and labels stands for.
 WHERE_DATA_IS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
 HOOK = re.compile(r"(?P<file>.+\.py):(?P<function>\w+)")
@@ -105,7 +112,7 @@ class Evaluation(DataSpec):
     unlabelled: Literal["error", "skip"] = Field(
         default="error", description="For samples with no label."
     )
-    task: Literal["classification", "detection", "segmentation", "custom"] | None = None
+    task: TaskName | None = None
     output: Name | None = Field(default=None, description="The output that holds the class scores.")
     classes: Name | None = Field(
         default=None, description="A file of class names, one a line, in order."
@@ -115,7 +122,7 @@ class Evaluation(DataSpec):
     )
     ignore_label: int | None = Field(default=255, description="The mask value that is not scored.")
     decode: Name | None = Field(
-        default=None, description="yolox, yolov5, yolov8, boxes or file.py:function."
+        default=None, description=f"{', '.join(_TASK_OF_DECODER)} or file.py:function."
     )
     box_format: Literal["xyxy", "yxyx", "cxcywh"] = "xyxy"
     box_units: Literal["pixels", "fractions"] | None = None
@@ -129,13 +136,16 @@ class Evaluation(DataSpec):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.decode and self.decode not in DECODERS and not HOOK.fullmatch(self.decode):
-            advice = suggest(self.decode, (*DECODERS, "file.py:function"))
+        if self.decode and self.decode not in _TASK_OF_DECODER and not HOOK.fullmatch(self.decode):
+            advice = suggest(self.decode, (*_TASK_OF_DECODER, "file.py:function"))
             raise at_key("decode", f"unknown decoder '{self.decode}'; {advice}")
-        if self.task == "detection" and not self.decode:
-            raise at_key("task", f"detection needs `decode`: {', '.join(DECODERS)} or a hook")
-        if self.decode and self.task not in (None, "detection"):
-            raise at_key("decode", f"`decode` is for detection, but the task is {self.task}")
+        decoders = TASKS[self.task].decoders if self.task in TASKS else ()
+        if decoders and not self.decode:
+            raise at_key("task", f"{self.task} needs `decode`: {', '.join(decoders)} or a hook")
+        fits = decoders and (self.decode in decoders or self.decode not in _TASK_OF_DECODER)
+        if self.decode and self.task and not fits:
+            problem = f"`decode` is for {self._decoded_task}, but the task is {self.task}"
+            raise at_key("decode", problem)
         if self.metrics and self.labels and not (self.task or self.decode):
             raise at_key(
                 "metrics", "say which `task` the labels are for: `custom` if only these read them"
@@ -143,22 +153,21 @@ class Evaluation(DataSpec):
         if self.task == "custom" and not self.metrics:
             raise at_key("task", "the task `custom` needs `metrics`")
         for name in self.metrics:
-            taken = name in TASK_METRICS or name.endswith("_reference") or name in _FIGURES
+            taken = name in METRICS or name.endswith(SOURCE_SUFFIX)
             if taken or not name.isidentifier():
                 raise at_key(name, f"'{name}' cannot name a metric of your own; choose another")
         return self
 
     @property
+    def _decoded_task(self) -> str:
+        return _TASK_OF_DECODER.get(self.decode or "", "detection")
+
+    @property
     def effective_task(self) -> str | None:
+        """The built-in task that scores this case: a key of TASKS."""
         if self.task or self.decode:
-            return None if self.task == "custom" else self.task or "detection"
+            return None if self.task == "custom" else self.task or self._decoded_task
         return "classification" if self.labels else None
-
-
-_FIGURES = (
-    "sqnr_db", "sample_sqnr_db", "cosine", "max_abs_error", "mismatches", "max_lsb", "cpu_nodes",
-    "npu_nodes", "layers_compared", "binary_bytes", "sram_kib", "cycles", "fps",
-)  # fmt: skip
 
 
 class Quantization(ConfigModel):
@@ -202,16 +211,16 @@ class ExpectedFailure(ConfigModel):
         if self.limits and self.finding != "limit-missed":
             raise at_key("limits", "`limits` is only for the finding limit-missed")
         for written in self.limits or []:
-            if (name := written.partition(".")[0]) not in LIMIT_NAMES:
-                raise at_key("limits", f"unknown limit '{name}'; {suggest(name, LIMIT_NAMES)}")
+            if (name := written.partition(".")[0]) not in LIMITS:
+                raise at_key("limits", f"unknown limit '{name}'; {suggest(name, LIMITS)}")
         return self
 
     @field_validator("finding")
     @classmethod
     def _known_code(cls, code: str) -> str:
-        if code not in DEFAULT_SEVERITY:
-            raise ValueError(f"unknown finding '{code}'; {suggest(code, DEFAULT_SEVERITY)}")
-        if code in ("bad-input", "unexpected-pass"):
+        if code not in FINDINGS:
+            raise ValueError(f"unknown finding '{code}'; {suggest(code, FINDINGS)}")
+        if not FINDINGS[code].expectable:
             raise ValueError(f"{code} cannot be expected: that would also hide a missing file")
         return code
 

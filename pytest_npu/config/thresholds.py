@@ -6,12 +6,13 @@ from functools import cache
 from pathlib import Path
 
 from pytest_npu.config.documents import read_document
-from pytest_npu.config.limits import METRIC_LIMITS, Thresholds, ThresholdSource
+from pytest_npu.config.limits import Thresholds, ThresholdSource
 from pytest_npu.config.matching import Coordinates, Match
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.config.validation import ConfigModel, validate
 from pytest_npu.errors import InputError, UsageError, suggest
-from pytest_npu.results import STAGES, TASK_METRICS
+from pytest_npu.results import STAGES
+from pytest_npu.results.metrics import TASK_LIMITS, TASK_METRICS, TASKS
 
 
 class Override(Thresholds):
@@ -25,33 +26,33 @@ class ThresholdsFile(ConfigModel):
 
 class ProjectThresholds:
     def __init__(self, path: Path | None, catalogue: Catalogue) -> None:
-        self._layers: list[tuple[Match, ThresholdSource]] = []
+        self._sources: list[tuple[Match, ThresholdSource]] = []
         if path is None:
             return
         document = read_document(path)
         written = validate(ThresholdsFile, document.data, document.where)
-        self._layers.append((Match(), ThresholdSource(written.defaults, document, ("defaults",))))
+        self._sources.append((Match(), ThresholdSource(written.defaults, document, ("defaults",))))
         for index, override in enumerate(written.overrides):
-            self._layers.append(
+            self._sources.append(
                 (override.match, ThresholdSource(override, document, ("overrides", index)))
             )
             place = document.where(("overrides", index, "match", "target"))
             check_targets(override.match.target or [], catalogue, place)
-        for _, layer in self._layers:
-            check_metric_names(layer, TASK_METRICS)
+        for _, source in self._sources:
+            check_metric_names(source, TASK_METRICS)
 
     def toolchain_patterns(self) -> list[tuple[str, str]]:
         """Each with its place."""
         return [
-            (pattern, layer.document.where((*layer.key, "match", "toolchain")))
-            for match, layer in self._layers
+            (pattern, source.document.where((*source.key, "match", "toolchain")))
+            for match, source in self._sources
             for pattern in match.toolchain or []
         ]
 
     def sources(self, cell: Coordinates) -> list[ThresholdSource]:
         return [
-            replace(layer, for_one_case=match.case == [cell.case])
-            for match, layer in self._layers
+            replace(source, for_one_case=match.case == [cell.case])
+            for match, source in self._sources
             if match.holds(cell)
         ]
 
@@ -64,12 +65,12 @@ def check_targets(patterns: list[str], catalogue: Catalogue, place: str) -> None
             raise UsageError(f"{place}: {error}") from None
 
 
-def check_metric_names(layer: ThresholdSource, known: Collection[str]) -> None:
+def check_metric_names(source: ThresholdSource, known: Collection[str]) -> None:
     """A misspelt metric would be a limit that never applies."""
     for stage in STAGES:
-        for limit in METRIC_LIMITS:
-            for metric in getattr(getattr(layer.thresholds, stage), limit) or {}:
-                place = layer.document.where((*layer.key, stage, limit, metric))
+        for limit in TASK_LIMITS:
+            for metric in getattr(getattr(source.thresholds, stage), limit) or {}:
+                place = source.document.where((*source.key, stage, limit, metric))
                 if stage in ("compile", "device"):
                     raise InputError(f"{place}: task metrics are measured at convert and quantize")
                 if metric not in known:
@@ -79,9 +80,12 @@ def check_metric_names(layer: ThresholdSource, known: Collection[str]) -> None:
 
 
 @cache
-def shipped_layers(*, labelled: bool) -> tuple[ThresholdSource, ...]:
+def default_sources(*, labelled: bool) -> tuple[ThresholdSource, ...]:
+    """defaults.yaml, with each task's budget filled in."""
     document = read_document(Path(__file__).with_name("defaults.yaml"))
-    document = replace(document, path=Path("pytest_npu/config/defaults.yaml"))  # wherever it lies
+    document = replace(document, path=Path("pytest_npu/config/defaults.yaml"))
+    budgets = document.data["with_labels"]["quantize"]["max_drop"]
+    budgets.update({task.main_metric: task.budget for task in TASKS.values()})
     sections = ("always", "with_labels" if labelled else "without_labels")
     return tuple(
         ThresholdSource(Thresholds.model_validate(document.data[name]), document, (name,))

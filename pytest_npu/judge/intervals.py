@@ -7,17 +7,13 @@ import numpy as np
 
 from pytest_npu.judge.exact_interval import paired_interval, proportion_interval
 from pytest_npu.results import Interval, Metrics
+from pytest_npu.results.metrics import AGREEMENT, drop_of
 from pytest_npu.tensors import Array
 
 LEAST_BOOTSTRAP_SAMPLES = 20
 _Z = 1.96
 _MOST_SAMPLES = 10**7
 _MANY_FLIPS = 500
-
-
-def drop_of(metric: str, metrics: Metrics) -> float:
-    """The source agrees with itself wholly."""
-    return metrics.get(f"{metric}_reference", 1.0) - metrics[metric]
 
 
 def drop_intervals(
@@ -27,15 +23,17 @@ def drop_intervals(
     resampled: Mapping[str, Array],
 ) -> dict[str, Interval]:
     """`counted` has the samples lost and gained, and `resampled` the drop in each resample."""
-    found = {n: _bootstrap(drop_of(n, metrics), drops, samples) for n, drops in resampled.items()}
-    found |= {name: _exact(name, *counts, samples) for name, counts in counted.items()}
-    if "agreement" in found:
-        found["agreement"].low = max(found["agreement"].low, 0)
-    return dict(sorted(found.items()))
+    intervals = {
+        n: _bootstrap(drop_of(n, metrics), drops, samples) for n, drops in resampled.items()
+    }
+    intervals |= {name: _exact(name, *counts, samples) for name, counts in counted.items()}
+    if AGREEMENT in intervals:
+        intervals[AGREEMENT].low = max(intervals[AGREEMENT].low, 0)
+    return dict(sorted(intervals.items()))
 
 
 def _exact(metric: str, lost: int, gained: int, samples: int) -> Interval:
-    if metric == "agreement":  # where nothing can be gained
+    if metric == AGREEMENT:  # where nothing can be gained
         low, high = proportion_interval(lost, samples)
     else:
         low, high = paired_interval(lost, gained, samples)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_npu.judge.intervals import LEAST_BOOTSTRAP_SAMPLES, samples_needed
 from pytest_npu.results import Check, Finding, Interval, Measurement
+from pytest_npu.results.metrics import source_score
 
 
 def interval_text(interval: Interval) -> str:
@@ -43,6 +44,5 @@ def unresolvable_budgets(checks: Sequence[Check], measured: Measurement) -> Iter
 def _budget(check: Check, measured: Measurement) -> float:
     """The drop that a limit allows."""
     if check.limit == "min_retained":
-        reference = measured.metrics.get(f"{check.subject}_reference", 1.0)
-        return (1 - float(check.bound)) * abs(reference)
+        return (1 - float(check.bound)) * abs(source_score(check.subject or "", measured.metrics))
     return float(check.bound) if check.limit in ("max_drop", "max_drop_bound") else 0

@@ -4,34 +4,33 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
-from pytest_npu.config.limits import METRIC_LIMITS, Limit, ThresholdSource, resolve_limits
-from pytest_npu.config.thresholds import shipped_layers
+from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
+from pytest_npu.config.thresholds import default_sources
 from pytest_npu.errors import format_list, suggest
-from pytest_npu.judge.intervals import drop_of
 from pytest_npu.judge.resolution import interval_text, unresolvable_budgets
 from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Metrics, Stage
+from pytest_npu.results.metrics import (
+    AGREEMENT,
+    EXACTNESS_LIMITS,
+    LIMITS,
+    OUTPUT_LIMITS,
+    SOURCE_SUFFIX,
+    TASK_LIMITS,
+    drop_of,
+    source_score,
+)
 
 LAYERS = "(layers)"
-_FIGURE_OF = {
-    "min_sqnr_db": "sqnr_db",
-    "min_sample_sqnr_db": "sample_sqnr_db",
-    "min_cosine": "cosine",
-    "max_abs_error": "max_abs_error",
-    "max_mismatches": "mismatches",
-    "max_lsb": "max_lsb",
-}
-_COSTS = ("max_cpu_nodes", "max_sram_kib", "max_cycles", "min_fps")
-_EXACTNESS = ("max_mismatches", "max_lsb")
-_WITHOUT_A_TWIN = (*_EXACTNESS, "min_evidence")
 
 
 def judge(
-    stage: Stage, measured: Measurement, layers: Sequence[ThresholdSource], case_place: str
+    stage: Stage, measured: Measurement, sources: Sequence[ThresholdSource], case_place: str
 ) -> tuple[list[Check], list[Finding]]:
-    limits = resolve_limits([*shipped_layers(labelled=measured.labelled), *layers], stage)
+    limits = resolve_limits([*default_sources(labelled=measured.labelled), *sources], stage)
     if stage == "convert" and measured.source_is_quantized:
         # Such a source has no exact float twin; what must survive is its parameters.
-        limits = [limit for limit in limits if limit.own or limit.name in _WITHOUT_A_TWIN]
+        kept = (*EXACTNESS_LIMITS, "min_evidence")
+        limits = [limit for limit in limits if limit.own or limit.name in kept]
     checks: list[Check] = []
     findings: list[Finding] = []
     for limit in limits:
@@ -44,7 +43,7 @@ def judge(
             findings.append(Finding(code="bad-input", message=problem))
     findings += _without_steps(checks, limits, measured)
 
-    comparing = [check for check in checks if check.limit in (*_FIGURE_OF, *METRIC_LIMITS)]
+    comparing = [check for check in checks if check.limit in (*OUTPUT_LIMITS, *TASK_LIMITS)]
     if not comparing and measured.evidence != "build-only" and not findings:
         findings.append(
             Finding(
@@ -60,8 +59,8 @@ def judge(
 
 def _check(limit: Limit, subject: str | None, value: float) -> Check:
     # 0.881 - 0.861 is a drop of exactly 0.02, whatever binary fractions make of it.
-    on_the_line = limit.name in METRIC_LIMITS and math.isclose(value, limit.bound, abs_tol=1e-12)
-    within = value <= limit.bound if limit.name.startswith("max") else value >= limit.bound
+    on_the_line = limit.name in TASK_LIMITS and math.isclose(value, limit.bound, abs_tol=1e-12)
+    within = value <= limit.bound if LIMITS[limit.name].is_upper else value >= limit.bound
     return Check(
         limit=limit.name,
         subject=subject,
@@ -77,18 +76,18 @@ def _subjects(measured: Measurement) -> Mapping[str, Metrics]:
 
 
 def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Iterator[Check]:
-    metrics = measured.metrics
-    if limit.name in _FIGURE_OF:
+    metrics, kind = measured.metrics, LIMITS[limit.name]
+    if kind.scope == "output":
         refined = {other.subject for other in limits if other.name == limit.name}
         for name, figures in _subjects(measured).items():
             applies = name == limit.subject or (limit.subject is None and name not in refined)
-            if applies and _FIGURE_OF[limit.name] in figures:
-                yield _check(limit, name, figures[_FIGURE_OF[limit.name]])
-    elif limit.name in METRIC_LIMITS and limit.subject in metrics:
+            if applies and kind.metric in figures:
+                yield _check(limit, name, figures[kind.metric])
+    elif kind.scope == "task" and limit.subject in metrics:
         yield _check(limit, limit.subject, _task_figure(limit.name, limit.subject, measured))
-    elif limit.name in _COSTS and (figure := limit.name.partition("_")[2]) in metrics:
-        yield _check(limit, None, metrics[figure])
-    elif limit.name == "min_evidence":
+    elif kind.scope == "build" and kind.metric in metrics:
+        yield _check(limit, None, metrics[kind.metric])
+    elif kind.scope == "evidence":
         rank = EVIDENCE_WEAKEST_FIRST.index
         yield Check(
             limit=limit.name,
@@ -100,7 +99,7 @@ def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Ite
 
 
 def _task_figure(limit: str, metric: str, measured: Measurement) -> float:
-    value, reference = measured.metrics[metric], measured.metrics.get(f"{metric}_reference", 1.0)
+    value, reference = measured.metrics[metric], source_score(metric, measured.metrics)
     if limit == "max_drop":
         return drop_of(metric, measured.metrics)
     if limit == "max_drop_bound":
@@ -141,7 +140,7 @@ def _without_steps(
 
 def _unknown_outputs(limits: Sequence[Limit], measured: Measurement) -> Iterator[Finding]:
     """An inherited limit on an output may be meant for another model, or be misspelt."""
-    refining = [limit for limit in limits if limit.name in _FIGURE_OF and limit.subject]
+    refining = [limit for limit in limits if limit.name in OUTPUT_LIMITS and limit.subject]
     named = {limit.subject for limit in refining}
     unnamed = [name.lower() for name in measured.outputs if name not in named]
     for limit in refining if measured.outputs else ():
@@ -166,11 +165,11 @@ def _is_overridden(limit: Limit, limits: Sequence[Limit], measured: Measurement)
 
 
 def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
-    if limit.name in METRIC_LIMITS:
-        have = [name for name in measured.metrics if f"{name}_reference" in measured.metrics]
+    if limit.name in TASK_LIMITS:
+        have = [name for name in measured.metrics if name + SOURCE_SUFFIX in measured.metrics]
         if stage not in ("convert", "quantize"):
             cause = "task metrics are measured at convert and quantize"
-        elif limit.subject == "agreement":
+        elif limit.subject == AGREEMENT:
             cause = "it needs `evaluation.task`, and a detector must find some confident box"
         elif have:
             cause = f"this case gives {format_list(have)}"
@@ -183,7 +182,7 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
 
 
 def code_for_missing(limit: str, stage: Stage) -> str:
-    return "bit-mismatch" if limit in _EXACTNESS and stage != "convert" else "limit-missed"
+    return "bit-mismatch" if limit in EXACTNESS_LIMITS and stage != "convert" else "limit-missed"
 
 
 def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Iterator[Finding]:
@@ -191,15 +190,15 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
     by_limit: dict[tuple[str, str], list[Check]] = {}
     for check in checks:
         if not check.passed:
-            subject = check.subject or "" if check.limit in METRIC_LIMITS else check.origin
+            subject = check.subject or "" if check.limit in TASK_LIMITS else check.origin
             by_limit.setdefault((check.limit, subject), []).append(check)
     for (name, _), missed in by_limit.items():
-        missed.sort(key=lambda check: check.value, reverse=name.startswith("max"))
+        missed.sort(key=lambda check: check.value, reverse=LIMITS[name].is_upper)
         worst, *others = missed
         also = f"; so do {format_list(str(check.subject) for check in others)}" if others else ""
         yield Finding(
             code=code_for_missing(name, stage),
-            node=measured.first_bad_layer if name in _EXACTNESS else None,
+            node=measured.first_bad_layer if name in EXACTNESS_LIMITS else None,
             message=f"{_measured(stage, worst, measured)}, which misses "
             f"{name} {number(worst.bound)} ({worst.origin}){also}",
             hint=_hint(stage, worst),
@@ -208,9 +207,9 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
 
 def _measured(stage: Stage, check: Check, measured: Measurement) -> str:
     value, subject, metrics = number(check.value, check.bound), check.subject, measured.metrics
-    if check.limit in METRIC_LIMITS:
+    if check.limit in TASK_LIMITS:
         assert subject is not None
-        now, before = number(metrics[subject]), number(metrics.get(f"{subject}_reference", 1))
+        now, before = number(metrics[subject]), number(source_score(subject, metrics))
         interval = measured.intervals.get(subject)
         spread = f" ({interval_text(interval)})" if interval else ""
         change = {
@@ -220,15 +219,15 @@ def _measured(stage: Stage, check: Check, measured: Measurement) -> str:
         }
         return f"{subject} is {now} against the source's {before}{change.get(check.limit, '')}"
     if subject is None:
-        return f"{check.limit.partition('_')[2]} is {value}"
+        return f"{LIMITS[check.limit].metric} is {value}"
     if subject == LAYERS and stage == "convert":
         return f"{value} tensors lost their trained weights, scale or zero point"
     where = "the inner layers" if subject == LAYERS else f"output '{subject}'"
-    return f"{_FIGURE_OF[check.limit]} is {value} for {where}"
+    return f"{LIMITS[check.limit].metric} is {value} for {where}"
 
 
 def _hint(stage: Stage, check: Check) -> str | None:
-    if stage != "quantize" or check.limit in (*_COSTS, "min_evidence"):
+    if stage != "quantize" or check.limit not in (*OUTPUT_LIMITS, *TASK_LIMITS):
         return None
     return "`pytest-npu tune CASE --target T` searches for options that meet the budget"
 

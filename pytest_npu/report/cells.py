@@ -1,11 +1,13 @@
 """Results, gathered into the cells and rows of a matrix."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from pytest_npu.report.figures import figure
 from pytest_npu.results import STAGES, Finding, Result, Stage
+from pytest_npu.results.metrics import main_metric as main_metric
+from pytest_npu.results.metrics import source_score
 
-MAIN_METRICS = ("top1", "map", "miou", "agreement")
 WORST_FIRST = ("failed", "blocked", "unfinished", "xfailed", "skipped", "passed")
 
 
@@ -67,7 +69,7 @@ class CellResults:
         for stage, result in self.results.items():
             figures = result.metrics
             if stage == "quantize" and metric in figures:
-                words.append(f"{figures[metric]:.3f}")
+                words.append(figure(metric, figures[metric]))
             if stage == "quantize" and "sqnr_db" in figures:
                 words.append(f"{figures['sqnr_db']:.1f}dB")
             if stage in ("compile", "device") and "mismatches" in figures:
@@ -95,16 +97,12 @@ class Row:
         results = [result for cell in self.cells.values() for result in cell.results.values()]
         for result in sorted(results, key=lambda result: result.stage != "quantize"):
             if name := main_metric(result.metrics):
-                return name, f"{name} {result.metrics.get(f'{name}_reference', 1):.3f}"
+                return name, f"{name} {figure(name, source_score(name, result.metrics))}"
         return None, ""
 
     @property
     def rank(self) -> int:
         return min(WORST_FIRST.index(cell.outcome) for cell in self.cells.values())
-
-
-def main_metric(figures: Mapping[str, float]) -> str | None:
-    return next((name for name in MAIN_METRICS if name in figures), None)
 
 
 def cell_title(result: Result) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from pytest_npu.errors import format_list
 from pytest_npu.report.figures import figure
-from pytest_npu.results import FLOAT_NOISE_DB, TASK_METRICS, Result
+from pytest_npu.results import Result
+from pytest_npu.results.metrics import FLOAT_NOISE_DB, TASK_METRICS
 
 _WATCHED = (*TASK_METRICS, "sqnr_db", "mismatches", "cpu_nodes", "sram_kib", "cycles", "fps")
 _TERMS = ("evidence", "samples", "toolchain_version")

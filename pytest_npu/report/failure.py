@@ -2,14 +2,14 @@
 
 import re
 
-from pytest_npu.report.cells import main_metric
 from pytest_npu.report.figures import flip_text, interval_text
 from pytest_npu.report.layers import cause_rows
 from pytest_npu.results import Finding, Mismatch, Result
+from pytest_npu.results.findings import finding_kind
+from pytest_npu.results.metrics import main_metric
 
 MAX_FINDINGS = 6
 MAX_FLIPS = 3
-_LEAST_TELLING = ("cpu-fallback", "budget-unresolvable")
 # Controls, what reorders or breaks a line, and what UTF-8 or XML cannot hold.
 _CONTROL = re.compile(
     r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -87,10 +87,11 @@ def failure_text(result: Result, rerun: str | None = None) -> str:
     elif result.first_bad_layer:
         rows.append(("first bad", result.first_bad_layer))
     warnings = [finding for finding in result.findings if finding.severity == "warning"]
-    warnings.sort(key=lambda finding: finding.code in _LEAST_TELLING)
+    warnings.sort(key=lambda finding: finding_kind(finding.code).minor)
     for finding in warnings[:3]:
         rows.append(("warning", finding_line(finding)))
-        rows += [("", finding.hint)] if finding.hint and finding.code not in _LEAST_TELLING else []
+        if finding.hint and not finding_kind(finding.code).minor:
+            rows.append(("", finding.hint))
     rows += [
         ("hint", hint) for hint in list(dict.fromkeys(f.hint for f in result.errors if f.hint))[:3]
     ]

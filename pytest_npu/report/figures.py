@@ -1,19 +1,19 @@
 """Figures, intervals and flipped samples, in words."""
 
-from pytest_npu.results import TASK_METRICS, Check, Flip, Interval
+from pytest_npu.results import Check, Flip, Interval
+from pytest_npu.results.metrics import metric_named, metric_of_limit
 
 
 def figure(name: str, value: float | str, more_digits: int = 0) -> str:
-    """`name` is a figure's or a limit's, and says how fine the value is worth showing."""
+    """A metric's value, with the precision that suits the metric."""
     if isinstance(value, str):
         return value
-    if name.endswith("_db"):
-        return f"{value:.{1 + more_digits}f}"
-    if name.removesuffix("_reference") in TASK_METRICS:
-        return f"{value:.{3 + more_digits}f}"
+    metric = metric_named(name)
+    if metric.decimals is not None:
+        return f"{value:.{metric.decimals + more_digits}f}"
     if isinstance(value, int) or (value.is_integer() and abs(value) < 1e15):
         return str(int(value))
-    return f"{value:.{(6 if name.endswith('cosine') else 4) + more_digits}g}"
+    return f"{value:.{metric.digits + more_digits}g}"
 
 
 def check_value(check: Check) -> str:
@@ -25,7 +25,7 @@ def check_value(check: Check) -> str:
     def side(number: float) -> int:
         return (number > bound) - (number < bound)
 
-    texts = (figure(check.limit, value, more) for more in range(16))
+    texts = (figure(metric_of_limit(check.limit) or "", value, more) for more in range(16))
     # A limit that is met may be met exactly, whatever binary fractions make of it.
     allowed = {side(value), 0} if check.passed else {side(value)}
     return next((text for text in texts if side(float(text)) in allowed), repr(value))

@@ -1,5 +1,6 @@
 """The results record, from which every report is drawn."""
 
+from pytest_npu.results.findings import DEFAULT_SEVERITY
 from pytest_npu.results.layers import LayerAnalysis, LayerFigures, Mismatch, Slices, Widening
 from pytest_npu.results.run import Results, Run, read_results
 from pytest_npu.results.stage import (
@@ -12,12 +13,8 @@ from pytest_npu.results.stage import (
     SinceBaseline,
 )
 from pytest_npu.results.terms import (
-    ALWAYS_ERRORS,
-    DEFAULT_SEVERITY,
     EVIDENCE_WEAKEST_FIRST,
-    FLOAT_NOISE_DB,
     STAGES,
-    TASK_METRICS,
     Evidence,
     Finding,
     Metrics,
@@ -29,12 +26,9 @@ from pytest_npu.results.terms import (
 )
 
 __all__ = [
-    "ALWAYS_ERRORS",
     "DEFAULT_SEVERITY",
     "EVIDENCE_WEAKEST_FIRST",
-    "FLOAT_NOISE_DB",
     "STAGES",
-    "TASK_METRICS",
     "Check",
     "Evidence",
     "Finding",

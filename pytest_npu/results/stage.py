@@ -99,6 +99,7 @@ class Result(Record):
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
     layer_analysis: LayerAnalysis | None = None
+    source_is_quantized: bool = False  # set at `convert`
     scatter: Scatter = {}
     output_digest: str | None = None
     options: dict[str, Any] = {}

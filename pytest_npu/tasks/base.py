@@ -1,4 +1,4 @@
-"""What every task does."""
+"""The interface of a scorer, and what several scorers share."""
 
 from abc import ABC, abstractmethod
 
@@ -15,6 +15,8 @@ from pytest_npu.tensors import Array, Tensors
 
 
 class Scorer(ABC):
+    """Scores both models. A task's scorer is made as `Scorer(evaluation, labels, case_folder)`."""
+
     flips: Flips
 
     @abstractmethod

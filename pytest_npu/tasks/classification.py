@@ -2,6 +2,7 @@
 
 from collections import Counter
 from math import sqrt
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pytest_npu.data.labels import Labels
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
+from pytest_npu.results.metrics import SOURCE_SUFFIX
 from pytest_npu.tasks.base import (
     Scorer,
     check_class_count,
@@ -23,7 +25,7 @@ from pytest_npu.tensors import Array, Tensors, shape_text
 
 
 class Classification(Scorer):
-    def __init__(self, spec: Evaluation, labels: Labels | None) -> None:
+    def __init__(self, spec: Evaluation, labels: Labels | None, folder: Path) -> None:
         self._spec, self._labels = spec, labels
         self._classes: int | None = None
         self._hits: Counter[str] = Counter()
@@ -51,7 +53,7 @@ class Classification(Scorer):
         return ranking
 
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
-        rankings = {"_reference": self._ranking(reference), "": self._ranking(tested)}
+        rankings = {SOURCE_SUFFIX: self._ranking(reference), "": self._ranking(tested)}
         before, after = (ranking[0] for ranking in rankings.values())
         self._predicted[before] += 1
         self._hits["agreement"] += after == before
@@ -67,7 +69,7 @@ class Classification(Scorer):
             right = {suffix: true in ranking[:depth] for suffix, ranking in rankings.items()}
             for suffix, is_right in right.items():
                 self._hits[f"top{depth}{suffix}"] += is_right
-            self._lost[f"top{depth}"] += right["_reference"] and not right[""]
+            self._lost[f"top{depth}"] += right[SOURCE_SUFFIX] and not right[""]
 
     def _class_name(self, index: int) -> str:
         names = (self._labels and self._labels.names) or []
@@ -93,7 +95,7 @@ class Classification(Scorer):
     def counted(self) -> dict[str, tuple[int, int]]:
         hits, count = self._hits, self._predicted.total()
         return {
-            name: (lost, lost + hits[name] - hits.get(f"{name}_reference", count))
+            name: (lost, lost + hits[name] - hits.get(name + SOURCE_SUFFIX, count))
             for name, lost in self._lost.items()
         }
 

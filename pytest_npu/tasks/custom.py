@@ -9,6 +9,7 @@ from pytest_npu.data.dataset import Sample
 from pytest_npu.data.hooks import Hook
 from pytest_npu.data.sources import Item
 from pytest_npu.results import Metrics
+from pytest_npu.results.metrics import SOURCE_SUFFIX
 from pytest_npu.tasks.base import Scorer
 from pytest_npu.tasks.flips import Flips
 from pytest_npu.tasks.resampling import ResampledRatio, Resampler
@@ -18,7 +19,7 @@ from pytest_npu.tensors import Array, Tensors
 class CustomMetric(Scorer):
     def __init__(self, name: str, hook: str, folder: Path) -> None:
         self._hook = Hook(hook, folder, ("evaluation", "metrics", name))
-        self._totals = dict.fromkeys((f"{name}_reference", name), 0.0)
+        self._totals = dict.fromkeys((name + SOURCE_SUFFIX, name), 0.0)
         self._name, self._count = name, 0
         self._resampler, self._drop = Resampler(), ResampledRatio()
         self._right_or_wrong = True  # while every score is 0 or 1

@@ -13,6 +13,7 @@ from pytest_npu.data.preprocessing import Canvas, Geometry
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
+from pytest_npu.results.metrics import SOURCE_SUFFIX
 from pytest_npu.tasks.base import Scorer, check_class_count, class_indices, label_error
 from pytest_npu.tasks.boxes import Boxes, Precision, average_precision, same_class_iou, suppress
 from pytest_npu.tasks.custom import copies
@@ -37,7 +38,7 @@ class Detection(Scorer):
         )
         self._classes: int | None = None
         self._true: list[Boxes] = []
-        self._found: dict[str, list[Boxes]] = {"_reference": [], "": []}
+        self._found: dict[str, list[Boxes]] = {SOURCE_SUFFIX: [], "": []}
         self._matched = self._confident = 0
         self._resampler, self._disagreement, self.flips = Resampler(), ResampledRatio(), Flips()
         self._weights: list[Array] = []

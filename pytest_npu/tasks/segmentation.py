@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from math import ceil, floor
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pytest_npu.data.preprocessing import Geometry
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
+from pytest_npu.results.metrics import SOURCE_SUFFIX
 from pytest_npu.tasks.base import Scorer, class_indices, label_error, scored_output
 from pytest_npu.tasks.flips import Flips
 from pytest_npu.tasks.resampling import RESAMPLES, ResampledRatio, Resampler, ratio
@@ -23,14 +25,14 @@ _LEAST_FLIP = 0.01  # of an image's pixels; some at an edge nearly always differ
 
 
 class Segmentation(Scorer):
-    def __init__(self, spec: Evaluation, labels: Labels | None) -> None:
+    def __init__(self, spec: Evaluation, labels: Labels | None, folder: Path) -> None:
         self._spec = spec
         self._classes: int | None = None
         self._agreeing = self._pixels = 0
         self._has_masks = False
         # By class: the pixels that are right, those predicted, and those labelled.
         self._counts = {
-            suffix: np.zeros((3, _MAX_CLASSES), np.int64) for suffix in ("_reference", "")
+            suffix: np.zeros((3, _MAX_CLASSES), np.int64) for suffix in (SOURCE_SUFFIX, "")
         }
         self._resampler, self.flips = Resampler(), Flips()
         self._disagreement, self._pixel_drop = ResampledRatio(), ResampledRatio()
@@ -104,7 +106,7 @@ class Segmentation(Scorer):
                 union = predicted + labelled - right
                 # A class that only the source imagines counts against both models. Otherwise
                 # losing it would raise the mean, and hide a loss in the other classes.
-                counted = (union > 0) | (self._counts["_reference"][1] > 0)
+                counted = (union > 0) | (self._counts[SOURCE_SUFFIX][1] > 0)
                 iou = right[counted] / np.maximum(union[counted], 1)
                 figures[f"miou{suffix}"] = float(iou.mean())
                 figures[f"pixel_accuracy{suffix}"] = float(right.sum() / labelled.sum())
@@ -123,7 +125,7 @@ class Segmentation(Scorer):
         return drops
 
     def at_chance(self) -> str | None:
-        right, predicted, labelled = self._counts["_reference"]
+        right, predicted, labelled = self._counts[SOURCE_SUFFIX]
         if not self._pixels or np.count_nonzero(labelled) < 2:
             ignored = self._spec.ignore_label
             single = f"the masks hold a single class, apart from the `ignore_label` {ignored}"

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from pytest_npu.judge.exact_interval import paired_interval, proportion_interval
-from pytest_npu.judge.intervals import drop_intervals, drop_of
+from pytest_npu.judge.intervals import drop_intervals
+from pytest_npu.results.metrics import drop_of
 from pytest_npu.tasks.resampling import Resampler
 from tests.tasks.scoring import scored, unmoved
 

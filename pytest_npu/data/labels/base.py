@@ -25,6 +25,13 @@ class Labels(ABC):
     def read(self, indices: Sequence[int]) -> Iterator[Item]: ...
 
 
+def as_files(samples: Items, labels: Path) -> FileItems:
+    """The samples, for labels that refer to them by file name."""
+    if not isinstance(samples, FileItems):
+        raise InputError(f"the labels in {labels} go by file name, but the samples are not files")
+    return samples
+
+
 class InMemory(Labels):
     def __init__(self, by_index: dict[int, Item], names: list[str] | None, guessed: bool) -> None:
         self._by_index, self.names, self.names_are_guessed = by_index, names, guessed

@@ -13,10 +13,18 @@ import numpy as np
 
 from pytest_npu.config.documents import read_text
 from pytest_npu.data.folders import files_under, normal
-from pytest_npu.data.labels.base import InMemory, Labels, pair_by_name, pair_files
-from pytest_npu.data.sources import FileItems, Item
+from pytest_npu.data.labels.base import InMemory, Labels, as_files, pair_by_name, pair_files
+from pytest_npu.data.sources import FileItems, Item, Items
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.tensors import Tensors
+
+
+def read_boxes(
+    path: Path, part: str | None, samples: Items, names: list[str] | None
+) -> Labels | None:
+    if path.suffix.lower() == ".json":
+        return coco_labels(path, as_files(samples, path), names)
+    return yolo_labels(path, as_files(samples, path), names) if path.is_dir() else None
 
 
 def coco_labels(path: Path, samples: FileItems, names: list[str] | None) -> Labels:

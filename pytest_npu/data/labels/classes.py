@@ -9,13 +9,41 @@ from unicodedata import normalize
 import numpy as np
 
 from pytest_npu.data.folders import is_clutter, normal
-from pytest_npu.data.labels.base import InMemory, Labels, check_count, pair_by_name
+from pytest_npu.data.labels.base import InMemory, Labels, as_files, check_count, pair_by_name
 from pytest_npu.data.sources import FileItems, Item, Items
-from pytest_npu.data.tables import Row
+from pytest_npu.data.tables import SUFFIXES, Row, read_table
 from pytest_npu.errors import InputError, suggest
 
 _NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+def read_classes(
+    path: Path, part: str | None, samples: Items, names: list[str] | None
+) -> Labels | None:
+    if path.suffix.lower() in SUFFIXES:
+        return table_labels(read_table(path, part), samples, names)
+    return folder_labels(path, as_files(samples, path), names) if path.is_dir() else None
+
+
+def read_numbers(
+    path: Path, part: str | None, samples: Items, names: list[str] | None
+) -> Labels | None:
+    """For metrics of the user's own, whose labels need not be classes."""
+    if path.suffix.lower() not in SUFFIXES:
+        return None
+    return table_labels(read_table(path, part), samples, names, any_number=True)
+
+
+def implied_classes(samples: Items, names: list[str] | None) -> Labels | None:
+    """From a list that has labels beside its files, or from a folder for each class."""
+    if not isinstance(samples, FileItems):
+        return None
+    if samples.rows is not None:
+        has_labels = any(row.label for row in samples.rows)
+        return table_labels(samples.rows, samples, names) if has_labels else None
+    in_subfolders = any(file.parent != samples.root for file in samples.files)
+    return folder_labels(samples.root, samples, names) if in_subfolders else None
 
 
 def table_labels(

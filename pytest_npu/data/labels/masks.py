@@ -4,10 +4,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_npu.data.arrays import load_whole
-from pytest_npu.data.folders import only_samples
+from pytest_npu.data.folders import files_under, only_samples
 from pytest_npu.data.images import SUFFIXES, read_mask
-from pytest_npu.data.labels.base import Labels, pair_files
-from pytest_npu.data.sources import FileItems, Item
+from pytest_npu.data.labels.base import Labels, as_files, pair_files
+from pytest_npu.data.sources import FileItems, Item, Items
+
+
+def read_masks(
+    path: Path, part: str | None, samples: Items, names: list[str] | None
+) -> Labels | None:
+    return MaskFiles(files_under(path), path, as_files(samples, path)) if path.is_dir() else None
 
 
 class MaskFiles(Labels):

@@ -1,15 +1,16 @@
 """Holds a stage's figures against its baseline, and says what has changed since."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_npu.config.documents import shown
 from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
 from pytest_npu.errors import InputError, format_list, suggest
-from pytest_npu.regression.baselines.figures import FINGERPRINTS, RULES, Rule, entry_of, rule_for
+from pytest_npu.regression.baselines.figures import FINGERPRINTS, STORED, entry_of, rule_for
 from pytest_npu.regression.baselines.file import Entry, baseline_path, cell_name, read_baseline
-from pytest_npu.results import FLOAT_NOISE_DB, TASK_METRICS, Finding, Result, SinceBaseline
+from pytest_npu.results import Finding, Result, SinceBaseline
+from pytest_npu.results.metrics import FLOAT_NOISE_DB, Metric, metric_named, without_source_scores
 
 _UPDATE = "run pytest with --npu-update-baselines, and commit the file"
 _ROUNDING = 2e-6  # of the stored figures; a change of exactly the slack is within it
@@ -20,32 +21,33 @@ class _Figure:
     name: str
     then: float
     now: float | None
-    rule: Rule
+    rule: Metric
+    slack: float
 
     @property
     def gain(self) -> float:
         """What lies beyond the slack: negative for a loss, and 0 within it."""
         if self.now is None:
             return -1
-        change = (self.now - self.then) * (1 if self.rule.higher_is_better else -1)
-        slack = self.rule.slack * (abs(self.then) if self.rule.relative else 1)
+        change = self.rule.gain(self.then, self.now)
+        slack = self.slack * (abs(self.then) if self.rule.slack_is_relative else 1)
         return change if abs(change) > slack + _ROUNDING else 0
 
     def __str__(self) -> str:
         if self.now is None:
             return f"{self.name} was {self.then:g} and is no longer measured"
-        slack = f"{self.rule.slack * 100:g}%" if self.rule.relative else f"{self.rule.slack:.3g}"
+        slack = f"{self.slack * 100:g}%" if self.rule.slack_is_relative else f"{self.slack:.3g}"
         way = "rose" if self.now > self.then else "fell"
         return f"{self.name} {way} from {self.then:g} to {self.now:g} (slack {slack})"
 
 
 def compare_with_baseline(
-    result: Result, case_file: Path, layers: Sequence[ThresholdSource]
+    result: Result, case_file: Path, sources: Sequence[ThresholdSource]
 ) -> list[Finding]:
     """Also notes in the result what is stored, and what differs from it."""
     path, now = baseline_path(case_file), entry_of(result)
     try:
-        slacks = _slacks(result, layers, now)
+        slacks = _slacks(result, sources, now)
         cells, document = read_baseline(path)
     except InputError as error:
         return [Finding(code="bad-input", message=str(error))]
@@ -80,10 +82,10 @@ def compare_with_baseline(
     return findings
 
 
-def _slacks(result: Result, layers: Sequence[ThresholdSource], now: Entry) -> dict[str, Limit]:
-    limits = (limit for limit in resolve_limits(layers, result.stage) if limit.name == "slack")
+def _slacks(result: Result, sources: Sequence[ThresholdSource], now: Entry) -> dict[str, Limit]:
+    limits = (limit for limit in resolve_limits(sources, result.stage) if limit.name == "slack")
     slacks = {limit.subject: limit for limit in limits if limit.subject}
-    known = dict.fromkeys([*RULES, *TASK_METRICS, *(name for name, _ in _comparable(now))])
+    known = dict.fromkeys([*STORED, *(name for name, _ in _comparable(now))])
     for name, limit in slacks.items():
         if name not in known:
             raise InputError(f"{limit.origin}: unknown figure '{name}'; {suggest(name, known)}")
@@ -92,7 +94,7 @@ def _slacks(result: Result, layers: Sequence[ThresholdSource], now: Entry) -> di
 
 def _comparable(entry: Entry) -> dict[tuple[str, str], float]:
     """By figure and output. The source's own scores are kept for the reader, and gate nothing."""
-    whole = {(n, ""): v for n, v in entry.figures.items() if not n.endswith("_reference")}
+    whole = {(n, ""): v for n, v in without_source_scores(entry.figures).items()}
     return whole | {("sqnr_db", name): db for name, db in entry.output_sqnr_db.items()}
 
 
@@ -103,11 +105,13 @@ def _name(figure: str, output: str) -> str:
 def _gated(result: Result, then: Entry, now: Entry, slacks: dict[str, Limit]) -> Iterator[_Figure]:
     current = _comparable(now)
     # Task metrics first: they are what a reader cares about.
-    for key, stored in sorted(_comparable(then).items(), key=lambda item: item[0][0] in RULES):
+    for key, stored in sorted(
+        _comparable(then).items(), key=lambda item: metric_named(item[0][0]).scope != "task"
+    ):
         figure, rule = key[0], rule_for(key[0], result)
         slack = slacks[figure].bound if figure in slacks else rule.slack
         if slack is not None:
-            yield _Figure(_name(*key), stored, current.get(key), replace(rule, slack=slack))
+            yield _Figure(_name(*key), stored, current.get(key), rule, slack)
 
 
 def _causes(changed: Sequence[str], then: Entry, now: Entry) -> str:

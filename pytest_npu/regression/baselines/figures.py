@@ -1,9 +1,10 @@
 """Which of a result's figures a baseline keeps, and how far each may move."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 from pytest_npu.regression.baselines.file import Entry
-from pytest_npu.results import FLOAT_NOISE_DB, TASK_METRICS, Result
+from pytest_npu.results import Result
+from pytest_npu.results.metrics import FLOAT_NOISE_DB, METRICS, SOURCE_SUFFIX, Metric, metric_named
 
 _DIGEST_LENGTH = 8
 # The artifact follows from these, and its bytes need not be the same on two machines.
@@ -21,40 +22,24 @@ FINGERPRINTS = {
 }
 
 
-@dataclass(frozen=True)
-class Rule:
-    slack: float
-    higher_is_better: bool = True
-    relative: bool = False  # the slack is a fraction of the stored figure
-
-
-RULES = {
-    "sqnr_db": Rule(1.0),
-    "cpu_nodes": Rule(0, higher_is_better=False),
-    "max_lsb": Rule(0, higher_is_better=False),
-    "mismatches": Rule(0.5, higher_is_better=False, relative=True),
-    "sram_kib": Rule(0.02, higher_is_better=False, relative=True),
-    "cycles": Rule(0.02, higher_is_better=False, relative=True),
-    "fps": Rule(0.02, relative=True),
-}
-_TASK_SLACK = 0.003
+STORED = [name for name, metric in METRICS.items() if metric.slack is not None]
 _CONVERT_SLACK_DB = 10.0
 
 
-def rule_for(figure: str, result: Result) -> Rule:
-    if figure == "sqnr_db" and result.stage == "convert":
-        return Rule(_CONVERT_SLACK_DB)
-    if figure in RULES:
-        return RULES[figure]
+def rule_for(name: str, result: Result) -> Metric:
+    metric = metric_named(name)
+    if name == "sqnr_db" and result.stage == "convert":
+        return replace(metric, slack=_CONVERT_SLACK_DB)
     # Where samples are counted, one that lies on a tie may fall either way.
-    counted = figure in result.intervals and result.intervals[figure].lost is not None
-    return Rule(max(_TASK_SLACK, 1 / result.samples) if counted else _TASK_SLACK)
+    if name in result.intervals and result.intervals[name].lost is not None:
+        return replace(metric, slack=max(metric.slack or 0, 1 / result.samples))
+    return metric
 
 
 def entry_of(result: Result) -> Entry:
     metrics = result.metrics
-    tasks = [name for name in metrics if name in TASK_METRICS or f"{name}_reference" in metrics]
-    names = [*RULES, *tasks, *(f"{name}_reference" for name in tasks)]
+    scored = [name for name in metrics if name + SOURCE_SUFFIX in metrics]
+    names = [*STORED, *scored, *(name + SOURCE_SUFFIX for name in scored)]
     by_output = {n: each["sqnr_db"] for n, each in result.outputs.items() if "sqnr_db" in each}
     if result.stage == "convert" and "mismatches" in metrics:
         # A quantized source has no float twin: one tie, rounded the other way, costs tens of dB.

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from pytest_npu.report.figures import check_bound, check_value, figure, interval_text
-from pytest_npu.results import Check, Result
+from pytest_npu.results import Result
+from pytest_npu.results.metrics import SOURCE_SUFFIX, metric_of_limit, without_source_scores
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,16 @@ def figure_rows(result: Result) -> list[FigureRow]:
     """What missed a limit comes first, and then the task metrics."""
     rows = []
     regressed = result.since_baseline.regressed if result.since_baseline else []
-    for name in sorted(result.metrics, key=lambda name: name not in result.intervals):
-        if name.endswith("_reference"):
-            continue
-        checks = [check for check in result.checks if _holds(check, name)]
+    for name in sorted(
+        without_source_scores(result.metrics), key=lambda n: n not in result.intervals
+    ):
+        checks = [
+            check
+            for check in result.checks
+            if name == (metric_of_limit(check.limit) or check.subject)
+        ]
         checks.sort(key=lambda check: check.passed)
-        source = result.metrics.get(f"{name}_reference")
+        source = result.metrics.get(name + SOURCE_SUFFIX)
         stored = (result.baseline or {}).get(name)
         value = result.metrics[name]
         of_tensors = [check for check in checks if check.subject != name and check.value == value]
@@ -41,16 +46,9 @@ def figure_rows(result: Result) -> list[FigureRow]:
                 value=check_value(of_tensors[0]) if of_tensors else figure(name, value),
                 source="" if source is None else figure(name, source),
                 baseline="" if stored is None else figure(name, stored),
-                limits=limits[:3] + ["…"] * (len(limits) > 3),
+                limits=[*limits[:3], "…"] if len(limits) > 3 else limits,
                 interval=interval_text(result.intervals[name]) if name in result.intervals else "",
                 missed=name in regressed or not all(check.passed for check in checks),
             )
         )
     return sorted(rows, key=lambda row: not row.missed)
-
-
-def _holds(check: Check, name: str) -> bool:
-    """A limit is named for its figure, or else its subject is the figure."""
-    if check.limit in ("min", "min_retained") or check.limit.startswith("max_drop"):
-        return check.subject == name
-    return name in (check.limit, check.limit.partition("_")[2])

@@ -4,8 +4,6 @@ from typing import Any
 
 from pytest_npu.results import Record
 
-MAIN_METRIC = {"classification": "top1", "detection": "map", "segmentation": "miou"}
-
 
 class InitRequest(Record):
     """Paths are relative to `folder`, where the case will lie."""

@@ -14,16 +14,15 @@ from pytest_npu.data.preprocessing import canvas_of, canvases
 from pytest_npu.errors import InputError
 from pytest_npu.models.files import about_model, open_model
 from pytest_npu.models.source import Source
+from pytest_npu.results.metrics import TASKS
 from pytest_npu.tasks import Scorer, scorers_for
 from pytest_npu.tensors import InputSpec, Tensors, shape_text
-from pytest_npu.tools.init.draft import MAIN_METRIC, Draft, InitRequest
+from pytest_npu.tools.init.draft import Draft, InitRequest
 from pytest_npu.tools.init.presets import Keys, first_guess, task_keys, usual_choices
 
 CALIBRATION_SAMPLES = 100
 EVALUATION_SAMPLES = 1000
 FEWEST_TO_SPLIT = 40
-# All choices are tried on the first number of samples, and those that come close on the second.
-_TRIAL_SAMPLES = {"classification": (40, 400), "detection": (12, 48), "segmentation": (12, 48)}
 _CLOSE = 0.75
 
 
@@ -118,11 +117,12 @@ class Probe:
             return None
 
     def _best_preprocess(self, section: Keys, guess: Keys | None) -> tuple[Keys | None, str]:
-        data, metric = self._dataset(section), MAIN_METRIC[section["task"]]
+        data, task = self._dataset(section), TASKS[section["task"]]
+        metric = task.main_metric
         choices: list[Keys | None] = [guess]
         if guess:
             choices += [one for one in usual_choices(guess)[1:] if self._fitting(data, one)]
-        for count in sorted({min(n, len(data.indices)) for n in _TRIAL_SAMPLES[section["task"]]}):
+        for count in sorted({min(n, len(data.indices)) for n in task.init_samples}):
             trial = section | {"seed": 0, "samples": count}
             scorers = [self._trial(trial, choice) for choice in choices]
             scores = [scorer.metrics()[metric] for scorer in scorers]

@@ -5,9 +5,9 @@ import math
 import re
 from typing import Any
 
-from pytest_npu.tools.init.draft import MAIN_METRIC, Draft, InitRequest
+from pytest_npu.results.metrics import TASKS
+from pytest_npu.tools.init.draft import Draft, InitRequest
 
-_USUAL_DROP = 0.02
 _WIDEST_DROP = 0.1
 _NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
 
@@ -55,7 +55,8 @@ def case_text(wish: InitRequest, draft: Draft) -> str:
     if not draft.labelled:
         lines.append("  # labels: PATH    # a CSV, COCO JSON, or a folder of YOLO labels or masks")
     if "task" not in draft.evaluation:
-        lines.append("  # task: classification    # or detection (with `decode`), or segmentation")
+        first, *others = (f"{n} (with `decode`)" if t.decoders else n for n, t in TASKS.items())
+        lines.append(f"  # task: {first}    # or {', or '.join(others)}")
     lines += [f"  # {' '.join(note.splitlines())}" for note in draft.notes]
     lines += ["", "# quantization: {activation_bits: 16, range_method: percentile}", ""]
     return "\n".join([*lines, *_thresholds(draft), ""])
@@ -69,15 +70,16 @@ def _thresholds(draft: Draft) -> list[str]:
             "# thresholds:",
             "#   quantize: {min_sqnr_db: null, min: {agreement: 0.9}}",
         ]
-    metric = MAIN_METRIC[draft.evaluation["task"]]
+    task = TASKS[draft.evaluation["task"]]
+    metric = task.main_metric
     drop = min(math.ceil(200 / draft.evaluation_samples) / 100, _WIDEST_DROP)
-    if drop <= _USUAL_DROP or metric != "top1":
+    if drop <= task.budget or metric != "top1":
         return [
             "# thresholds:",
-            f"#   quantize: {{max_drop: {{{metric}: {_USUAL_DROP}}}}}    # the default",
+            f"#   quantize: {{max_drop: {{{metric}: {task.budget}}}}}    # the default",
         ]
     return [
-        f"# Wider than the default {_USUAL_DROP}, which {draft.evaluation_samples} samples cannot "
+        f"# Wider than the default {task.budget}, which {draft.evaluation_samples} samples cannot "
         "resolve. Tighten it with more data.",
         "thresholds:",
         f"  quantize: {{max_drop: {{top1: {drop}}}}}",

@@ -1,0 +1,72 @@
+"""The table of findings: each code's category and severity, and what the tools do about it."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from pytest_npu.results.terms import Severity
+
+Category = Literal[
+    "accuracy",  # the outputs are worse than allowed
+    "exactness",  # two executions that must be identical are not
+    "crash",  # the toolchain did not finish
+    "target",  # the model does not fit the target as it is
+    "setup",  # the case, its data or its baseline needs attention
+    "unchecked",  # something was not applied, not judged or not modelled
+]
+
+
+@dataclass(frozen=True)
+class FindingKind:
+    category: Category
+    severity: Severity = "error"  # the default
+    _: KW_ONLY
+    always_error: bool = False  # `thresholds.findings` cannot lower it
+    expectable: bool = True  # `xfail` may name it
+    about_model: bool = True  # `repro` can look for it in a part of the model
+    analyse_layers: bool = False  # a layer analysis can explain it
+    tunable: bool = False  # other quantization options can remove it
+    cause_in_log: bool = False  # only the toolchain's log says why
+    minor: bool = False  # a failure shows it last, and without its hint
+
+
+FINDINGS = {
+    "limit-missed": FindingKind("accuracy", always_error=True, analyse_layers=True, tunable=True),
+    "output-collapsed": FindingKind("accuracy", analyse_layers=True, tunable=True),
+    "output-constant": FindingKind("accuracy", analyse_layers=True, tunable=True),
+    "output-non-finite": FindingKind("accuracy"),
+    "output-order": FindingKind("accuracy"),
+    "output-shape": FindingKind("accuracy"),
+    "output-saturated": FindingKind("accuracy", "warning"),
+    "bias-overflow": FindingKind("accuracy", "warning"),
+    "baseline-regressed": FindingKind("accuracy", about_model=False, analyse_layers=True),
+    "bit-mismatch": FindingKind("exactness", always_error=True),
+    "nondeterministic": FindingKind("exactness"),
+    "crash": FindingKind("crash", always_error=True, cause_in_log=True),
+    "toolchain-error": FindingKind("crash", always_error=True, cause_in_log=True),
+    "timeout": FindingKind("crash", always_error=True),
+    "target-mismatch": FindingKind("target"),
+    "no-offload": FindingKind("target"),
+    "prequantized-unsupported": FindingKind("target"),
+    "cpu-fallback": FindingKind("target", "warning", minor=True),
+    "memory-fit": FindingKind("target", "warning"),
+    "requantized": FindingKind("target", "warning"),
+    "scale-mismatch": FindingKind("target", "warning"),
+    "bad-input": FindingKind("setup", always_error=True, expectable=False, about_model=False),
+    "unexpected-pass": FindingKind("setup", always_error=True, expectable=False),
+    "cache-unwritable": FindingKind("setup", always_error=True, expectable=False),
+    "reference-at-chance": FindingKind("setup", about_model=False),
+    "calibration-small": FindingKind("setup", "warning", about_model=False),
+    "calibration-overlap": FindingKind("setup", "warning", about_model=False),
+    "input-range": FindingKind("setup", "warning", about_model=False),
+    "budget-unresolvable": FindingKind("setup", "warning", minor=True),
+    "baseline-stale": FindingKind("setup", "warning", about_model=False),
+    "baseline-missing": FindingKind("unchecked", "ignore", about_model=False),
+    "option-ignored": FindingKind("unchecked"),
+    "limit-unused": FindingKind("unchecked", "warning"),
+}
+DEFAULT_SEVERITY: dict[str, Severity] = {code: kind.severity for code, kind in FINDINGS.items()}
+
+
+def finding_kind(code: str) -> FindingKind:
+    """The table's entry, or a plain error for a code of an outside toolchain."""
+    return FINDINGS.get(code, FindingKind("target"))

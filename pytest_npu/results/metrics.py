@@ -1,0 +1,194 @@
+"""The tables of metrics, tasks and limits.
+
+The case schema, the default limits, the verdict, baselines and reports all look them up here.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+FLOAT_NOISE_DB = 100.0
+"""Above this, SQNR depends only on the order in which the CPU adds."""
+SOURCE_SUFFIX = "_reference"
+"""`top1` is the score of the tested model, and `top1_reference` that of the source model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    scope: Literal["output", "build", "task"] = "task"  # measured for each output, or once
+    higher_is_better: bool = True
+    range: tuple[float | None, float | None] = (0, None)
+    is_count: bool = False
+    checks_exactness: bool = False  # compares quantized values, not real ones
+    slack: float | None = None  # how far it may move from a baseline; None: not in baselines
+    slack_is_relative: bool = False  # a fraction of the stored value
+    decimals: int | None = None  # in reports; None: `digits` significant digits
+    digits: int = 4
+    limit: str | None = None  # the key in `thresholds` that bounds it
+    description: str | None = None  # of that key
+
+    def gain(self, before: float, after: float) -> float:
+        """The change, positive if it is for the better."""
+        return after - before if self.higher_is_better else before - after
+
+
+SCORE = Metric(range=(0, 1), slack=0.003, decimals=3)
+_CUSTOM = Metric(range=(0, 1), slack=SCORE.slack)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    metrics: Mapping[str, Metric]  # the main one first
+    budget: float  # the default `max_drop` of the main metric
+    scorer: str  # a `tasks.base.Scorer`, as module:name
+    label_reader: str  # a `data.labels.LabelReader`
+    implied_label_reader: str | None = None  # for labels that the layout of the data implies
+    # With decoders, it scores the outputs that `decode` reads; without, the one in `output`.
+    decoders: tuple[str, ...] = ()
+    shapes_may_differ: bool = False  # between the two models, as they do after NMS
+    tune_by_agreement: bool = True  # False: `tune` ranks its trials by SQNR
+    init_samples: tuple[int, int] = (12, 48)  # for all preprocessing presets, then for the best
+
+    @property
+    def main_metric(self) -> str:
+        return next(iter(self.metrics))
+
+
+TASKS = {
+    "classification": Task(
+        metrics={"top1": SCORE, "top5": SCORE},
+        budget=0.02,
+        scorer="pytest_npu.tasks.classification:Classification",
+        label_reader="pytest_npu.data.labels.classes:read_classes",
+        implied_label_reader="pytest_npu.data.labels.classes:implied_classes",
+        tune_by_agreement=False,
+        init_samples=(40, 400),
+    ),
+    "detection": Task(
+        metrics={"map": SCORE, "map50": SCORE},
+        budget=0.02,
+        scorer="pytest_npu.tasks.detection:Detection",
+        label_reader="pytest_npu.data.labels.boxes:read_boxes",
+        decoders=("yolox", "yolov5", "yolov8", "boxes"),
+        shapes_may_differ=True,
+    ),
+    "segmentation": Task(
+        metrics={"miou": SCORE, "pixel_accuracy": SCORE},
+        budget=0.02,
+        scorer="pytest_npu.tasks.segmentation:Segmentation",
+        label_reader="pytest_npu.data.labels.masks:read_masks",
+    ),
+}
+
+AGREEMENT = "agreement"
+"""The task metric that needs no labels. The source model's score by it is always 1."""
+TASK_METRICS = {name: m for task in TASKS.values() for name, m in task.metrics.items()} | {
+    AGREEMENT: SCORE
+}
+
+METRICS = TASK_METRICS | {
+    "sqnr_db": Metric(
+        scope="output", range=(None, None), slack=1.0, decimals=1,
+        limit="min_sqnr_db", description="Pooled over all samples.",
+    ),
+    "sample_sqnr_db": Metric(
+        scope="output", range=(None, None), decimals=1,
+        limit="min_sample_sqnr_db", description="Of the worst sample.",
+    ),
+    "cosine": Metric(scope="output", range=(-1, 1), digits=6, limit="min_cosine"),
+    "max_abs_error": Metric(scope="output", higher_is_better=False, limit="max_abs_error"),
+    "mismatches": Metric(
+        scope="output", higher_is_better=False, is_count=True, checks_exactness=True,
+        slack=0.5, slack_is_relative=True,
+        limit="max_mismatches", description="How many quantized values may differ.",
+    ),
+    "max_lsb": Metric(
+        scope="output", higher_is_better=False, is_count=True, checks_exactness=True, slack=0,
+        limit="max_lsb", description="Disables an inherited max_mismatches.",
+    ),
+    "cpu_nodes": Metric(
+        scope="build", higher_is_better=False, is_count=True, slack=0, limit="max_cpu_nodes"
+    ),
+    "sram_kib": Metric(
+        scope="build", higher_is_better=False, slack=0.02, slack_is_relative=True,
+        limit="max_sram_kib",
+    ),
+    "cycles": Metric(
+        scope="build", higher_is_better=False, slack=0.02, slack_is_relative=True,
+        limit="max_cycles",
+    ),
+    "fps": Metric(scope="build", slack=0.02, slack_is_relative=True, limit="min_fps"),
+    "npu_nodes": Metric(scope="build", is_count=True),
+    "layers_compared": Metric(scope="build", is_count=True),
+    "binary_bytes": Metric(scope="build", higher_is_better=False, is_count=True),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class LimitKind:
+    scope: Literal["output", "build", "task", "evidence"]
+    is_upper: bool = False  # the value must not be above the bound
+    description: str | None = None
+    metric: str | None = None  # None for a task limit, where the user names the metric
+    checks_exactness: bool = False
+
+
+LIMITS = {
+    m.limit: LimitKind(m.scope, not m.higher_is_better, m.description, name, m.checks_exactness)
+    for name, m in METRICS.items()
+    if m.limit
+} | {
+    "min_evidence": LimitKind("evidence", metric="evidence"),
+    "min": LimitKind("task", description="Lowest value of a task metric."),
+    "max_drop": LimitKind(
+        "task", True, "Largest absolute drop of a task metric from the source model's."
+    ),
+    "max_drop_bound": LimitKind(
+        "task",
+        True,
+        "As max_drop, for the upper end of the drop's 95% interval. "
+        "Disables an inherited max_drop.",
+    ),
+    "min_retained": LimitKind(
+        "task", description="Smallest ratio of a task metric to the source model's."
+    ),
+}
+TASK_LIMITS = tuple(name for name, kind in LIMITS.items() if kind.scope == "task")
+OUTPUT_LIMITS = tuple(name for name, kind in LIMITS.items() if kind.scope == "output")
+EXACTNESS_LIMITS = tuple(name for name, kind in LIMITS.items() if kind.checks_exactness)
+
+
+def metric_named(name: str) -> Metric:
+    """The table's entry, or that for a metric of the user's own."""
+    return METRICS.get(name, _CUSTOM)
+
+
+def metric_of_limit(limit: str) -> str | None:
+    """None for a task limit, and for a limit in the results of a later release."""
+    return LIMITS[limit].metric if limit in LIMITS else None
+
+
+def source_score(name: str, values: Mapping[str, float]) -> float:
+    """The source model's score by a task metric."""
+    return values.get(name + SOURCE_SUFFIX, 1.0)
+
+
+def drop_of(name: str, values: Mapping[str, float]) -> float:
+    """How much worse than the source model the tested one scores."""
+    return metric_named(name).gain(values[name], source_score(name, values))
+
+
+def without_source_scores(values: Mapping[str, float]) -> dict[str, float]:
+    source_keys = {name + SOURCE_SUFFIX for name in values}
+    return {name: value for name, value in values.items() if name not in source_keys}
+
+
+def main_metric(values: Mapping[str, float]) -> str | None:
+    """The task's main metric, or agreement if there are no labels."""
+    candidates = (*(task.main_metric for task in TASKS.values()), AGREEMENT)
+    return next((name for name in candidates if name in values), None)
+
+
+def is_labelled(values: Mapping[str, float]) -> bool:
+    """Whether a built-in task was scored against labels."""
+    return main_metric(values) not in (None, AGREEMENT)
