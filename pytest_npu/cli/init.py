@@ -7,20 +7,20 @@ import shlex
 from pathlib import Path
 
 from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
-from pytest_npu.config.project import Project, find_root, load_project
+from pytest_npu.config.project import find_root, load_project
 from pytest_npu.errors import InputError
 from pytest_npu.report.failure import printable
+from pytest_npu.toolchains.contract import ImportedCase, ImportRequest
+from pytest_npu.toolchains.registry import installed_classes
 from pytest_npu.tools.init import draft_case
 from pytest_npu.tools.init.draft import InitRequest
-from pytest_npu.tools.init.tidl import ConfigCase
-from pytest_npu.tools.init.tidl.config import is_config
 
 _UNLABELLED = "Without labels, quantize is judged by SQNR, which some sound models miss."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx or .tflite file, or a config of tidl_model_import")
+    add("model", metavar="MODEL", help="an .onnx or .tflite file, or a vendor's config file")
     add("--data", help="a folder of images, or anything else that `data` takes")
     add("--labels", help="anything that `labels` takes, unless the data gives its own")
     add("--target", default=[], **listed("targets to write into the case"))
@@ -40,10 +40,21 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{path.parent} is not a folder")
     project = load_project(find_root(path.parent.resolve()))
     targets = [each.name for name in arguments.target for each in project.catalogue.match(name)]
-    if is_config(Path(arguments.model)):
-        lines = _from_config(arguments, path, targets, project)
+    request = ImportRequest(
+        Path(arguments.model),
+        path,
+        project,
+        data=arguments.data and _from_case(path, arguments.data),
+        labels=arguments.labels and _from_case(path, arguments.labels),
+        targets=targets,
+        input_shapes=dict(arguments.input_shape),
+    )
+    for toolchain in installed_classes():
+        if imported := toolchain.import_config(request):
+            lines = _write_imported(imported, path, arguments.force)
+            break
     else:
-        lines = _from_model(arguments, path, targets)
+        lines = _from_model(arguments.model, request)
     print(*map(printable, lines), sep="\n")
 
 
@@ -63,21 +74,22 @@ def _from_case(case: Path, text: str) -> str:
     return text if Path(text).is_absolute() else os.path.relpath(text, case.parent.resolve())
 
 
-def _run_line(case: Path, targets: list[str], usual: str) -> str:
-    command = ["pytest", str(case), *([] if targets else [f"--npu-target={usual}"])]
+def _run_line(case: Path, target: str | None) -> str:
+    command = ["pytest", str(case), *([f"--npu-target={target}"] if target else [])]
     return f"run: {shlex.join(command)}"
 
 
-def _from_model(arguments: argparse.Namespace, path: Path, targets: list[str]) -> list[str]:
-    if not arguments.data:
-        raise InputError(f"a case for {arguments.model} needs samples; pass --data")
+def _from_model(model: str, request: ImportRequest) -> list[str]:
+    if not request.data:
+        raise InputError(f"a case for {model} needs samples; pass --data")
+    path = request.case
     wish = InitRequest(
         folder=str(path.parent.resolve()),
-        model=_from_case(path, arguments.model),
-        data=_from_case(path, arguments.data),
-        labels=arguments.labels and _from_case(path, arguments.labels),
-        input_shapes=dict(arguments.input_shape),
-        targets=targets,
+        model=_from_case(path, model),
+        data=request.data,
+        labels=request.labels,
+        input_shapes=request.input_shapes,
+        targets=request.targets,
     )
     with with_flag_advice():
         text, draft = draft_case(wish)
@@ -87,31 +99,14 @@ def _from_model(arguments: argparse.Namespace, path: Path, targets: list[str]) -
         f"wrote {path}",
         f"preprocess: {draft.preprocess_basis}",
         *(f"note: {note}" for note in notes),
-        _run_line(path, targets, "630"),
+        _run_line(path, None if request.targets else "630"),
     ]
 
 
-def _from_config(
-    arguments: argparse.Namespace, path: Path, targets: list[str], project: Project
-) -> list[str]:
-    case = ConfigCase(
-        Path(arguments.model),
-        path,
-        project,
-        data=arguments.data and _from_case(path, arguments.data),
-        labels=arguments.labels and _from_case(path, arguments.labels),
-        targets=targets,
-        input_shapes=dict(arguments.input_shape),
-    )
-    files = {path: case.text()} | case.more_files
-    for file in files:
-        _check_free(file, arguments.force)
-    for file, text in files.items():
+def _write_imported(imported: ImportedCase, path: Path, force: bool) -> list[str]:
+    for file in imported.files:
+        _check_free(file, force)
+    for file, text in imported.files.items():
         _write(file, text)
-    return [
-        *(f"wrote {file}" for file in files),
-        *(f"not carried over: {line}" for line in case.left_out),
-        *(f"note: {note}" for note in case.notes),
-        *(f"to mend: {problem}" for problem in case.to_mend),
-        _run_line(path, case.targets, "tda4vm"),
-    ]
+    written = [f"wrote {file}" for file in imported.files]
+    return [*written, *imported.messages, _run_line(path, imported.suggested_target)]

@@ -5,7 +5,16 @@ from pytest_npu.policy import Placement, Prequantized, decide_prequantized, laye
 from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Finding
 from pytest_npu.tensors import Encoding, Traced
-from pytest_npu.toolchains.contract import Build, Executor, Job, Outputs, Request, Toolchain
+from pytest_npu.toolchains.contract import (
+    Build,
+    Executor,
+    ImportedCase,
+    ImportRequest,
+    Job,
+    Outputs,
+    Request,
+    Toolchain,
+)
 from pytest_npu.toolchains.float_model import OnnxRun, convert_to_onnx
 from pytest_npu.toolchains.vendor import DriverRun, Launch, VendorToolchain
 
@@ -16,6 +25,8 @@ __all__ = [
     "Executor",
     "Finding",
     "FindingError",
+    "ImportRequest",
+    "ImportedCase",
     "InputError",
     "Job",
     "KnownMessage",

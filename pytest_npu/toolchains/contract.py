@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from pytest_npu.config.project import Project
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Profile
 from pytest_npu.errors import InputError
@@ -93,6 +94,26 @@ class Outputs:
     encodings: dict[str, Encoding] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class ImportRequest:
+    """The arguments of `pytest-npu init`, for a file that may be a vendor's own config."""
+
+    config: Path
+    case: Path  # the file to write
+    project: Project
+    data: str | None  # for evaluation; like `labels`, as the case should write it
+    labels: str | None
+    targets: list[str]
+    input_shapes: dict[str, list[int]]
+
+
+@dataclass(frozen=True)
+class ImportedCase:
+    files: dict[Path, str]  # the text of the case, and of any other file that it needs
+    messages: list[str]  # above all, each setting that was not carried over
+    suggested_target: str | None = None  # for a case that names no target
+
+
 class Executor(ABC):
     evidence: Evidence = "independent"
     can_trace = False
@@ -124,6 +145,11 @@ class Toolchain(ABC):
     def __init__(self, name: str, settings: Mapping[str, Any], root: Path) -> None:
         """`settings` is its entry in npu.yaml, whose paths are relative to `root`."""
         self.name, self.settings, self.root = name, settings, root
+
+    @classmethod
+    def import_config(cls, request: ImportRequest) -> ImportedCase | None:
+        """Turns a vendor's own config file into a case. None if the file is not one."""
+        return None
 
     def serves(self, target: Profile) -> bool:
         return target.vendor_toolchain == self.name

@@ -1,5 +1,6 @@
 """The installed toolchains."""
 
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -31,3 +32,12 @@ def load_toolchain(name: str, project: Project) -> Toolchain:
     except InputError as error:
         place = project.document.where(("toolchains", name, *error.key))
         raise UsageError(f"{place}: {error}") from None
+
+
+def installed_classes() -> list[type[Toolchain]]:
+    """For class methods, which need neither settings nor a vendor's software."""
+    classes = []
+    for entry in installed().values():
+        with suppress(ImportError, AttributeError):  # `load_toolchain` reports it when it is used
+            classes.append(entry.load())
+    return classes

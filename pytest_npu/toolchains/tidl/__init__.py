@@ -8,7 +8,14 @@ from typing import Any, cast
 from pytest_npu.config.targets import Profile
 from pytest_npu.digests import file_digest
 from pytest_npu.results import Stage
-from pytest_npu.toolchains.contract import Build, Executor, Job, Request
+from pytest_npu.toolchains.contract import (
+    Build,
+    Executor,
+    ImportedCase,
+    ImportRequest,
+    Job,
+    Request,
+)
 from pytest_npu.toolchains.tidl.messages import KNOWN_MESSAGES
 from pytest_npu.toolchains.tidl.options import read_options
 from pytest_npu.toolchains.tidl.tools import TidlLaunch, dotted, release_in
@@ -32,6 +39,12 @@ class Tidl(VendorToolchain):
     @cached_property
     def setup(self) -> TidlLaunch:
         return cast(TidlLaunch, self.launch)
+
+    @classmethod
+    def import_config(cls, request: ImportRequest) -> ImportedCase | None:
+        from pytest_npu.toolchains.tidl.config_import import import_config
+
+        return import_config(request)
 
     def serves(self, target: Profile) -> bool:
         return super().serves(target) and "soc" in target.vendor_settings

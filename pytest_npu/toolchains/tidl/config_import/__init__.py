@@ -3,33 +3,39 @@
 import re
 from pathlib import Path
 
-from pytest_npu.config.project import Project
+from pytest_npu.config.writing import inline_yaml, section
 from pytest_npu.errors import InputError, format_list, suggest
+from pytest_npu.toolchains.contract import ImportedCase, ImportRequest
+from pytest_npu.toolchains.tidl.config_import.config import Config, is_config
+from pytest_npu.toolchains.tidl.config_import.files import Finder, ImageList, onnx_inputs, read_list
+from pytest_npu.toolchains.tidl.config_import.numerics import (
+    Keys,
+    preprocess_keys,
+    quantization_keys,
+)
 from pytest_npu.toolchains.tidl.flows import IMPORTER
-from pytest_npu.tools.init.text import inline_yaml, section
-from pytest_npu.tools.init.tidl.config import Config
-from pytest_npu.tools.init.tidl.files import Finder, ImageList, onnx_inputs, read_list
-from pytest_npu.tools.init.tidl.numerics import Keys, preprocess_keys, quantization_keys
 
 _KNOWN = [*IMPORTER.defaults, *IMPORTER.optional, *IMPORTER.reserved]
 _ONE_IMAGE, _LIST = 0, 2
 _DEVICE_CONFIG = "perfSimConfig"
 
 
-class ConfigCase:
-    """`data` and `labels` are the user's own for evaluation, as the case should write them."""
+def import_config(request: ImportRequest) -> ImportedCase | None:
+    if not is_config(request.config):
+        return None
+    case = ConfigCase(request)
+    messages = [
+        *(f"not carried over: {line}" for line in case.left_out),
+        *(f"note: {note}" for note in case.notes),
+        *(f"to mend: {problem}" for problem in case.to_mend),
+    ]
+    files = {request.case: case.text()} | case.more_files
+    return ImportedCase(files, messages, None if case.targets else "tda4vm")
 
-    def __init__(
-        self,
-        config: Path,
-        case: Path,
-        project: Project,
-        *,
-        data: str | None,
-        labels: str | None,
-        targets: list[str],
-        input_shapes: dict[str, list[int]],
-    ) -> None:
+
+class ConfigCase:
+    def __init__(self, request: ImportRequest) -> None:
+        config, case, project = request.config, request.case, request.project
         self._config, self._case, self._project = Config(config), case, project
         if not self._config.entries.keys() & _KNOWN:
             raise InputError(
@@ -40,10 +46,10 @@ class ConfigCase:
         self.to_mend: list[str] = []
         self.notes: list[str] = []
         self.more_files: dict[Path, str] = {}
-        self._model, size = self._read_model(input_shapes)
+        self._model, size = self._read_model(dict(request.input_shapes))
         self._preprocess = preprocess_keys(self._config, size, self.notes)
-        self._calibration, self._evaluation = self._read_data(data, labels)
-        self.targets = self._read_targets(targets)
+        self._calibration, self._evaluation = self._read_data(request.data, request.labels)
+        self.targets = self._read_targets(request.targets)
         self._config.leave_out(
             "the case compares the model's own outputs, without TIDL's decoding of boxes",
             "metaArchType",

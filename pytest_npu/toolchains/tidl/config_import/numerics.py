@@ -7,10 +7,10 @@ from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import InputError
 from pytest_npu.toolchains.contract import Request
+from pytest_npu.toolchains.tidl.config_import.config import Config
 from pytest_npu.toolchains.tidl.flows import IMPORTER, USUAL_PERCENTILE
 from pytest_npu.toolchains.tidl.options import read_options
 from pytest_npu.toolchains.tidl.translation import fixed_options
-from pytest_npu.tools.init.tidl.config import Config
 
 Keys = dict[str, Any]
 _TFLITE_STYLE = 5
