@@ -55,7 +55,7 @@ def serialize(program: Program) -> bytes:
 
 
 def load(path: Path, target: str) -> Program:
-    """Read a binary, which must have been built for this target."""
+    """Read a binary, and check that it was built for this target."""
     data = path.read_bytes()
     if len(data) < _PREFIX.size or not data.startswith(MAGIC):
         raise FindingError("toolchain-error", f"{path} is not a compiled binary")

@@ -1,4 +1,4 @@
-"""Nodes that stay in float. Both executors run them through this same code."""
+"""Runs the nodes that stay in float, for both executors."""
 
 import numpy as np
 
@@ -21,8 +21,8 @@ class CpuNodes:
             if np.isnan(results[name]).any():
                 raise FindingError(
                     "output-non-finite",
-                    f"'{name}' is computed in float from quantized values, and holds NaN",
-                    "a value that was small in float may have been rounded to zero; "
+                    f"'{name}' is computed in float from quantized values, and contains NaN",
+                    "a small value may have been quantized to zero; "
                     "try 16 bits for the layers before it",
                 )
         return results

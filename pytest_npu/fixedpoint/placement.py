@@ -1,4 +1,4 @@
-"""Which nodes a target runs, and whether they fit its memory."""
+"""Decides which nodes a target's NPU runs, and whether they fit its memory."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -18,7 +18,7 @@ from pytest_npu.tensors import shape_text
 
 
 def is_plain_float(graph: Graph, node: NodeProto) -> bool:
-    """Does the node turn float32 tensors of known, non-empty shapes into others?"""
+    """Is it a standard node whose inputs and outputs are float32, with static, non-empty shapes?"""
     variables = graph.variables(node)
     known = [graph.types.get(name) for name in (*variables, *filter(None, node.output))]
     standard = node.domain in ("", "ai.onnx") and bool(variables)
@@ -26,7 +26,7 @@ def is_plain_float(graph: Graph, node: NodeProto) -> bool:
 
 
 def why_float(graph: Graph, target: Profile) -> dict[str, str]:
-    """The nodes that the target does not take, each with the reason."""
+    """The nodes that the target does not support, each with the reason."""
     reasons = {}
     for node in graph.nodes:
         if is_plain_float(graph, node):
@@ -36,7 +36,7 @@ def why_float(graph: Graph, target: Profile) -> dict[str, str]:
         elif not target.facts.operators.get(node.op_type):
             reason = f"{target.name} has no {node.op_type}"
         else:
-            reason = f"this {node.op_type} does not work on float32 tensors alone"
+            reason = f"this {node.op_type} has an input or output that is not float32"
         if reason:
             reasons[node.name] = reason
     return reasons
@@ -46,8 +46,9 @@ def why_refused(graph: Graph, node: NodeProto, target: Profile) -> str | None:
     """Why the target cannot run a node whose shapes are known; None if it can."""
     if node.name in graph.inserted:
         return None
-    # Vendors' importers take a pool over the whole plane for the global operator.
-    names = [node.op_type, *[f"Global{node.op_type}"] * is_global_pool(graph, node)]
+    names = [node.op_type]
+    if is_global_pool(graph, node):  # vendors' importers replace it by the global operator
+        names.append(f"Global{node.op_type}")
     forms = [form for name in names for form in target.facts.operators.get(name) or []]
     if not forms:
         return f"{target.name} has no {node.op_type}"
@@ -99,31 +100,33 @@ def memory_findings(
     if facts.model_mb and binary_bytes > facts.model_mb * 1e6:
         yield Finding(
             code="memory-fit",
-            message=f"the model takes {binary_bytes / 1e6:.1f} MB, and {target.name} loads "
+            message=f"the model takes {binary_bytes / 1e6:.1f} MB, but {target.name} loads at most "
             f"{facts.model_mb:g} MB ({basis('model_mb')})",
-            hint="use narrower weights or a smaller model",
+            hint="use fewer bits for the weights, or a smaller model",
         )
     if facts.max_layers and layers > facts.max_layers:
         yield Finding(
             code="memory-fit",
-            message=f"the model has {layers} layers, and {target.name} takes {facts.max_layers} "
-            f"({basis('max_layers')})",
+            message=f"the model has {layers} layers, but {target.name} supports at most "
+            f"{facts.max_layers} ({basis('max_layers')})",
             hint="cut the model with `model.outputs`",
         )
-    for node in graph.nodes if facts.global_pool_bytes else ():
+    if not facts.global_pool_bytes:
+        return
+    for node in graph.nodes:
         if not node.op_type.endswith("AveragePool") or node.output[0] not in graph.types:
             continue
         if node.op_type != "GlobalAveragePool" and not is_global_pool(graph, node):
             continue
         shape = graph.shape(node.input[0])
-        # Sixteen channels at a time, input and result, at the widest that the chip may pick.
+        # Input and output for 16 channels at a time, at the chip's largest bit width.
         needed = (prod(shape[2:]) + 1) * 16 * max(facts.activation_bits) // 8
-        if needed > (facts.global_pool_bytes or 0):
+        if needed > facts.global_pool_bytes:
             yield Finding(
                 code="memory-fit",
                 node=node.name,
                 message=f"{node.op_type} over {shape_text(shape)} may need {needed} bytes on "
-                f"chip, and {target.name} has {facts.global_pool_bytes} "
+                f"chip, but {target.name} has {facts.global_pool_bytes} "
                 f"({basis('global_pool_bytes')})",
                 hint=facts.global_pool_hint or "pool in two steps",
             )

@@ -1,4 +1,4 @@
-"""Holds a model against a profile, with no data and no toolchain."""
+"""Checks a model against a target's profile, with no data and no toolchain."""
 
 from pytest_npu.config.targets import Profile
 from pytest_npu.fixedpoint.placement import memory_findings, placement_findings, why_float
@@ -10,7 +10,7 @@ from pytest_npu.results import Finding, Metrics
 
 
 def profile_findings(graph: Graph, target: Profile) -> tuple[list[Finding], Metrics]:
-    """The size is reckoned at a byte for each weight."""
+    """Report placement and memory problems. The size is estimated as one byte per weight."""
     strip_quantizers(graph)
     fold(graph)
     refused = why_float(graph, target)

@@ -7,7 +7,7 @@ from pytest_npu.config.targets import Rounding
 from pytest_npu.tensors import Array, Encoding, Shape
 
 QUANTIZED_SUFFIX = "::int"
-"""Ends the name of the codes of a tensor that is given or computed in float."""
+"""Added to the name of a float tensor, to name its quantized copy."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Rescale:
 
 @dataclass(frozen=True)
 class Tensor:
-    """Integer codes if it has an encoding; they saturate at its `low` and `high`."""
+    """A float tensor, or with an encoding a quantized one, which saturates at `low` and `high`."""
 
     shape: Shape
     encoding: Encoding | None = None

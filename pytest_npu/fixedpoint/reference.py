@@ -1,7 +1,7 @@
-"""The reference executor: small NumPy kernels behind one table, written to be read.
+"""The reference executor: one small, readable NumPy kernel for each kind of operation.
 
-A kernel takes its inputs in steps (codes less the zero point, so 0 is real zero) as int64, and
-returns steps of its output. Saturation is applied once, for all of them.
+A kernel's inputs and output are int64 quantization steps: code - zero_point, so 0 is real zero.
+`Reference` saturates the output, so the kernels do not.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from pytest_npu.fixedpoint.rounding import half_away, q31_product, rescaled
 from pytest_npu.tensors import Array, Encoding, Shape, Tensors
 
 _INT32_MAX = 2**31 - 1
-_CACHED_VALUES = 2**16  # a depthwise layer goes a few channels at a time, or memory is its limit
+_CACHED_VALUES = 2**16  # a depthwise layer runs in blocks of channels that fit the CPU's cache
 
 
 class Reference:
@@ -67,7 +67,7 @@ def _exact_matmul(a: Array, b: Array) -> Array:
 
 
 def _taps(op: Op, positions: Shape) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
-    """For each cell of the window: its index, and the cells of the map that it passes over."""
+    """For each kernel position: its index, and the slice of the feature map that it reads."""
     for tap in product(*map(range, op.attrs["kernel"])):
         axes = zip(tap, op.attrs["dilations"], op.attrs["strides"], positions, strict=True)
         cells = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in axes)
@@ -87,16 +87,16 @@ def _mix_channels(weights: Array, x: Array, groups: int) -> Array:
 
 
 def conv(op: Op, shape: Shape, x: Array) -> Array:
-    """The cells under the window become channels, which leaves a 1×1 convolution."""
+    """Convolve by im2col: the values under the window become channels of a 1×1 convolution."""
     weights, groups = op.arrays["weights"], op.attrs["groups"]
     x, windows = _padded(op, x.astype(np.float64), 0), [cells for _, cells in _taps(op, shape[2:])]
     inputs, outputs = weights.shape[1], len(weights) // groups
     at_once = max(_CACHED_VALUES // (inputs * len(windows) * prod(shape[2:])), 1)
     parts = []
     for first in range(0, groups, at_once):
-        format_list = x[:, first * inputs : (first + at_once) * inputs]
+        channels = x[:, first * inputs : (first + at_once) * inputs]
         rows = weights[first * outputs : (first + at_once) * outputs]
-        stacked = np.stack([format_list[cells] for cells in windows], 2)
+        stacked = np.stack([channels[cells] for cells in windows], 2)
         columns = stacked.reshape(len(x), -1, *shape[2:])
         parts.append(_mix_channels(rows.reshape(len(rows), -1), columns, len(rows) // outputs))
     return rescaled(np.concatenate(parts, 1) + op.arrays["bias"], op.rescales[0])

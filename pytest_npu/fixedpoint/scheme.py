@@ -14,7 +14,7 @@ _T = TypeVar("_T")
 
 
 def matches(name: str, pattern: str) -> bool:
-    """A node's name may itself hold a glob's brackets."""
+    """Match a glob, or the exact name, since a node's name may contain brackets."""
     return name == pattern or fnmatchcase(name, pattern)
 
 
@@ -47,14 +47,14 @@ class Scheme:
         for pattern, bits in asked.layers.items():
             choice(("layers", pattern), bits, facts.activation_bits)
         activation_bits = choice(("activation_bits",), asked.activation_bits, facts.activation_bits)
-        widened = activation_bits if facts.weights_widen_with_activations else None
+        tied_bits = activation_bits if facts.weights_widen_with_activations else None
         method = asked.range_method or ("percentile" if asked.percentile else "minmax")
         correction = asked.bias_correction
         return cls(
             target,
             asked,
             activation_bits,
-            weight_bits=choice(("weight_bits",), asked.weight_bits or widened, facts.weight_bits),
+            weight_bits=choice(("weight_bits",), asked.weight_bits or tied_bits, facts.weight_bits),
             per_channel=choice(("per_channel",), asked.per_channel, facts.per_channel),
             symmetric=choice(("symmetric",), asked.symmetric, facts.symmetric),
             range_method=method,
@@ -76,7 +76,7 @@ class Scheme:
         }
 
     def override(self, names: list[str]) -> int | None:
-        """The width that `layers` gives these fused nodes. The last pattern that matches wins."""
+        """The bit width that `layers` gives these fused nodes. The last matching pattern wins."""
         for pattern, bits in reversed(self.asked.layers.items()):
             if any(matches(name, pattern) for name in names):
                 return bits
@@ -90,7 +90,7 @@ class Scheme:
         return rules.get(kind, rules["default"])
 
     def multiplier_bits(self, kind: OperatorClass, bits: int) -> int:
-        """A 16-bit result would gain nothing from the narrow multiplier of an 8-bit one."""
+        """The multiplier's bit width. A 16-bit output needs a more precise one than 8 bits do."""
         widths = self.target.facts.multiplier_bits
         width = widths.get(kind, widths["default"])
         return min(width + 8, 31) if bits > 8 and kind != "conv" else width

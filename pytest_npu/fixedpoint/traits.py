@@ -1,4 +1,4 @@
-"""The properties of a node by which a profile limits its operator."""
+"""The attributes of a node (its traits) that a profile's operator constraints can test."""
 
 from math import prod
 
@@ -27,11 +27,11 @@ def traits_of(graph: Graph, node: NodeProto) -> Traits:
 
 
 def _window_traits(graph: Graph, node: NodeProto) -> Traits:
-    found = window(graph, node)
-    # A sequence is a map of one row.
-    kernel, strides = (1, *found.kernel)[-2:], (*found.strides[:1], *found.strides)[-2:]
+    geometry = window(graph, node)
+    # A 1-D window counts as a 2-D window of one row.
+    kernel, strides = (1, *geometry.kernel)[-2:], (*geometry.strides[:1], *geometry.strides)[-2:]
     groups = attribute(node, "group", 1)
-    padded = any((*found.before, *found.after))
+    padded = any((*geometry.before, *geometry.after))
     return {
         "kernel": "x".join(map(str, kernel)),
         "kernel_max": max(kernel),
@@ -39,12 +39,12 @@ def _window_traits(graph: Graph, node: NodeProto) -> Traits:
         "square_kernel": kernel[0] == kernel[1],
         "stride": "x".join(map(str, strides)),
         "stride_max": max(strides),
-        "stride_down": strides[0] if len(found.strides) > 1 else 1,
+        "stride_down": strides[0] if len(geometry.strides) > 1 else 1,
         "stride_across": strides[1],
         "square_stride": strides[0] == strides[1],
         "stride_within_kernel": max(strides) <= min(kernel),
-        "kernel_equals_stride": found.kernel == found.strides,
-        "dilation": max(found.dilations),
+        "kernel_equals_stride": geometry.kernel == geometry.strides,
+        "dilation": max(geometry.dilations),
         "depthwise": groups > 1 and groups == graph.shape(node.input[0])[1],
         "ceil_mode": bool(attribute(node, "ceil_mode", 0)),
         "counts_padding": padded and bool(attribute(node, "count_include_pad", 0)),

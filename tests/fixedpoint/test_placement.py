@@ -102,7 +102,7 @@ def test_integer_results_and_shapes_that_depend_on_data_stay_in_float():
     net.finish(net.node("ArgMax", x, name="best"), net.node("NonZero", x, name="lit"))
     sample = {"x": np.float32([-1, 2, 0, 3, -2, 1])}
     quantized = net.quantize(any_chip(), [sample])
-    assert "float32 tensors alone" in quantized.cpu_nodes["best"]
+    assert "input or output that is not float32" in quantized.cpu_nodes["best"]
     assert "depends on the data" in quantized.cpu_nodes["lit"]
     found = real_outputs(quantized.program, *run_both(quantized.program, [sample]))
     assert (found["best"].tolist(), found["lit"].tolist()) == ([3], [[1, 3, 5]])
@@ -143,8 +143,18 @@ def pooling(op_type, side, **attrs):
 @pytest.mark.parametrize(
     ("target", "fits", "too_much", "message"),
     [
-        ("kl520", (35_000_000, 1), (35_100_000, 1), "35.1 MB, and kl520 loads 35 MB (a documented"),
-        ("am68a", (1, 1536), (1, 1537), "1537 layers, and am68a takes 1536 (a documented"),
+        (
+            "kl520",
+            (35_000_000, 1),
+            (35_100_000, 1),
+            "35.1 MB, but kl520 loads at most 35 MB (a documented",
+        ),
+        (
+            "am68a",
+            (1, 1536),
+            (1, 1537),
+            "1537 layers, but am68a supports at most 1536 (a documented",
+        ),
     ],
 )
 def test_a_model_that_is_too_large(target, fits, too_much, message):

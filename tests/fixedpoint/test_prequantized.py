@@ -69,7 +69,7 @@ def test_calibration_does_not_disturb_kept_scales():
         ("am68a", {}, {"activation_bits": 16}, "asks for 16-bit activations"),
         ("am68a", {}, {"weight_bits": 16}, "asks for 16-bit weights"),
         ("am68a", {}, {"per_channel": False}, "'conv' have a scale for each channel"),
-        ("am68a", {}, {"layers": {"conv": 16}}, "sets widths in `layers`"),
+        ("am68a", {}, {"layers": {"conv": 16}}, "sets bit widths in `layers`"),
     ],
 )
 def test_what_cannot_be_kept_is_requantized_and_says_why(

@@ -1,6 +1,6 @@
 """The emulator: an integer program, lowered onto onnxruntime's vectorized kernels.
 
-Integers travel as float32, float64 or int64: the first in which a bound proves every value exact.
+Integers are held as float32, float64 or int64: the first type that is exact up to their bound.
 """
 
 from collections.abc import Collection, Sequence
@@ -15,7 +15,7 @@ from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Tensors
 
-# These move a factor or a term into a sum whose bound was proved without it.
+# These optimizations move a factor or a term into a sum, which can then exceed its bound.
 _INEXACT_REWRITES = (
     "ConvAddFusion", "ConvMulFusion", "ConvAddActivationFusion", "MatMulScaleFusion",
     "DivMulFusion",

@@ -1,4 +1,4 @@
-"""Exact convolutions from onnxruntime's float32 kernels, the only ones that it has."""
+"""Exact integer convolutions, built from onnxruntime's float32 Conv. It has no float64 Conv."""
 
 from collections.abc import Callable
 from itertools import product
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pytest_npu.fixedpoint.emulator import lines
+from pytest_npu.fixedpoint.emulator import affine
 from pytest_npu.fixedpoint.emulator.net import EXACT_UP_TO, FLOAT32, FLOAT64, Net, Value, exact_type
-from pytest_npu.fixedpoint.emulator.rescaling import Span, division, reach, rescale
+from pytest_npu.fixedpoint.emulator.rescaling import Span, division, max_abs, rescale
 from pytest_npu.fixedpoint.program import Op
 from pytest_npu.tensors import Array
 
@@ -35,17 +35,17 @@ def window_attributes(op: Op) -> dict[str, Any]:
 
 
 def shifted_convolution(net: Net, op: Op, x: Value, span: Span, result: Span) -> Value | None:
-    """Where requantization is a shift, it goes into the weights: a power of two scales exactly."""
+    """Fold a requantization that is only a shift into the weights. None if that is not exact."""
     weights, bias = op.arrays["weights"], op.arrays["bias"].ravel()
     by = division(op.rescales[0])
     if by.to_even or (by.less_if_negative.any() and result[0] < 0) or (by.multiplier != 1).any():
         return None
-    nudge, unit = by.nudge.ravel(), 0.5 ** by.shift.ravel()
-    if (sum_bounds(weights, span) + abs(bias) + nudge).max() > _LIMIT:
+    offset, unit = by.rounding_offset.ravel(), 0.5 ** by.shift.ravel()
+    if (sum_bounds(weights, span) + abs(bias) + offset).max() > _LIMIT:
         return None
     scaled = weights * unit.reshape(-1, *[1] * (weights.ndim - 1))
     total = net.op(
-        "Conv", x, scaled, (bias + nudge) * unit, group=op.attrs["groups"], **window_attributes(op)
+        "Conv", x, scaled, (bias + offset) * unit, group=op.attrs["groups"], **window_attributes(op)
     )
     return net.op("Floor", net.op("Clip", total, *result))
 
@@ -57,8 +57,8 @@ def rescaled_sum(
     bias, by, bounds = op.arrays["bias"], op.rescales[0], sum_bounds(weights, span)
     total = _exact_sum(net, convolve, weights, x, span)
     by_channel = op.kind != "average_pool" and not by.offset  # a pool's divisor varies by position
-    if by_channel and (fitted := lines.fit(division(by), bias.ravel(), bounds, result)):
-        return lines.follow(net, total, fitted)
+    if by_channel and (fitted := affine.fit(division(by), bias.ravel(), bounds, result)):
+        return affine.apply(net, total, fitted)
     bound = int(bounds.max()) + int(abs(bias).max())
     return rescale(net, net.plus(net.cast(total, exact_type(bound)), bias), bound, by, result)
 
@@ -66,7 +66,7 @@ def rescaled_sum(
 def _exact_sum(net: Net, convolve: Convolve, weights: Array, x: Value, span: Span) -> Value:
     """Split input and weights into as few digits as keep each convolution exact in float32."""
     for x_count, w_count in sorted(product((1, 2, 4, 8), repeat=2), key=lambda n: n[0] * n[1]):
-        x_bits = -(-reach(span).bit_length() // x_count)
+        x_bits = -(-max_abs(span).bit_length() // x_count)
         digit_span = span if x_count == 1 else (-(2**x_bits), 2**x_bits)
         w_digits = _weight_digits(weights, w_count)
         if all(sum_bounds(digit, digit_span).max() <= _LIMIT for digit, _ in w_digits):

@@ -37,7 +37,7 @@ class Net:
 
     def _fresh_name(self) -> str:
         self._count += 1
-        return f"\N{SECTION SIGN}{self._count}"  # apart from any name that a model gives
+        return f"\N{SECTION SIGN}{self._count}"  # so that it differs from the model's names
 
     def input(self, name: str, shape: Shape) -> Value:
         self._graph.inputs.append(name)
@@ -73,7 +73,7 @@ class Net:
         return value if np.all(np.equal(factor, 1)) else self.op("Mul", value, factor)
 
     def floor_divide(self, value: Value, divisor: Value | ArrayLike) -> Value:
-        """For int64, whose Div rounds toward zero."""
+        """Divide int64 values, rounding down. ONNX's Div rounds toward zero."""
         return self.op("Div", self.op("Sub", value, self.op("Mod", value, divisor)), divisor)
 
     def model(self, outputs: dict[str, Value]) -> onnx.ModelProto:

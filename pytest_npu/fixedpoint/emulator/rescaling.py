@@ -1,4 +1,4 @@
-"""Requantization, as one floor division: floor((x * multiplier + nudge) / 2**shift)."""
+"""Requantization, as one floor division: floor((x * multiplier + rounding_offset) / 2**shift)."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from pytest_npu.tensors import Array
 Span = tuple[int, int]  # the lowest and the highest step
 
 
-def reach(span: Span) -> int:
+def max_abs(span: Span) -> int:
     return max(abs(span[0]), abs(span[1]))
 
 
@@ -19,32 +19,32 @@ def reach(span: Span) -> int:
 class Division:
     multiplier: Array
     shift: Array
-    nudge: Array
+    rounding_offset: Array
     less_if_negative: Array
     to_even: bool
 
 
 def division(by: Rescale, headroom: int = 0) -> Division:
-    """The rule's constants, for an input that is first shifted left by `headroom`."""
+    """Write a rescale as a floor division, of an input first shifted left by `headroom`."""
     multiplier, shift = np.broadcast_arrays(by.multiplier << headroom, by.shift)
     half, none = (1 << shift) >> 1, np.zeros_like(shift)
     match by.rounding:
         case "floor":
-            nudge, less = none, none
+            offset, less = none, none
         case "half_up":
-            nudge, less = half, none
+            offset, less = half, none
         case "half_even":
-            # A shift of 0 has no halves to speak of; one bit more gives it some.
+            # The offset is half a unit, so the shift must be at least 1.
             multiplier, shift = multiplier << (shift == 0), np.maximum(shift, 1)
             return Division(multiplier, shift, 1 << (shift - 1), none, to_even=True)
         case "half_away":
-            nudge, less = half, np.minimum(shift, 1)
+            offset, less = half, np.minimum(shift, 1)
         case "double":
-            nudge, less = half + (shift > 31) * 2**30, (shift > 31) * 2**31
-    # Cancelling a common power of two often lets a narrower type do.
-    bits = multiplier | nudge | less | (1 << shift)
+            offset, less = half + (shift > 31) * 2**30, (shift > 31) * 2**31
+    # Cancelling a common power of two often makes a smaller type exact.
+    bits = multiplier | offset | less | (1 << shift)
     common = np.frexp(bits & -bits)[1] - 1
-    return Division(multiplier >> common, shift - common, nudge >> common, less >> common, False)
+    return Division(multiplier >> common, shift - common, offset >> common, less >> common, False)
 
 
 def rescale(net: Net, x: Value, bound: int, by: Rescale, span: Span) -> Value:
@@ -55,13 +55,13 @@ def rescale(net: Net, x: Value, bound: int, by: Rescale, span: Span) -> Value:
 
 
 def divide(net: Net, x: Value, bound: int, by: Division, span: Span | None = None) -> Value:
-    """Exact within `span`. Beyond it the result may be rounded, but stays beyond it."""
+    """Apply the division. A result outside `span` may be inexact, but stays outside it."""
     product = bound * int(abs(by.multiplier).max())
-    nudge, shift = int(by.nudge.max()), int(by.shift.max())
-    needed = product if span is None else min(product, (reach(span) + 2) << shift)
-    dtype = exact_type(max(needed + nudge, bound))
+    offset, shift = int(by.rounding_offset.max()), int(by.shift.max())
+    needed = product if span is None else min(product, (max_abs(span) + 2) << shift)
+    dtype = exact_type(max(needed + offset, bound))
     if dtype == INT64:
-        exact_type(product + nudge)  # unlike floats, int64 wraps around beyond the span
+        exact_type(product + offset)  # unlike floats, int64 wraps around beyond the span
     x = net.cast(x, dtype)
 
     # Where all negative results saturate, how they are rounded does not matter.
@@ -80,7 +80,7 @@ def divide(net: Net, x: Value, bound: int, by: Division, span: Span | None = Non
         x = net.op("Add", x, net.plus(odd, -1))
     if negative:
         x = net.op("Add", x, net.times(negative, by.less_if_negative * unit))
-    x = net.plus(x, by.nudge * unit)
+    x = net.plus(x, by.rounding_offset * unit)
     if not shift:
         return x
     return net.floor_divide(x, 1 << by.shift) if dtype == INT64 else net.op("Floor", x)

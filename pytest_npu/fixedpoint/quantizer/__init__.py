@@ -11,7 +11,7 @@ from pytest_npu.errors import InputError
 from pytest_npu.fixedpoint.placement import why_float
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.fixedpoint.quantizer import elementwise, movement, pooling, softmax, weighted
-from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
 from pytest_npu.fixedpoint.quantizer.calibration import (
     Once,
     Samples,
@@ -19,19 +19,19 @@ from pytest_npu.fixedpoint.quantizer.calibration import (
     calibrate,
     each_time,
 )
-from pytest_npu.fixedpoint.quantizer.keeping import why_not_kept
 from pytest_npu.fixedpoint.quantizer.layers import (
     KEEPS_ENCODING,
     WEIGHTED,
     Layer,
     group_layers,
 )
+from pytest_npu.fixedpoint.quantizer.prequantized import why_not_kept
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, reads
 from pytest_npu.models.trained import strip_quantizers
 from pytest_npu.results import Finding
 
-TRANSLATORS: dict[str, Callable[[Builder, Layer], None]] = {
+TRANSLATORS: dict[str, Callable[[ProgramBuilder, Layer], None]] = {
     "conv": weighted.conv,
     "dense": weighted.dense,
     "add": elementwise.add,
@@ -61,28 +61,27 @@ class Quantized:
     npu_nodes: list[str]
     cpu_nodes: dict[str, str]  # each with the reason
     findings: list[Finding]
-    kept: bool  # the source's trained scales
+    kept: bool  # whether the source's quantization parameters were kept
 
 
 def quantize(
     graph: Graph, scheme: Scheme, samples: Samples | None, once: Once = each_time
 ) -> Quantized:
     strip_quantizers(graph)
-    keep, findings = _decide_keeping(graph, scheme)
-    if samples is None and (
-        not graph.source_encodings or scheme.asked.prequantized == "requantize"
-    ):
+    keep, findings = _decide_prequantized(graph, scheme)
+    encodings = graph.source_encodings
+    if samples is None and (not encodings or scheme.asked.prequantized == "requantize"):
         raise InputError(
             "quantizing this model needs data; add `calibration: {data: ...}`", key=("calibration",)
         )
     refused = why_float(graph, scheme.target)
-    # With no samples, trained ranges are all there is, so their tensors must not be fused away.
-    layers = group_layers(graph, refused, graph.source_encodings if keep or not samples else ())
+    # Without samples, only tensors that the source quantizes have a range, so they must remain.
+    layers = group_layers(graph, refused, encodings if keep or not samples else ())
     statistics = (
         _statistics(graph, layers, scheme, samples, keep, once) if samples else Statistics()
     )
-    build = Builder(graph, layers, scheme, statistics, keep)
-    _leave_unranged_in_float(build, layers)
+    build = ProgramBuilder(graph, layers, scheme, statistics, keep)
+    _keep_uncalibrated_in_float(build, layers)
 
     for in_float, group in groupby(layers, lambda layer: layer.kind == "float"):
         if in_float:
@@ -112,21 +111,21 @@ def quantize(
     )
 
 
-def _decide_keeping(graph: Graph, scheme: Scheme) -> tuple[bool, list[Finding]]:
+def _decide_prequantized(graph: Graph, scheme: Scheme) -> tuple[bool, list[Finding]]:
     if not (graph.source_encodings or graph.quantized_constants):
         if scheme.asked.prequantized == "keep":
             raise InputError(
-                "`prequantized: keep`, but the model has no trained scales",
+                "`prequantized: keep`, but the model has no trained scales: it is not quantized",
                 key=("quantization", "prequantized"),
             )
         return False, []
     if scheme.asked.prequantized == "requantize":
-        obstacle, hint = "the case asks for it", None
-    elif obstacle := why_not_kept(graph, scheme) or "":
-        hint = "what training made up for is lost, so watch the task metric"
+        reason, hint = "the case asks for it", None
+    elif reason := why_not_kept(graph, scheme) or "":
+        hint = "its QAT scales were discarded; check the task metric"
     else:
         return True, []
-    message = f"the model was quantized afresh: {obstacle}"
+    message = f"the model was requantized: {reason}"
     return False, [Finding(code="requantized", message=message, hint=hint)]
 
 
@@ -140,22 +139,22 @@ def _statistics(
     if keep:
         clamped = {layer.node.input[0] for layer in integer if layer.kind == "clamp"}
         ranges.difference_update(graph.source_encodings, clamped.difference(made))
-    # Clipping probabilities would make ties of the very scores that matter.
-    whole = {layer.output for layer in integer if layer.kind == "softmax"}
+    # Clipping would make the highest probabilities equal.
+    unclipped = {layer.output for layer in integer if layer.kind == "softmax"}
     corrected = [layer for layer in integer if layer.kind in WEIGHTED and scheme.bias_correction]
     return calibrate(
         graph,
         samples,
         ranges=sorted(ranges),
-        histograms=sorted(ranges - whole) if scheme.range_method != "minmax" else [],
+        histograms=sorted(ranges - unclipped) if scheme.range_method != "minmax" else [],
         logarithmic=scheme.range_method == "percentile",
         means=set() if keep else {layer.node.input[0] for layer in corrected},
         once=once,
     )
 
 
-def _leave_unranged_in_float(build: Builder, layers: list[Layer]) -> None:
-    """What a pre-quantized model computes in float has no range unless it is calibrated."""
+def _keep_uncalibrated_in_float(build: ProgramBuilder, layers: list[Layer]) -> None:
+    """Mark layers with no range as float: the float part of an uncalibrated quantized model."""
     integer: set[str] = set()
     for layer in layers:
         if layer.kind == "float":
@@ -174,7 +173,7 @@ def _leave_unranged_in_float(build: Builder, layers: list[Layer]) -> None:
             layer.why_float = "the source model leaves it in float, and there is no `calibration`"
 
 
-def _add_float_nodes(build: Builder, nodes: list[NodeProto]) -> None:
+def _add_float_nodes(build: ProgramBuilder, nodes: list[NodeProto]) -> None:
     graph = build.graph
     inside = {node.name for node in nodes}
     needed = {n for node in graph.nodes if node.name not in inside for n in reads(node)}
@@ -183,7 +182,7 @@ def _add_float_nodes(build: Builder, nodes: list[NodeProto]) -> None:
     _add_float_op(build, nodes[0].name, graph.part(nodes, outputs))
 
 
-def _add_float_op(build: Builder, op_name: str, part: Graph) -> None:
+def _add_float_op(build: ProgramBuilder, op_name: str, part: Graph) -> None:
     inputs = [build.real(name) for name in part.inputs]
     onnx_bytes = np.frombuffer(part.to_model().SerializeToString(), np.uint8)
     attrs = {"input_names": part.inputs}

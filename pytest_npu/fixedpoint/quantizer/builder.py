@@ -1,4 +1,4 @@
-"""The program under construction, and the choice of each tensor's encoding."""
+"""Builds an integer program, and chooses each tensor's encoding."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,40 +19,48 @@ from pytest_npu.fixedpoint.quantizer.numbers import (
     same_width,
 )
 from pytest_npu.fixedpoint.scheme import Scheme
-from pytest_npu.models.graph import Graph, reads
+from pytest_npu.models.graph import Graph, QuantizedConstant, reads
 from pytest_npu.models.parameters import DERIVED
 from pytest_npu.results import Finding
 from pytest_npu.tensors import Array, Encoding, Shape
 
 
-class Builder:
+class ProgramBuilder:
     def __init__(
         self, graph: Graph, layers: list[Layer], scheme: Scheme, statistics: Statistics, keep: bool
     ) -> None:
         self.graph, self.scheme, self.statistics, self.keep = graph, scheme, statistics, keep
         self.program = Program(scheme.target.name, list(graph.inputs), {})
+        self.tflite_arithmetic = scheme.target.facts.tflite_arithmetic
         self.findings: list[Finding] = []
         self._users: dict[str, list[Layer]] = {}
         for layer in layers:
             for name in dict.fromkeys(reads(layer.node)):
                 self._users.setdefault(name, []).append(layer)
-        # A tensor of the graph may exist in the program as codes, as reals, or as both.
+        # A tensor of the graph may exist in the program quantized, in float, or both.
         self._codes: dict[str, str] = {}
         self._reals: dict[str, str] = {}
         self._op_names: set[str] = set()
         for name in graph.inputs:
             self.add_real(name)
 
+    def keeps(self, name: str) -> bool:
+        """Does the tensor keep the encoding that the source model gives it?"""
+        return self.keep and name in self.graph.source_encodings
+
+    def kept_constant(self, name: str) -> QuantizedConstant | None:
+        return self.graph.quantized_constants.get(name) if self.keep else None
+
     def override(self, layer: Layer) -> int | None:
         return self.scheme.override(layer.source_names(self.graph))
 
     def bits(self, layer: Layer) -> int:
-        if self.keep and layer.output in self.graph.source_encodings:
+        if self.keeps(layer.output):
             return self.graph.source_encodings[layer.output].bits
         return self.override(layer) or self.scheme.activation_bits
 
     def entry_bits(self, name: str) -> int:
-        """A tensor that comes in from float is as wide as the widest layer that it reaches."""
+        """The bit width for quantizing a float tensor: the largest of the layers that use it."""
         return max(self._widths_reached(name), default=self.scheme.activation_bits)
 
     def _widths_reached(self, name: str) -> Iterator[int]:
@@ -72,14 +80,14 @@ class Builder:
         return name in self._codes
 
     def own_encoding(self, name: str, bits: int) -> Encoding:
-        if self.keep and name in self.graph.source_encodings:
+        if self.keeps(name):
             return self.graph.source_encodings[name]
         if name in self.statistics.extremes:
             return encoding_for(self.statistics.range(name, bits, self.scheme), bits, self.scheme)
         return encoding_for(self.graph.source_encodings[name].real_range, bits, self.scheme)
 
     def output_encoding(self, layer: Layer) -> Encoding:
-        """A result that only feeds a Concat takes its scale, and so is rounded once, not twice."""
+        """Choose a layer's encoding. One that feeds only a Concat uses the Concat's scale."""
         name, bits = layer.output, self.bits(layer)
         tensor = name
         while not self.keep and tensor not in self.graph.outputs:
@@ -110,9 +118,9 @@ class Builder:
         return self._codes[name]
 
     def _add_constant(self, name: str, result: str) -> None:
-        values, trained = self.graph.constants[name], self.graph.quantized_constants.get(name)
-        if self.keep and trained and trained.encoding:
-            encoding = trained.encoding
+        values, kept = self.graph.constants[name], self.kept_constant(name)
+        if kept and kept.encoding:
+            encoding = kept.encoding
         else:
             span = float(values.min()), float(values.max())
             encoding = encoding_for(span, self.entry_bits(name), self.scheme)
@@ -137,14 +145,14 @@ class Builder:
             self.program.tensors[name] = Tensor(self.graph.shape(name))
 
     def result(self, name: str) -> str:
-        """A model's output, in the form in which it is computed."""
+        """The program's tensor for a model's output: float or quantized, as it is computed."""
         return name if self._reals.get(name) == name else self._codes[name]
 
     def alias(self, name: str, codes: str) -> None:
         self._codes[name] = codes
 
     def rescale(self, ratio: Any, kind: OperatorClass, layer: Layer, bound: int = 1) -> Rescale:
-        """`bound` is that of the accumulator, where it can be larger than one code."""
+        """Turn a ratio into a multiplier and a shift. `bound` is the accumulator's magnitude."""
         width = fitting_bits(self.scheme.multiplier_bits(kind, self.bits(layer)), bound)
         return rescale_for(ratio, width, self.scheme.rounding(kind))
 
@@ -189,14 +197,14 @@ class Builder:
             kind, layer.node.name, inputs, output, encoding, shape, **fields
         )
 
-    def on_grid(self, layer: Layer, name: str, wanted: Encoding) -> str:
+    def requantized(self, layer: Layer, name: str, wanted: Encoding) -> str:
         """A tensor's codes, requantized if they are not already codes of the wanted encoding."""
-        codes, found = self.codes(name), self.encoding(name)
-        if same_grid(found, wanted) and wanted.low <= found.low and found.high <= wanted.high:
+        codes, current = self.codes(name), self.encoding(name)
+        if same_grid(current, wanted) and wanted.low <= current.low and current.high <= wanted.high:
             return codes
         result = f"{name}{DERIVED}{layer.node.name}"
         if result not in self.program.tensors:
-            rescales = [self.rescale(found.scale / wanted.scale, "default", layer)]
+            rescales = [self.rescale(current.scale / wanted.scale, "default", layer)]
             shape = self.graph.shape(name)
             self.emit("requantize", result, [codes], result, wanted, shape, rescales=rescales)
         return result

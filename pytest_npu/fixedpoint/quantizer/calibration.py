@@ -16,9 +16,9 @@ from pytest_npu.tensors import Array, Tensors
 BINS = 4096
 _LOG_BINS, _LOG_SHIFT = 8192, 15  # 32 octaves of 256 bins, read off a float32's own bits
 Samples = Callable[[], Iterable[Tensors]]
-"""Gives the calibration samples anew for each pass."""
+"""Returns a new iterator over the calibration samples, for each pass."""
 Once = Callable[[object, Callable[[], Tensors]], Tensors]
-"""May give what an equal key gave before, for this graph and these samples."""
+"""Computes tensors, or returns those cached under an equal key for this graph and these samples."""
 _CHUNK = 2**17  # values that stay in the CPU's cache
 
 
@@ -59,14 +59,15 @@ def calibrate(
     means: Collection[str],
     once: Once = each_time,
 ) -> Statistics:
-    """Histograms take a second pass, so that their bins do not depend on the samples' order."""
+    """Collect statistics. Histograms take a second pass, so the samples' order does not matter."""
     first_pass = [sorted(ranges), sorted(means)]
-    found = once(first_pass, lambda: _extremes_and_means(graph, samples, ranges, means))
+    stats = once(first_pass, lambda: _extremes_and_means(graph, samples, ranges, means))
     statistics = Statistics(
         extremes={
-            n: (_coarse(found[f"<{n}"].item()), _coarse(found[f">{n}"].item())) for n in ranges
+            n: (_round_range(stats[f"<{n}"].item()), _round_range(stats[f">{n}"].item()))
+            for n in ranges
         },
-        means={name: found[f"={name}"] for name in means},
+        means={name: stats[f"={name}"] for name in means},
     )
 
     def second_pass() -> Tensors:
@@ -89,7 +90,7 @@ def calibrate(
 def _extremes_and_means(
     graph: Graph, samples: Samples, ranges: Collection[str], means: Collection[str]
 ) -> Tensors:
-    """Under each tensor's name, after <, > or =."""
+    """Each tensor's minimum, maximum and mean, under the keys <NAME, >NAME and =NAME."""
     extremes: dict[str, Range] = {}
     totals: Tensors = {}
     count = 0
@@ -109,14 +110,14 @@ def _extremes_and_means(
                 totals[name] += tensors[name]
             else:
                 totals[name] = tensors[name].copy()
-    found = {f"={name}": total / count for name, total in totals.items()}
+    stats = {f"={name}": total / count for name, total in totals.items()}
     for name, (low, high) in extremes.items():
-        found |= {f"<{name}": np.array(low), f">{name}": np.array(high)}
-    return found
+        stats |= {f"<{name}": np.array(low), f">{name}": np.array(high)}
+    return stats
 
 
 def _linear_histogram(magnitudes: Array, peak: float) -> Array:
-    """From zero up. Zeros are left out, since every grid holds them."""
+    """Count in equal bins from zero up. Zeros are not counted, since they quantize exactly."""
     bins = np.ceil(magnitudes * np.float32(BINS / peak)).astype(np.intp)
     counts = np.bincount(bins, minlength=BINS + 1)
     counts[BINS] = counts[BINS:].sum()
@@ -124,7 +125,7 @@ def _linear_histogram(magnitudes: Array, peak: float) -> Array:
 
 
 def _logarithmic_histogram(magnitudes: Array, peak: float) -> Array:
-    """From the peak down. It resolves the bulk however far out an outlier lies."""
+    """Count in logarithmic bins from the peak down, so that outliers cost no resolution."""
     depths = (np.float32(peak).view(np.int32) - magnitudes.view(np.int32)) >> _LOG_SHIFT
     return np.bincount(np.clip(depths, 0, _LOG_BINS - 1), minlength=_LOG_BINS)
 
@@ -139,10 +140,10 @@ def _observe(graph: Graph, samples: Samples, names: Collection[str]) -> Iterator
         yield inputs | session.run(inputs) if session else inputs
 
 
-def _coarse(value: float) -> float:
-    """Twelve bits are plenty for a range, and hide the last bits, in which CPUs differ.
+def _round_range(value: float) -> float:
+    """Round a range's end to 12 significant bits, since the last bits differ between CPUs.
 
-    It rounds outward, or 16-bit codes would clip; but not for mere noise above a round number.
+    It rounds away from zero, or 16-bit values would clip, but ignores noise above a round number.
     """
     fraction, exponent = np.frexp(abs(value))
     return float(np.copysign(np.ldexp(np.ceil(fraction * 4096 - 2**-8) / 4096, exponent), value))
@@ -157,7 +158,7 @@ def _percentile_limit(counts: Array, peak: float, percentile: float) -> float:
 
 
 def _mse_bins(counts: Array, levels: int) -> int:
-    """Rounding noise within the limit, against the squared loss of what lies beyond it."""
+    """The clipping limit, in bins, that minimizes the squared rounding and clipping error."""
     centres, limits = np.arange(BINS) + 0.5, np.arange(1.0, BINS + 1)
     beyond = [(counts * centres**p).sum() - np.cumsum(counts * centres**p) for p in range(3)]
     clipping = beyond[2] - 2 * limits * beyond[1] + limits**2 * beyond[0]
@@ -166,10 +167,10 @@ def _mse_bins(counts: Array, levels: int) -> int:
 
 
 def _entropy_bins(counts: Array, levels: int) -> int:
-    """The limit at which the quantized distribution diverges least from the real one."""
+    """The clipping limit, in bins, that minimizes the KL divergence from the float distribution."""
     counts = counts.astype(np.float64)
-    # A value that recurs, such as a channel's response to a blank background, is a spike that
-    # no grid can follow. Left in, it would be taken for detail worth clipping everything for.
+    # Flatten spikes, such as a channel's response to a blank background. They would dominate the
+    # divergence, and make it choose a limit that clips nearly everything else.
     padded = np.pad(counts, 2, mode="edge")
     typical = np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)
     counts = np.minimum(counts, 2 * typical + 8)

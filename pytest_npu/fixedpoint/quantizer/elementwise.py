@@ -1,4 +1,4 @@
-"""Layers that combine or bend values element by element."""
+"""Element-wise layers: arithmetic and activation functions."""
 
 from dataclasses import replace
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from pytest_npu.fixedpoint.program import Rescale
 from pytest_npu.fixedpoint.quantizer import tflite_kernels
-from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
     clamped,
     encoding_for,
+    max_abs,
     meets,
     ratio_of,
-    reach,
     round_away,
     same_grid,
 )
@@ -26,23 +26,26 @@ _ALIGNMENT_BITS = 16
 _ZERO = np.zeros((), np.int64)
 
 
-def add(build: Builder, layer: Layer) -> None:
+def add(build: ProgramBuilder, layer: Layer) -> None:
     names = list(layer.node.input)
     inputs = [build.codes(name) for name in names]
     encoding = build.output_encoding(layer)
     scales = np.array([build.encoding(name).scale for name in names])
     rounding = build.scheme.rounding("add")
-    bound = sum(reach(build.encoding(name)) for name in names)
-    if build.scheme.target.facts.tflite_arithmetic:
+    bound = sum(max_abs(build.encoding(name)) for name in names)
+    if build.tflite_arithmetic:
         headroom, common = _TFLITE_HEADROOM, 2 * scales.max()
         bound <<= headroom
         aligners = [build.rescale(scale / common, "add", layer, bound) for scale in scales]
         final = build.rescale(common / (2**headroom * encoding.scale), "add", layer, bound)
     else:
         # Each input has a multiplier of its own, and all are brought to one shift.
-        each = build.rescale(scales / encoding.scale, "add", layer, bound << _ALIGNMENT_BITS)
-        headroom, shift = 0, min(int(each.shift.max()), int(each.shift.min()) + _ALIGNMENT_BITS)
-        multipliers = round_away(ratio_of(each) * 2.0**shift)
+        separate = build.rescale(scales / encoding.scale, "add", layer, bound << _ALIGNMENT_BITS)
+        headroom, shift = (
+            0,
+            min(int(separate.shift.max()), int(separate.shift.min()) + _ALIGNMENT_BITS),
+        )
+        multipliers = round_away(ratio_of(separate) * 2.0**shift)
         aligners = [Rescale(np.asarray(m), _ZERO, rounding) for m in multipliers]
         final = Rescale(_ZERO + 1, _ZERO + shift, rounding)
     signs = [1, -1] if layer.node.op_type == "Sub" else [1] * len(names)
@@ -51,7 +54,7 @@ def add(build: Builder, layer: Layer) -> None:
     )
 
 
-def product(build: Builder, layer: Layer) -> None:
+def product(build: ProgramBuilder, layer: Layer) -> None:
     """Mul or MatMul of two tensors."""
     a, b = layer.node.input
     inputs = [build.codes(a), build.codes(b)]
@@ -59,20 +62,16 @@ def product(build: Builder, layer: Layer) -> None:
     ratio = build.encoding(a).scale * build.encoding(b).scale / encoding.scale
     kind = layer.node.op_type.lower()
     terms = build.graph.shape(a)[-1] if kind == "matmul" else 1
-    bound = reach(build.encoding(a)) * reach(build.encoding(b)) * terms
+    bound = max_abs(build.encoding(a)) * max_abs(build.encoding(b)) * terms
     rescales = [build.rescale(ratio, "mul", layer, bound)]
     build.finish(layer, kind, inputs, encoding, rescales=rescales)
 
 
-def affine(build: Builder, layer: Layer) -> None:
+def affine(build: ProgramBuilder, layer: Layer) -> None:
     """Arithmetic with constants, and a BatchNormalization that had nothing to fold into."""
     graph, node = build.graph, layer.node
-    trained = [graph.quantized_constants.get(name) for name in node.input]
-    if (
-        build.keep
-        and node.op_type in ("Add", "Sub", "Mul")
-        and any(t and t.encoding for t in trained)
-    ):
+    constants = filter(None, map(build.kept_constant, node.input))
+    if node.op_type in ("Add", "Sub", "Mul") and any(kept.encoding for kept in constants):
         (product if node.op_type == "Mul" else add)(build, layer)
         return
     form = affine_form(graph, node)
@@ -80,7 +79,7 @@ def affine(build: Builder, layer: Layer) -> None:
     (x,) = layer.inputs(graph)
     encoding = build.output_encoding(layer)
     gain = form[0] * build.encoding(x).scale / encoding.scale
-    # Whatever lies this far out, as the -inf of a mask does, saturates all the same.
+    # Larger values, such as a mask's -inf, would saturate anyway.
     gain, bias = (np.clip(part, -(2.0**30), 2.0**30) for part in (gain, form[1] / encoding.scale))
     gain_bits = 6 + max(build.bits(layer), build.encoding(x).bits)
     shift = int(np.clip(gain_bits - np.frexp(abs(gain).max())[1], 0, 30))
@@ -94,7 +93,7 @@ def affine(build: Builder, layer: Layer) -> None:
     )
 
 
-def prelu(build: Builder, layer: Layer) -> None:
+def prelu(build: ProgramBuilder, layer: Layer) -> None:
     node = layer.node
     x = build.codes(node.input[0])
     given = build.graph.constant(node, 1)
@@ -102,30 +101,30 @@ def prelu(build: Builder, layer: Layer) -> None:
     encoding = build.output_encoding(layer)
     ratio = build.program.encoding(x).scale / encoding.scale
     upper = build.rescale(ratio, "default", layer)
-    trained = build.graph.quantized_constants.get(node.input[-1]) if build.keep else None
-    if trained and trained.encoding and build.scheme.target.facts.tflite_arithmetic:
-        # Its PRELU multiplies by the slope's code, and then rescales.
-        lower = build.rescale(ratio * trained.encoding.scale, "default", layer)
-        lower = replace(lower, multiplier=lower.multiplier * trained.steps)
+    kept = build.kept_constant(node.input[-1])
+    if kept and kept.encoding and build.tflite_arithmetic:
+        # TFLite's PRELU multiplies by the slope's code, and then rescales.
+        lower = build.rescale(ratio * kept.encoding.scale, "default", layer)
+        lower = replace(lower, multiplier=lower.multiplier * kept.steps)
     else:
         lower = build.rescale(ratio * slope.astype(np.float64), "default", layer)
     rescales = [upper, lower]
     build.finish(layer, "prelu", [x], encoding, rescales=rescales)
 
 
-def clamp(build: Builder, layer: Layer) -> None:
-    """A Relu or Clip with no layer to fuse into, or a trained change of scale."""
+def clamp(build: ProgramBuilder, layer: Layer) -> None:
+    """A Relu or Clip with no layer to fuse into, or a change of scale in the source model."""
     name = layer.node.input[0]
     if not build.is_integer(name):
         bits = build.override(layer) or build.entry_bits(layer.output)
         encoding = clamped(build.own_encoding(layer.output, bits), layer.clamp)
-        ties_away = build.scheme.target.facts.tflite_arithmetic
+        ties_away = build.tflite_arithmetic
         build.finish(layer, "quantize", [build.real(name)], encoding, ties_away=ties_away)
         return
     source = build.encoding(name)
-    trained = build.graph.source_encodings.get(layer.output) if build.keep else None
-    grid = trained or source
-    if not trained and not meets(source, layer.clamp):
+    kept = build.graph.source_encodings.get(layer.output) if build.keep else None
+    grid = kept or source
+    if not kept and not meets(source, layer.clamp):
         constant = float(np.clip(source.real_range[0], *layer.clamp))
         grid = encoding_for((constant, constant), build.bits(layer), build.scheme)
     encoding = clamped(grid, layer.clamp)
@@ -136,18 +135,18 @@ def clamp(build: Builder, layer: Layer) -> None:
     build.finish(layer, "requantize", [build.codes(name)], encoding, rescales=[rescale])
 
 
-def table(build: Builder, layer: Layer) -> None:
-    """Any function of one value: the nodes themselves are run on every code."""
+def table(build: ProgramBuilder, layer: Layer) -> None:
+    """Build a lookup table for a function of one value, by running its nodes on every code."""
     (name,) = layer.inputs(build.graph)
     source, encoding = build.encoding(name), build.output_encoding(layer)
     reals = source.decode(np.arange(source.low, source.high + 1))
     curve = build.graph.part(layer.nodes, [layer.output])
     curve = replace(curve, types={name: TensorType("float32", reals.shape)})
     values = OrtSession(curve.to_model(), optimize=False).run({name: reals})[layer.output].ravel()
-    # Codes outside the function's domain are those that the float model never gave it.
+    # NaN means an input outside the function's domain, which the float model never produced.
     with np.errstate(over="ignore"):
         steps = encoding.encode(np.where(np.isnan(values), 0, values)) - encoding.zero_point
-        if build.keep and build.scheme.target.facts.tflite_arithmetic:
+        if build.keep and build.tflite_arithmetic:
             steps = tflite_kernels.table_steps(layer, np.nan_to_num(values), source, encoding)
     first = source.low - source.zero_point
     build.finish(

@@ -11,12 +11,12 @@ from pytest_npu.models.folding import affine_form
 from pytest_npu.models.geometry import clip_bounds
 from pytest_npu.models.graph import Graph, attribute, reads
 
-_CURVES = {
+_NONLINEAR = {
     "Abs", "Ceil", "Celu", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish",
     "Log", "Max", "Min", "Mish", "Neg", "Pow", "Reciprocal", "Selu", "Sigmoid", "Sign", "Sin",
     "Softplus", "Softsign", "Sqrt", "Tanh",
 }  # fmt: skip
-_POINTWISE = _CURVES | {"Add", "Sub", "Mul", "Div", "Relu", "Clip", "LeakyRelu"}
+_POINTWISE = _NONLINEAR | {"Add", "Sub", "Mul", "Div", "Relu", "Clip", "LeakyRelu"}
 _KINDS = {
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"), "reshape"),
     **dict.fromkeys(("Transpose", "DepthToSpace", "SpaceToDepth"), "transpose"),
@@ -32,7 +32,7 @@ _KINDS = {
     "Pad": "pad",
     "Softmax": "softmax",
 }
-# These hand on their input's codes, so their results need no range of their own.
+# These copy their input's codes, so their outputs need no range of their own.
 KEEPS_ENCODING = {"reshape", "transpose", "take", "extreme", "max_pool", "clamp"}
 WEIGHTED = {"conv", "dense"}
 
@@ -56,13 +56,13 @@ class Layer:
         return list(dict.fromkeys(graph.variables(self.node)))
 
     def source_names(self, graph: Graph) -> list[str]:
-        """The names of the user's nodes that it stands for."""
+        """The names of the source model's nodes that this layer computes."""
         own = [node.name for node in self.nodes if node.name not in graph.inserted]
         return [name for first in own for name in (first, *graph.folded.get(first, []))]
 
 
 def integer_kind(graph: Graph, node: NodeProto) -> str | None:
-    """How a plain float node becomes integer, if it can by itself."""
+    """The kind of integer layer that computes a float node. None if there is none for it alone."""
     op, variables = node.op_type, graph.variables(node)
     if op in ("Add", "Sub", "Sum", "Mul", "Div", "BatchNormalization"):
         if affine_form(graph, node) is not None:
@@ -75,7 +75,7 @@ def integer_kind(graph: Graph, node: NodeProto) -> str | None:
     if op == "MatMul":
         weights = graph.constant(node, 1)
         return "dense" if weights is not None and weights.ndim == 2 else "matmul"
-    if op in _CURVES:
+    if op in _NONLINEAR:
         return "table" if _is_pointwise(graph, node, variables[:1]) else None
     if variables != [node.input[0]]:
         return None
@@ -105,14 +105,14 @@ def _is_pointwise(graph: Graph, node: NodeProto, allowed: Collection[str]) -> bo
 
 
 def group_layers(graph: Graph, refused: dict[str, str], pinned: Collection[str]) -> list[Layer]:
-    """`refused` gives the nodes that stay in float. No `pinned` tensor is fused away."""
+    """Fuse nodes into layers. `refused` nodes stay in float; `pinned` tensors are not fused."""
     consumers = graph.consumers()
     position = {node.name: index for index, node in enumerate(graph.nodes)}
     visible = {*graph.outputs, *pinned}
     taken = set(refused)
 
-    def curve_from(first: NodeProto) -> list[NodeProto]:
-        """The longest run of pointwise nodes of one tensor that a table can replace: SiLU, say."""
+    def pointwise_chain(first: NodeProto) -> list[NodeProto]:
+        """The longest chain of pointwise nodes that one lookup table can replace, as for SiLU."""
         inside, run, best = set(graph.variables(first)[:1]), [], []
         pending = [first]
         while pending:
@@ -130,10 +130,10 @@ def group_layers(graph: Graph, refused: dict[str, str], pinned: Collection[str])
                 and all(user.name in names for user in consumers[member.output[0]])
                 for member in run[:-1]
             )
-            curved = any(integer_kind(graph, n) in ("table", None) for n in run) or any(
+            nonlinear = any(integer_kind(graph, n) in ("table", None) for n in run) or any(
                 len(graph.variables(n)) > 1 for n in run[1:]
             )
-            if enclosed and curved:
+            if enclosed and nonlinear:
                 best = list(run)
         return best
 
@@ -142,7 +142,7 @@ def group_layers(graph: Graph, refused: dict[str, str], pinned: Collection[str])
         if node.name in refused:
             layers.append(Layer("float", [node], why_float=refused[node.name]))
         elif node.name not in taken:
-            run = curve_from(node)
+            run = pointwise_chain(node)
             kind = "table" if run else integer_kind(graph, node)
             if kind is None:
                 reason = f"builtin has no integer kernel for this {node.op_type}"

@@ -1,4 +1,4 @@
-"""Layers that move codes about, and Resize."""
+"""Data movement layers, and Resize."""
 
 from dataclasses import replace
 
@@ -6,11 +6,11 @@ import numpy as np
 from onnx import NodeProto
 
 from pytest_npu.fixedpoint.quantizer import tflite_kernels
-from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
     clamped,
-    reach,
+    max_abs,
     round_away,
     same_grid,
 )
@@ -22,12 +22,12 @@ from pytest_npu.tensors import Array, Shape
 _SHARE_BITS_OF_ALL_AXES = 33  # with a 16-bit code, that leaves 13 bits of int64 to the multiplier
 
 
-def reshape(build: Builder, layer: Layer) -> None:
+def reshape(build: ProgramBuilder, layer: Layer) -> None:
     x = layer.node.input[0]
     build.finish(layer, "reshape", [build.codes(x)], build.encoding(x))
 
 
-def transpose(build: Builder, layer: Layer) -> None:
+def transpose(build: ProgramBuilder, layer: Layer) -> None:
     node, x = layer.node, layer.node.input[0]
     view = build.graph.shape(x)
     order = attribute(node, "perm") or list(reversed(range(len(view))))
@@ -50,17 +50,17 @@ def _source_positions(graph: Graph, node: NodeProto) -> dict[str, dict[int, Arra
     x, outputs = node.input[0], list(filter(None, node.output))
     shape = graph.shape(x)
     session = OrtSession(graph.part([node], outputs).to_model(), optimize=False)
-    found: dict[str, dict[int, Array]] = {name: {} for name in outputs}
+    positions: dict[str, dict[int, Array]] = {name: {} for name in outputs}
     for axis, size in enumerate(shape):
         ramp = np.arange(size, dtype=np.float32).reshape(-1, *[1] * (len(shape) - 1 - axis))
         for name, result in session.run({x: np.broadcast_to(ramp, shape)}).items():
             line = np.moveaxis(result, axis, -1)[(0,) * (len(shape) - 1)]
             if len(line) != size or not np.allclose(line, ramp.ravel(), rtol=1e-6, atol=1e-5):
-                found[name][axis] = line.astype(np.float64)
-    return found
+                positions[name][axis] = line.astype(np.float64)
+    return positions
 
 
-def take(build: Builder, layer: Layer) -> None:
+def take(build: ProgramBuilder, layer: Layer) -> None:
     """Any node that picks positions along each axis independently."""
     graph, node = build.graph, layer.node
     x = node.input[0]
@@ -85,27 +85,27 @@ def _broadcast_positions(shape: Shape, result: Shape) -> dict[int, Array]:
     return {axis: np.zeros(size) for axis, size in enumerate(result) if size != full[axis]}
 
 
-def interpolate(build: Builder, layer: Layer) -> None:
+def interpolate(build: ProgramBuilder, layer: Layer) -> None:
     graph, node = build.graph, layer.node
     x, source = build.codes(node.input[0]), build.encoding(node.input[0])
-    # Its results lie between its inputs, so their scale usually serves.
-    pinned = build.keep and layer.output in graph.source_encodings
-    own = pinned or not build.may_inherit(layer, source)
+    # Its outputs lie between its inputs, so the input's scale usually fits.
+    kept = build.keeps(layer.output)
+    own = kept or not build.may_inherit(layer, source)
     encoding = build.output_encoding(layer) if own else clamped(source, layer.clamp)
     resized = _source_positions(graph, node)[node.output[0]]
     share_bits = 10 if max(source.bits, encoding.bits) <= 8 else 14
     unit = 2 ** min(share_bits, _SHARE_BITS_OF_ALL_AXES // max(len(resized), 1))
     arrays = {}
-    as_tflite = build.scheme.target.facts.tflite_arithmetic and same_grid(source, encoding)
+    as_tflite = build.tflite_arithmetic and same_grid(source, encoding)
     for axis, positions in resized.items():
         sizes = graph.shape(node.input[0])[axis], len(positions)
-        drifting = tflite_kernels.bilinear_positions(node, *sizes) if as_tflite and pinned else None
+        drifting = tflite_kernels.bilinear_positions(node, *sizes) if as_tflite and kept else None
         positions = positions if drifting is None else drifting
         left, share = np.divmod(round_away(positions * unit), unit)
         right = np.minimum(left + 1, graph.shape(node.input[0])[axis] - 1)
         arrays[str(axis)] = np.stack([left, right, share])
     ratio = source.scale / encoding.scale / unit ** len(arrays)
-    rescales = [build.rescale(ratio, "default", layer, reach(source) * unit ** len(arrays))]
+    rescales = [build.rescale(ratio, "default", layer, max_abs(source) * unit ** len(arrays))]
     axes = [int(axis) for axis in arrays]
     arrays["bias"] = np.zeros(())
     if as_tflite:
@@ -117,21 +117,21 @@ def interpolate(build: Builder, layer: Layer) -> None:
     )
 
 
-def pad(build: Builder, layer: Layer) -> None:
+def pad(build: ProgramBuilder, layer: Layer) -> None:
     graph, node = build.graph, layer.node
     x, amounts = node.input[0], np.array(pad_amounts(graph, node))
     given = graph.constant(node, 2)
     constant = attribute(node, "mode", "constant") == "constant"
     value = given.item() if constant and given is not None else 0.0
 
-    # The input's scale serves if it can hold the fill.
+    # Use the input's scale if it can represent the padding value.
     source = build.encoding(x)
     encoding = clamped(source, layer.clamp)
-    pinned = build.keep and layer.output in graph.source_encodings
+    kept = build.keeps(layer.output)
     holds_fill = not constant or source.real_range[0] <= value <= source.real_range[1]
-    if pinned or not holds_fill or not build.may_inherit(layer, source):
+    if kept or not holds_fill or not build.may_inherit(layer, source):
         encoding = build.output_encoding(layer)
-    codes = build.on_grid(layer, x, encoding)
+    codes = build.requantized(layer, x, encoding)
 
     if not constant:
         positions = _source_positions(graph, node)[node.output[0]]
@@ -140,23 +140,23 @@ def pad(build: Builder, layer: Layer) -> None:
         return
     if (amounts < 0).any():
         cuts = zip(graph.shape(x), np.maximum(-amounts, 0), strict=True)
-        kept = {str(axis): np.arange(a, size - b) for axis, (size, (a, b)) in enumerate(cuts)}
-        name, shape = f"{node.name}::cropped", tuple(map(len, kept.values()))
-        codes = build.emit("take", name, [codes], name, encoding, shape, arrays=kept)
+        rest = {str(axis): np.arange(a, size - b) for axis, (size, (a, b)) in enumerate(cuts)}
+        name, shape = f"{node.name}::cropped", tuple(map(len, rest.values()))
+        codes = build.emit("take", name, [codes], name, encoding, shape, arrays=rest)
     fill = int(encoding.encode(np.asarray(value))) - encoding.zero_point
     build.finish(
         layer, "pad", [codes], encoding, amounts=np.maximum(amounts, 0).tolist(), fill=fill
     )
 
 
-def concat(build: Builder, layer: Layer) -> None:
+def concat(build: ProgramBuilder, layer: Layer) -> None:
     names = [name for name in layer.node.input if all(build.graph.shape(name))]
-    found = [build.encoding(name) for name in names]
+    inputs = [build.encoding(name) for name in names]
     encoding = build.output_encoding(layer)
-    pinned = build.keep and layer.output in build.graph.source_encodings
-    alike = all(same_grid(each, found[0]) for each in found)
-    if not pinned and alike and any(build.may_inherit(layer, each) for each in found):
-        low, high = min(each.low for each in found), max(each.high for each in found)
-        encoding = clamped(replace(found[0], low=low, high=high), layer.clamp)
-    parts = [build.on_grid(layer, name, encoding) for name in names]
+    kept = build.keeps(layer.output)
+    alike = all(same_grid(part, inputs[0]) for part in inputs)
+    if not kept and alike and any(build.may_inherit(layer, part) for part in inputs):
+        low, high = min(part.low for part in inputs), max(part.high for part in inputs)
+        encoding = clamped(replace(inputs[0], low=low, high=high), layer.clamp)
+    parts = [build.requantized(layer, name, encoding) for name in names]
     build.finish(layer, "concat", parts, encoding, axis=attribute(layer.node, "axis"))

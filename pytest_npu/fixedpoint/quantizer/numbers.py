@@ -34,7 +34,7 @@ def encoding_for(span: Range, bits: int, scheme: Scheme) -> Encoding:
 
 
 def clamped(encoding: Encoding, bounds: Range) -> Encoding:
-    """The encoding, saturating at real bounds too. This is how Relu and Clip are fused."""
+    """Narrow an encoding's range to real bounds. This is how Relu and Clip are fused."""
 
     def code(bound: float) -> int:
         steps = float(np.clip(bound / encoding.scale, -(2.0**40), 2.0**40))
@@ -45,7 +45,7 @@ def clamped(encoding: Encoding, bounds: Range) -> Encoding:
 
 
 def meets(encoding: Encoding, bounds: Range) -> bool:
-    """Does it hold a value within the bounds? If not, it cannot hold what they clamp to."""
+    """Does the encoding's range overlap the bounds? If not, it cannot represent clamped values."""
     return bounds[0] <= encoding.real_range[1] and encoding.real_range[0] <= bounds[1]
 
 
@@ -54,7 +54,7 @@ def same_grid(a: Encoding, b: Encoding) -> bool:
 
 
 def rescale_for(ratio: ArrayLike, bits: int, rounding: Rounding, *, up: bool = False) -> Rescale:
-    """The nearest multiplier of so many bits, or the next one up. 0 bits leave a pure shift."""
+    """Approximate a ratio by a multiplier of `bits` bits (0: none) and a shift. `up` rounds up."""
     bits = max(bits, 1)
     fraction, exponent = np.frexp(np.asarray(ratio, np.float64))
     scaled = fraction * 2.0**bits
@@ -64,9 +64,9 @@ def rescale_for(ratio: ArrayLike, bits: int, rounding: Rounding, *, up: bool = F
     multiplier, shift = multiplier >> overflowed, shift - overflowed
     vanishes = (shift > MAX_SHIFT) | (multiplier == 0)
     # Beyond 2**20 every step but zero saturates, whatever the exact ratio.
-    lift = np.clip(-shift, 0, max(21 - bits, 0))
+    left_shift = np.clip(-shift, 0, max(21 - bits, 0))
     return Rescale(
-        np.where(vanishes, 0, multiplier << lift),
+        np.where(vanishes, 0, multiplier << left_shift),
         np.where(vanishes, 0, np.maximum(shift, 0)),
         rounding,
     )
@@ -77,13 +77,13 @@ def fitting_bits(bits: int, bound: int) -> int:
     return min(bits, (_MAX_PRODUCT // max(bound, 1)).bit_length() - 1)
 
 
-def reach(encoding: Encoding) -> int:
-    """The magnitude of its largest step."""
+def max_abs(encoding: Encoding) -> int:
+    """The largest magnitude of code - zero_point."""
     return max(abs(encoding.low - encoding.zero_point), abs(encoding.high - encoding.zero_point))
 
 
 def same_width(encoding: Encoding, bits: int) -> bool:
-    """A fused clamp leaves fewer codes than the width has, so their number cannot be compared."""
+    """Are both up to 8 bits, or both more? A fused clamp can lower an encoding's exact `bits`."""
     return (encoding.bits > 8) == (bits > 8)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
 from pytest_npu.fixedpoint.quantizer.numbers import clamped, rescale_for, round_away
 from pytest_npu.fixedpoint.rounding import half_away, q31_product
@@ -14,15 +14,14 @@ _SHIFT = 8
 _TFLITE_OUTPUT = Encoding(1 / 256, -128, -128, 127)
 
 
-def softmax(build: Builder, layer: Layer) -> None:
+def softmax(build: ProgramBuilder, layer: Layer) -> None:
     x = build.codes(layer.node.input[0])
     source = build.program.encoding(x)
     distances = np.arange(source.high - source.low + 1)
     axis = attribute(layer.node, "axis", -1)
     encoding = build.output_encoding(layer)
-    trained = build.keep and layer.output in build.graph.source_encodings
-    tflite = build.scheme.target.facts.tflite_arithmetic
-    if tflite and not trained:
+    tflite = build.tflite_arithmetic
+    if tflite and not build.keeps(layer.output):
         encoding = clamped(_TFLITE_OUTPUT, layer.clamp)
     if tflite and encoding.scale == _TFLITE_OUTPUT.scale and source.scale > 2**-26:
         arrays = {"table": _tflite_exponentials(distances, source.scale)}
@@ -41,7 +40,7 @@ def softmax(build: Builder, layer: Layer) -> None:
 
 
 def _tflite_exponentials(distances: Array, scale: float) -> Array:
-    """exp(-distance * scale) in Q0.31, by TFLite's fixed-point series, to the bit."""
+    """exp(-distance * scale) in Q0.31, by TFLite's fixed-point series, bit-exact."""
     by = rescale_for(min(scale * 2**26, 2**31 - 1), 31, "double")
     exponent = 31 - int(by.shift)
     counted = distances <= (31 << 26) >> exponent

@@ -1,4 +1,4 @@
-"""Where TFLite Micro's kernels depart from the true function, followed to the bit."""
+"""Bit-exact models of the TFLite Micro kernels that only approximate their function."""
 
 import numpy as np
 from onnx import NodeProto
@@ -14,21 +14,21 @@ _INT16 = -(2**15), 2**15 - 1
 
 
 def table_steps(layer: Layer, values: Array, source: Encoding, result: Encoding) -> Array:
-    """The result for each of the source's codes. `values` are the true ones."""
+    """TFLite's lookup table for each code of the input. `values` are the exact results."""
     steps = np.arange(source.low, source.high + 1) - source.zero_point
     ratio = source.scale / result.scale
     if _is_hard_swish(layer.nodes) and ratio < 128:
-        found = _hard_swish(steps, source.scale, ratio)
+        table = _hard_swish(steps, source.scale, ratio)
     elif [node.op_type for node in layer.nodes if node.op_type != "Clip"] == ["Abs"]:
-        found = rescaled(abs(steps), rescale_for(ratio, 31, "double"))
+        table = rescaled(abs(steps), rescale_for(ratio, 31, "double"))
     else:
-        found = round_away(np.clip(values * (1 / np.float32(result.scale)), *_INT16))
+        table = round_away(np.clip(values * (1 / np.float32(result.scale)), *_INT16))
     lowest, highest = result.low - result.zero_point, result.high - result.zero_point
-    return np.asarray(np.clip(found, lowest, highest))
+    return np.asarray(np.clip(table, lowest, highest))
 
 
 def _is_hard_swish(nodes: list[NodeProto]) -> bool:
-    """A Clip at the end is in the result's range already."""
+    """Do the nodes compute HardSwish? A final Clip is ignored: the output's range applies it."""
     kinds = [node.op_type for node in nodes]
     kinds = kinds[:-1] if kinds[-1] == "Clip" else kinds
     if kinds != ["HardSigmoid", "Mul"]:
@@ -40,7 +40,7 @@ def _is_hard_swish(nodes: list[NodeProto]) -> bool:
 
 
 def _hard_swish(steps: Array, scale: float, ratio: float) -> Array:
-    """In 16 bits throughout."""
+    """TFLite's HARD_SWISH, which computes in 16 bits."""
     fine = steps << 7
     multiplier, exponent = _q15(scale / 128 / (3 / 32768))
     gate = half_up(np.clip(fine << max(exponent - 1, 0), *_INT16) * multiplier, 15)
@@ -56,7 +56,7 @@ def _q15(ratio: float) -> tuple[int, int]:
 
 
 def bilinear_positions(node: NodeProto, old: int, new: int) -> Array | None:
-    """TFLite rounds the distance between samples to 10 bits, so their positions drift."""
+    """TFLite's sampling positions. They drift, since it rounds their distance to 10 bits."""
     mode = attribute(node, "coordinate_transformation_mode", "half_pixel")
     if mode not in ("asymmetric", "half_pixel", "align_corners"):
         return None

@@ -6,12 +6,12 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from pytest_npu.fixedpoint.program import Rescale
-from pytest_npu.fixedpoint.quantizer.builder import Builder
+from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
     fitting_bits,
+    max_abs,
     ratio_of,
-    reach,
     rescale_for,
     round_away,
 )
@@ -20,10 +20,10 @@ from pytest_npu.models.graph import Graph, attribute
 from pytest_npu.results import Finding
 from pytest_npu.tensors import Array, Encoding, Shape
 
-# A weight step that is worth less than this share of an output step (at 8 bits) adds nothing but
-# size to the accumulator, as in a channel whose weights have all but died.
+# The smallest weight scale, as a fraction of an 8-bit output step. A smaller one, as in a channel
+# whose weights are nearly zero, only makes the accumulator larger.
 _FINEST_RATIO = 2.0**-15
-_HARMLESS_TERMS = 256  # so many errors of half that step add up to half an output step
+_HARMLESS_TERMS = 256  # this many errors of half that scale add up to half an output step
 _MAX_BIAS_BITS = 48  # beyond this no executor's accumulator is exact
 
 
@@ -41,16 +41,16 @@ def by_output(graph: Graph, layer: Layer) -> Callable[[Array], Array]:
     return np.asarray if node.op_type == "Conv" or attribute(node, "transB", 0) else np.transpose
 
 
-def conv(build: Builder, layer: Layer) -> None:
+def conv(build: ProgramBuilder, layer: Layer) -> None:
     graph, node = build.graph, layer.node
-    found = window(graph, node)
+    geometry = window(graph, node)
     transposed = node.op_type == "ConvTranspose"
     encoding = build.output_encoding(layer)
     mean = build.statistics.means.get(node.input[0])
     if mean is not None:
-        mean = _mean_by_tap(mean.mean(0), found, graph.shape(node.output[0])[2:], transposed)
+        mean = _mean_by_tap(mean.mean(0), geometry, graph.shape(node.output[0])[2:], transposed)
     weights, bias, rescale = _quantize(build, layer, encoding, mean)
-    per_channel = (-1, *[1] * len(found.kernel))
+    per_channel = (-1, *[1] * len(geometry.kernel))
     multiplier, shift = rescale.multiplier.reshape(per_channel), rescale.shift.reshape(per_channel)
     build.finish(
         layer,
@@ -60,18 +60,20 @@ def conv(build: Builder, layer: Layer) -> None:
         arrays={"weights": weights, "bias": bias.reshape(per_channel)},
         rescales=[replace(rescale, multiplier=multiplier, shift=shift)],
         groups=attribute(node, "group", 1),
-        **asdict(found),
+        **asdict(geometry),
     )
 
 
-def _mean_by_tap(mean: Array, found: Window, results: Shape, transposed: bool) -> Array:
-    """What each weight is multiplied by, on average over the results: [channels, *kernel].
+def _mean_by_tap(mean: Array, geometry: Window, results: Shape, transposed: bool) -> Array:
+    """The mean input that each weight is multiplied by, as [channels, *kernel].
 
-    Padding counts as zero. On a small map it is most of what the outer weights see.
+    Padding counts as zero. On a small feature map, the outer weights read mostly padding.
     """
     for axis, (size, result) in enumerate(zip(mean.shape[1:], results, strict=True)):
-        offsets = np.arange(found.kernel[axis]) * found.dilations[axis] - found.before[axis]
-        cells, stride = np.arange(size)[:, None], found.strides[axis]
+        offsets = (
+            np.arange(geometry.kernel[axis]) * geometry.dilations[axis] - geometry.before[axis]
+        )
+        cells, stride = np.arange(size)[:, None], geometry.strides[axis]
         if transposed:
             position, off_stride = cells * stride + offsets, np.zeros((), np.int64)
         else:
@@ -81,7 +83,7 @@ def _mean_by_tap(mean: Array, found: Window, results: Shape, transposed: bool) -
     return mean
 
 
-def dense(build: Builder, layer: Layer) -> None:
+def dense(build: ProgramBuilder, layer: Layer) -> None:
     node = layer.node
     x = build.codes(node.input[0])
     mean = build.statistics.means.get(node.input[0])
@@ -101,7 +103,7 @@ def dense(build: Builder, layer: Layer) -> None:
 
 
 def _quantize(
-    build: Builder, layer: Layer, result: Encoding, input_mean: Array | None
+    build: ProgramBuilder, layer: Layer, result: Encoding, input_mean: Array | None
 ) -> tuple[Array, Array, Rescale]:
     """Integer weights, bias and requantization, the last two by output channel."""
     graph, node, scheme = build.graph, layer.node, build.scheme
@@ -115,19 +117,19 @@ def _quantize(
         bias += given.ravel().astype(np.float64) * attribute(node, "beta", 1.0)
     source = build.encoding(node.input[0])
 
-    trained = graph.quantized_constants.get(node.input[1]) if build.keep else None
-    if trained:
-        scales = arrange(trained.scales).reshape(rows.shape)[:, 0] * alpha
+    kept = build.kept_constant(node.input[1])
+    if kept:
+        scales = arrange(kept.scales).reshape(rows.shape)[:, 0] * alpha
         unit = source.scale * scales  # the real value of one step of the accumulator
-        steps, bias_steps = arrange(trained.steps), _trained_bias(build, layer, bias, unit)
-        bounds = abs(steps).reshape(rows.shape).sum(1) * reach(source) + abs(bias_steps)
+        steps, bias_steps = arrange(kept.steps), _kept_bias(build, layer, bias, unit)
+        bounds = abs(steps).reshape(rows.shape).sum(1) * max_abs(source) + abs(bias_steps)
         return (
             steps,
             bias_steps,
             build.rescale(unit / result.scale, "conv", layer, int(bounds.max())),
         )
 
-    steps, rescale, bias_limit = _fresh_weights(build, layer, rows, bias, source, result)
+    steps, rescale, bias_limit = _quantize_weights(build, layer, rows, bias, source, result)
     unit = ratio_of(rescale) * result.scale
     if scheme.bias_correction and input_mean is not None:
         # Rounding the weights shifts each channel's mean by a constant, which the bias can undo.
@@ -139,26 +141,31 @@ def _quantize(
     return steps.reshape(weights.shape), bias_steps, rescale
 
 
-def _trained_bias(build: Builder, layer: Layer, bias: Array, unit: Array) -> Array:
+def _kept_bias(build: ProgramBuilder, layer: Layer, bias: Array, unit: Array) -> Array:
     names = layer.node.input[2:]
-    trained = build.graph.quantized_constants.get(names[0]) if names else None
-    if trained and np.allclose(trained.steps.ravel() * unit, bias, rtol=1e-4, atol=0):
-        return np.broadcast_to(trained.steps.ravel(), bias.shape)  # float32 holds only 24 bits
+    kept = build.kept_constant(names[0]) if names else None
+    if kept and np.allclose(kept.steps.ravel() * unit, bias, rtol=1e-4, atol=0):
+        return np.broadcast_to(kept.steps.ravel(), bias.shape)  # float32 holds only 24 bits
     limit = 2.0 ** (_MAX_BIAS_BITS - 1)
     return round_away(np.clip(bias / unit, -limit, limit))
 
 
-def _fresh_weights(
-    build: Builder, layer: Layer, rows: Array, bias: Array, source: Encoding, result: Encoding
+def _quantize_weights(
+    build: ProgramBuilder,
+    layer: Layer,
+    rows: Array,
+    bias: Array,
+    source: Encoding,
+    result: Encoding,
 ) -> tuple[Array, Rescale, int]:
-    """The weights' scale is ours to choose, so it is chosen to make the multiplier exact."""
+    """Quantize weights, with a scale that makes the requantization multiplier exact."""
     scheme, facts = build.scheme, build.scheme.target.facts
     override = build.override(layer)
     bits = override if override in facts.weight_bits else scheme.weight_bits
     assert bits is not None
     top = 2 ** (scheme.significant(bits) - 1) - 1
-    wide = max(bits, source.bits) > 8
-    bias_bits = facts.bias_bits.get("wide" if wide else "narrow", _MAX_BIAS_BITS)
+    is_16_bit = max(bits, source.bits) > 8
+    bias_bits = facts.bias_bits.get("wide" if is_16_bit else "narrow", _MAX_BIAS_BITS)
     bias_limit = 2 ** (min(bias_bits, _MAX_BIAS_BITS) - 1) - 1
 
     def pooled(values: Array) -> Array:
@@ -166,13 +173,13 @@ def _fresh_weights(
 
     to_ratio = source.scale / result.scale
     negligible = _FINEST_RATIO / 2.0 ** (max(bits - 8, 0) + 8 * (source.bits > 8))
-    # Many weights of one sign, as in a wide average, are small yet alive, and their errors add up.
+    # Many weights of one sign, as in a large average, are small but matter: their errors add up.
     finest = negligible / np.maximum(pooled(abs(np.sign(rows).sum(1))) / _HARMLESS_TERMS, 1)
     wanted = np.maximum(pooled(abs(rows).max(1)) / top * to_ratio, finest)
     for_bias = pooled(abs(bias)) / bias_limit / result.scale
     needed = np.maximum(wanted, for_bias)
     # Twice the weights' sum, since bias correction may add as much again.
-    bounds = (2 * abs(rows).sum(1) * to_ratio * reach(source) + abs(bias) / result.scale) / needed
+    bounds = (2 * abs(rows).sum(1) * to_ratio * max_abs(source) + abs(bias) / result.scale) / needed
     width = fitting_bits(scheme.multiplier_bits("conv", bits), int(bounds.max()))
     rounding = scheme.rounding("conv")
     rescale = rescale_for(needed, width, rounding, up=True)
@@ -198,10 +205,10 @@ def _fresh_weights(
             Finding(
                 code="bias-overflow",
                 node=layer.node.name,
-                message=f"its bias fits {bias_bits} bits only with weights that are "
-                f"{lost:.1f} bits coarser",
-                hint="its bias dwarfs its weights; check the training of this layer"
-                if wide or 16 not in facts.activation_bits
+                message=f"its weights lose {lost:.1f} bits of precision, so that its bias fits "
+                f"in {bias_bits} bits",
+                hint="its bias is much larger than its weights; check the training of this layer"
+                if is_16_bit or 16 not in facts.activation_bits
                 else "give the node 16 bits in `quantization.layers`",
             )
         )

@@ -1,4 +1,4 @@
-"""Whether a target can hold the scales that a model was trained with."""
+"""Decides whether a target can keep the quantization parameters of a pre-quantized model."""
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from pytest_npu.models.trained import source_name
 def why_not_kept(graph: Graph, scheme: Scheme) -> str | None:
     if not graph.source_encodings:
         return "only its weights are quantized"
-    return _activation_obstacle(graph, scheme) or _weight_obstacle(graph, scheme)
+    return _why_not_activations(graph, scheme) or _why_not_weights(graph, scheme)
 
 
-def _activation_obstacle(graph: Graph, scheme: Scheme) -> str | None:
+def _why_not_activations(graph: Graph, scheme: Scheme) -> str | None:
     name, facts, asked = scheme.target.name, scheme.target.facts, scheme.asked
     for tensor, encoding in graph.source_encodings.items():
         centred = encoding.zero_point == (encoding.low + encoding.high + 1) // 2
@@ -32,26 +32,26 @@ def _activation_obstacle(graph: Graph, scheme: Scheme) -> str | None:
         if asked.activation_bits not in (None, encoding.bits):
             return f"the case asks for {asked.activation_bits}-bit activations"
     if not scheme.multiplier_bits("conv", 8):
-        return f"{name} requantizes by a shift, which trained scales do not allow for"
-    return "the case sets widths in `layers`" if asked.layers else None
+        return f"{name} requantizes by a shift, which cannot represent the model's scales"
+    return "the case sets bit widths in `layers`" if asked.layers else None
 
 
-def _weight_obstacle(graph: Graph, scheme: Scheme) -> str | None:
+def _why_not_weights(graph: Graph, scheme: Scheme) -> str | None:
     name, facts, asked = scheme.target.name, scheme.target.facts, scheme.asked
     for node in graph.nodes:
         if not is_plain_float(graph, node) or integer_kind(graph, node) not in WEIGHTED:
             continue
-        if (trained := graph.quantized_constants.get(node.input[1])) is None:
+        if (weights := graph.quantized_constants.get(node.input[1])) is None:
             continue
-        bits = max(int(trained.steps.max()), -int(trained.steps.min()) - 1, 0).bit_length() + 1
-        # With scales by channel there is no one encoding, but a ninth bit gives a zero point away.
-        if bits > trained.encoding.bits if trained.encoding else bits == 9:
+        bits = max(int(weights.steps.max()), -int(weights.steps.min()) - 1, 0).bit_length() + 1
+        # Per-channel weights have no single encoding. There, a ninth bit indicates a zero point.
+        if bits > weights.encoding.bits if weights.encoding else bits == 9:
             return f"{name} has no zero points for weights, and '{node.name}' needs one"
         if bits > scheme.significant(asked.weight_bits or max(facts.weight_bits)):
             return f"the weights of '{node.name}' need {bits} bits"
         if (asked.weight_bits or 8) > max(bits, 8):
             return f"the case asks for {asked.weight_bits}-bit weights"
-        scales = by_output(graph, Layer("", [node]))(trained.scales)
+        scales = by_output(graph, Layer("", [node]))(weights.scales)
         scales = scales.reshape(len(scales), -1)
         if (scales != scales[:, :1]).any() or attribute(node, "alpha", 1.0) <= 0:
             return f"the weights of '{node.name}' have several scales in one output channel"

@@ -1,17 +1,17 @@
-"""What a lowering knows about the operation that it lowers."""
+"""The lowering context: the operation that is being lowered, with its shapes and ranges."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from pytest_npu.fixedpoint.emulator.net import Net, Value
-from pytest_npu.fixedpoint.emulator.rescaling import Span, reach, rescale
+from pytest_npu.fixedpoint.emulator.rescaling import Span, max_abs, rescale
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.tensors import Shape
 
 
 @dataclass(frozen=True)
-class Site:
+class OpContext:
     net: Net
     program: Program
     op: Op
@@ -31,8 +31,8 @@ class Site:
     def span(self, index: int = 0) -> Span:
         return self._span(self.op.inputs[index])
 
-    def reach(self, index: int = 0) -> int:
-        return reach(self.span(index))
+    def max_abs(self, index: int = 0) -> int:
+        return max_abs(self.span(index))
 
     def _span(self, tensor: str) -> Span:
         encoding = self.program.encoding(tensor)
@@ -43,7 +43,7 @@ class Site:
         return rescale(self.net, total, bound, self.op.rescales[0], self.result)
 
     def look_up(self, table: Value, index: Value) -> Value:
-        """Entries for indices in the output's shape. Negative ones count from the end."""
+        """Read a table at indices of the output's shape. Negative ones count from the end."""
         net = self.net
         flat = net.reshape(net.cast(index, "int32"), [-1])
         entries = net.op("GatherElements", table, flat)
