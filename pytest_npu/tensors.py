@@ -1,6 +1,7 @@
 """What every layer means by a tensor."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,11 @@ class Traced:
             return self.values
         assert self.codes is not None
         return self.encoding.decode(self.codes) if self.encoding else self.codes
+
+    def map(self, change: Callable[[Array], Array]) -> "Traced":
+        """Applies a reshape or a slice to both its real values and its integers."""
+        values, codes = (None if a is None else change(a) for a in (self.values, self.codes))
+        return replace(self, values=values, codes=codes)
 
 
 def shape_text(shape: tuple[object, ...]) -> str:

@@ -26,7 +26,7 @@ def calibration_findings(calibration: Sequence[str], evaluation: Sequence[str]) 
                 code="calibration-small",
                 message=f"calibration has {len(distinct)} distinct sample(s), so its ranges may be "
                 "too narrow for other data",
-                hint="Kneron asks for 100 or more, and TI's default is 20",
+                hint="add calibration samples; vendors recommend from 20 to 100 or more",
             )
         )
     if shared := sum(digest in distinct for digest in evaluation):
@@ -46,8 +46,8 @@ def input_ranges(samples: Iterable[Tensors]) -> dict[str, list[float]]:
     for sample in samples:
         for name, values in sample.items():
             if values.dtype.kind == "f":
-                format_list = values.ravel()[:: values.size // 4096 | 1]
-                middle = np.quantile(format_list, [0.1, 0.9]).tolist()
+                subset = values.ravel()[:: values.size // 4096 | 1]
+                middle = np.quantile(subset, [0.1, 0.9]).tolist()
                 seen.setdefault(name, []).append([values.min(), *middle, values.max()])
     return {
         name: [float(np.min(rows)), *np.median(rows, 0)[1:3].tolist(), float(np.max(rows))]

@@ -1,26 +1,39 @@
-"""What the readers of dumps share."""
+"""What a reader of a vendor's dumps returns, and the helpers that readers share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_npu.errors import InputError
-from pytest_npu.tensors import Array
+from pytest_npu.tensors import Traced
+
+
+@dataclass(frozen=True)
+class Dump:
+    """The per-layer dumps in a folder. Their values are loaded only when `read` is called."""
+
+    read: Callable[[], list[Traced]]
+    files: Sequence[Path] = ()  # those that hold the layers
+    other_files: Sequence[Path] = ()  # the tool's own, which must not be read as tensors
+    order_from: str | None = None  # the file that gives the execution order, if one does
+    has_shapes: bool = True  # if not, the arrays are flat, in C order
+    has_signs: bool = True  # if not, the reader guessed whether integers are signed
+    names_hint: str = ""  # how to get the model's tensor names, if the layers lack them
+    floats_hint: str = ""  # how to make the tool dump real values
+
+
+DumpReader = Callable[[Path, Sequence[Path]], Dump | None]
+"""The type of `Toolchain.read_dumps`."""
 
 
 def file_name(tensor: str) -> str:
-    """A tensor's name as a file can bear it, without an ending."""
+    """The name of a tensor's file, without an extension."""
     return re.sub(r"[^A-Za-z0-9_.-]|^\.", "_", tensor)
 
 
-def numbers(array: Array, place: object) -> Array:
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"{place} holds {array.dtype} where numbers are expected")
-    return array
-
-
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
-    """2 comes before 10."""
+    """Sorts paths so that 2 comes before 10."""
 
     def key(path: Path) -> tuple[list[int | str], str]:
         parts = re.split(r"([0-9]+)", str(path))

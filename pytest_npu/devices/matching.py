@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import methodcaller
 
 import numpy as np
 
@@ -53,6 +54,8 @@ def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced]
             given = arrays.pop(saved)
         elif traced:
             saved, given = traced.name, traced
+            if frame.dump and not frame.dump.has_shapes and traced.real.size == each.real.size:
+                given = traced.map(methodcaller("reshape", each.real.shape))
         else:
             continue
         if isinstance(given, bytes):
@@ -70,7 +73,7 @@ def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced]
 def require(frame: Frame, outputs: Sequence[Traced], found: dict[str, Traced]) -> None:
     if missing := [f"'{each.name}'" for each in outputs if each.name not in found]:
         names = [*frame.arrays, *(each.name for each in frame.traces)]
-        advice = "; is *layer_info.txt beside them?" if names and "dataId" in names[0] else ""
+        advice = f"; {frame.dump.names_hint}" if frame.dump and frame.dump.names_hint else ""
         raise InputError(
             f"{frame.place} lacks the output {format_list(missing)}; "
             f"it holds {format_list(names, 8) or 'nothing'}{advice}"

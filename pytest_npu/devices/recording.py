@@ -1,36 +1,63 @@
-"""What a board gave, as files. docs/devices.md describes the layouts."""
+"""Reads tensors that were saved as files: a board's outputs, or per-layer dumps.
+
+docs/devices.md and docs/diff.md describe the layouts. Vendors' formats are read by their toolchains.
+"""
 
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import entry_points
 from pathlib import Path
 
-from pytest_npu.data.arrays import ArrayFile
+import numpy as np
+
+from pytest_npu.data.arrays import ArrayFile, load_whole
 from pytest_npu.data.folders import exists, files_under, is_clutter
-from pytest_npu.devices import tidl
-from pytest_npu.devices.dump_files import in_natural_order, numbers, read_bytes
-from pytest_npu.devices.dumps import FINGERPRINT_KEY, load_array
+from pytest_npu.devices.dump_files import Dump, DumpReader, in_natural_order, read_bytes
 from pytest_npu.errors import InputError, format_list
 from pytest_npu.tensors import Array, Traced
 
-FINGERPRINT_FILE = "artifact.sha256"
-_ENDINGS = (".npy", ".bin", ".raw")
+_FINGERPRINT_FILE = "artifact.sha256"
+_FINGERPRINT_KEY = "artifact_sha256"
+_EXTENSIONS = (".npy", ".bin", ".raw")
 
 
 @dataclass(frozen=True)
 class Frame:
-    """One sample's tensors, by the names that they were saved under. Bytes are a raw file's."""
+    """One sample's tensors, by the names that they were saved under."""
 
     place: Path
-    arrays: dict[str, Array | bytes] = field(default_factory=dict)
+    arrays: dict[str, Array | bytes] = field(default_factory=dict)  # bytes for a raw file
     traces: list[Traced] = field(default_factory=list)
+    dump: Dump | None = None  # where the traces came from
+
+
+def open_dump(path: Path, readers: Sequence[DumpReader], related: Sequence[Path] = ()) -> Dump:
+    """Opens a file or folder for reading all its samples at once."""
+    if not exists(path):
+        raise InputError(f"{path} does not exist")
+    if not path.is_dir():
+        return Dump(lambda: _archive_layers(path))
+    if dump := _vendor_dump(path, readers, related):
+        return dump
+    folder = path / "npy" if (path / "npy").is_dir() else path
+    if not (files := [file for file in files_under(folder) if file.suffix == ".npy"]):
+        raise InputError(f"{folder} holds no .npy files, and no toolchain can read its files")
+    return Dump(lambda: npy_layers(folder, files))
 
 
 class Recording:
-    def __init__(self, path: Path, lists_from: Path | None = None) -> None:
-        """TIDL traces take their names from a layer list here, or else under `lists_from`."""
-        self.path, self._lists_from = path, lists_from
+    """A board's outputs, read one sample at a time."""
+
+    def __init__(
+        self, path: Path, related: Path | None = None, readers: Sequence[DumpReader] | None = None
+    ) -> None:
+        """`related` is a folder in which the readers may look for the names of layers."""
+        if readers is None:
+            readers = [e.load().read_dumps for e in entry_points(group="pytest_npu.toolchains")]
+        self.path, self._readers = path, readers
+        self._related = [path, related] if related else [path]
         self.fingerprint: str | None = None
         self._columns: dict[str, ArrayFile] = {}  # each holds every sample of one tensor
         self._folders: list[Path] = []  # each holds every tensor of one sample
@@ -50,32 +77,32 @@ class Recording:
 
     @property
     def is_one_frame(self) -> bool:
-        """Loose traces and raw files cannot hold more."""
+        """Whether its layout can hold only one sample."""
         return self._folders == [self.path]
 
     def _open_archive(self) -> None:
         try:
             with zipfile.ZipFile(self.path) as archive:
                 keys = [name.removesuffix(".npy") for name in archive.namelist()]
-                if FINGERPRINT_KEY in keys:
-                    stored = archive.read(archive.namelist()[keys.index(FINGERPRINT_KEY)])
-                    # NumPy keeps a string in four bytes a letter, after a line of header.
+                if _FINGERPRINT_KEY in keys:
+                    stored = archive.read(archive.namelist()[keys.index(_FINGERPRINT_KEY)])
+                    # NumPy stores a string with four bytes per letter, after one header line.
                     self._set_fingerprint(stored.partition(b"\n")[2].replace(b"\0", b""))
         except (OSError, zipfile.BadZipFile) as error:
             raise InputError(f"{self.path} cannot be read as an .npz file: {error}") from None
-        self._columns = {key: ArrayFile(self.path, key) for key in keys if key != FINGERPRINT_KEY}
+        self._columns = {key: ArrayFile(self.path, key) for key in keys if key != _FINGERPRINT_KEY}
 
     def _open_folder(self) -> None:
-        if (self.path / FINGERPRINT_FILE).exists():
-            self._set_fingerprint(read_bytes(self.path / FINGERPRINT_FILE))
-        traces = tidl.trace_files(self.path)
-        files = [*traces, *_tensor_files(self.path, beside_traces=bool(traces))]
+        if (self.path / _FINGERPRINT_FILE).exists():
+            self._set_fingerprint(read_bytes(self.path / _FINGERPRINT_FILE))
+        dump = _vendor_dump(self.path, self._readers, self._related)
+        files = [*(dump.files if dump else ()), *_tensor_files(self.path, dump)]
         if files and all(file.parent != self.path for file in files):
-            held = {self.path / file.relative_to(self.path).parts[0] for file in files}
-            # An empty folder is a sample that went missing; later ones must not take its place.
-            numbered = (each for each in self.path.iterdir() if _is_numbered_folder(each))
-            self._folders = in_natural_order(held.union(numbered))
-        elif traces or any(file.suffix != ".npy" for file in files):
+            filled = {self.path / file.relative_to(self.path).parts[0] for file in files}
+            # An empty folder is a missing sample. Later samples must not take its place.
+            numbered = filter(_is_numbered_folder, self.path.iterdir())
+            self._folders = in_natural_order(filled.union(numbered))
+        elif dump or any(file.suffix != ".npy" for file in files):
             self._folders = [self.path]
         else:
             self._columns = {_name(file, self.path): ArrayFile(file, None) for file in files}
@@ -89,31 +116,76 @@ class Recording:
         if self._folders:
             yield from map(self._frame, self._folders[:count])
             return
-        for row in zip(*(each.rows(range(count)) for each in self._columns.values()), strict=True):
+        columns = [column.rows(range(count)) for column in self._columns.values()]
+        for row in zip(*columns, strict=True):
             named = zip(self._columns, row, strict=True)
-            yield Frame(self.path, {n: numbers(each, f"{self.path}: '{n}'") for n, each in named})
+            yield Frame(self.path, {n: _numeric(array, f"{self.path}#{n}") for n, array in named})
 
     def _frame(self, folder: Path) -> Frame:
-        traces = []
-        if tidl.trace_files(folder):
-            lists_from = self.path if tidl.layer_lists(self.path) else self._lists_from
-            traces = tidl.read_traces(folder, lists_from)
-        frame = Frame(folder, traces=traces)
-        for file in _tensor_files(folder, beside_traces=bool(traces)):
+        dump = _vendor_dump(folder, self._readers, self._related)
+        frame = Frame(folder, {}, dump.read() if dump else [], dump)
+        for file in _tensor_files(folder, dump):
             if (name := _name(file, folder)) in frame.arrays:
                 raise InputError(f"{folder} holds '{name}' twice")
-            frame.arrays[name] = load_array(file) if file.suffix == ".npy" else read_bytes(file)
+            frame.arrays[name] = _load_npy(file) if file.suffix == ".npy" else read_bytes(file)
         return frame
+
+
+def npy_layers(folder: Path, files: Sequence[Path]) -> list[Traced]:
+    """Loads .npy files. Numbered subfolders are samples; any other is part of a tensor's name."""
+    files = in_natural_order(files)
+    paths = [Path(_name(file, folder)).parts for file in files]
+    by_sample = all(len(parts) > 1 and parts[0].isdigit() for parts in paths)
+    samples: dict[str, list[Array]] = {}
+    for file, parts in zip(files, paths, strict=True):
+        samples.setdefault("/".join(parts[1:] if by_sample else parts), []).append(_load_npy(file))
+    layers = []
+    for name, arrays in samples.items():
+        if len({array.shape for array in arrays}) > 1:
+            raise InputError(f"{folder}: the samples of '{name}' differ in shape")
+        layers.append(_layer(name, np.stack(arrays) if by_sample else arrays[0]))
+    return layers
+
+
+def _archive_layers(path: Path) -> list[Traced]:
+    if path.suffix.lower() != ".npz" or not isinstance(arrays := load_whole(path), dict):
+        raise InputError(f"{path} is neither an .npz file nor a folder of dumps")
+    arrays.pop(_FINGERPRINT_KEY, None)
+    return [_layer(name, _numeric(array, f"{path}#{name}")) for name, array in arrays.items()]
+
+
+def _layer(name: str, array: Array) -> Traced:
+    if array.ndim == 5 and array.shape[1] == 1:  # samples, each with its batch axis
+        array = array[:, 0]
+    return Traced(name, array) if array.dtype.kind == "f" else Traced(name, codes=array)
+
+
+def _vendor_dump(
+    folder: Path, readers: Sequence[DumpReader], related: Sequence[Path]
+) -> Dump | None:
+    return next(filter(None, (read(folder, related) for read in readers)), None)
+
+
+def _tensor_files(folder: Path, dump: Dump | None) -> list[Path]:
+    vendors = {*dump.files, *dump.other_files} if dump else set()
+    return [f for f in files_under(folder) if f.suffix in _EXTENSIONS and f not in vendors]
 
 
 def _is_numbered_folder(path: Path) -> bool:
     return path.name[-1].isdigit() and not is_clutter(path.name) and path.is_dir()
 
 
-def _tensor_files(folder: Path, *, beside_traces: bool) -> Sequence[Path]:
-    files = (file for file in files_under(folder) if file.suffix in _ENDINGS)
-    return [f for f in files if not (beside_traces and tidl.is_own_file(f.relative_to(folder)))]
-
-
 def _name(file: Path, folder: Path) -> str:
     return file.relative_to(folder).with_suffix("").as_posix()
+
+
+def _load_npy(path: Path) -> Array:
+    if isinstance(array := load_whole(path), dict):
+        raise InputError(f"{path} is an .npz archive; rename it, or save one array in it")
+    return _numeric(array, path)
+
+
+def _numeric(array: Array, place: object) -> Array:
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{place} holds {array.dtype} where numbers are expected")
+    return array

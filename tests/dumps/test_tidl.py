@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from pytest_npu.devices.tidl import read_traces
+from pytest_npu.toolchains.tidl.dumps import read_traces
 from pytest_npu.errors import InputError
 from tests.dumps.writing import write_tidl
 

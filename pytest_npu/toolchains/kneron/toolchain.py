@@ -1,11 +1,13 @@
 """The host half of Kneron's toolchain."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pytest_npu.config.targets import Profile
 from pytest_npu.digests import digest_of
+from pytest_npu.devices.dump_files import Dump
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.kneron.messages import MESSAGES
@@ -31,6 +33,12 @@ class Kneron(VendorToolchain):
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
         found = super().fingerprint(request.target)
         return effective(stage, request, json.loads(found["signatures"]), found["version"])
+
+    @classmethod
+    def read_dumps(cls, folder: Path, related: Sequence[Path]) -> Dump | None:
+        from pytest_npu.toolchains.kneron.dumps import find_dump
+
+        return find_dump(folder)
 
     # The imports below load onnx, which only child processes may do.
 

@@ -1,9 +1,11 @@
 """The host half of Rockchip's toolchain."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pytest_npu.process.logs import KnownMessage
+from pytest_npu.devices.dump_files import Dump
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.float_model import OnnxRun
@@ -37,6 +39,12 @@ class Rknn(VendorToolchain):
 
     def depends_on_target(self, stage: Stage) -> bool:
         return stage != "convert"
+
+    @classmethod
+    def read_dumps(cls, folder: Path, related: Sequence[Path]) -> Dump | None:
+        from pytest_npu.toolchains.rknn.dumps import find_dump
+
+        return find_dump(folder)
 
     # The imports below load onnx, which only child processes may do.
 

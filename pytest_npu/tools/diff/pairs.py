@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from pytest_npu.compare.alignment import grid_step, on_grid, shaped_like
-from pytest_npu.devices.dump_files import file_name
-from pytest_npu.devices.dumps import Dump, open_dump
+from pytest_npu.devices.dump_files import Dump, file_name
+from pytest_npu.devices.recording import open_dump
 from pytest_npu.errors import InputError, format_list
 from pytest_npu.models.graph import Graph
 from pytest_npu.tensors import Array, Encoding, Shape, Traced
+from pytest_npu.toolchains.registry import dump_readers
 
 Pair = tuple[Traced, Traced]
 
@@ -27,8 +28,9 @@ class Pairing:
 
 
 def pair_dumps(a: Path, b: Path, graph: Graph | None) -> Pairing:
-    dumps = open_dump(a, b if b.is_dir() else None), open_dump(b, a if a.is_dir() else None)
-    left, right = ({layer.name: layer for layer in dump.layers} for dump in dumps)
+    readers, folders = dump_readers(), [path for path in (a, b) if path.is_dir()]
+    dumps = open_dump(a, readers, folders), open_dump(b, readers, folders)
+    left, right = ({layer.name: layer for layer in dump.read()} for dump in dumps)
     if graph:
         left, right = (_renamed(side, _model_names(graph)) for side in (left, right))
     right = _renamed(right, _by_file_name(left))
@@ -98,28 +100,29 @@ def _shaped(pair: Pair, dumps: tuple[Dump, Dump], shape: Shape | None) -> Pair:
     a, b = (
         replace(
             layer,
-            values=fitted(layer.values, like, dump.is_flat),
-            codes=fitted(layer.codes, like, dump.is_flat),
+            values=fitted(layer.values, like, not dump.has_shapes),
+            codes=fitted(layer.codes, like, not dump.has_shapes),
         )
         for layer, other, dump in zip(pair, pair[::-1], dumps, strict=True)
-        for like in [shape or (other.real.shape if dump.is_flat else ())]
+        for like in [shape or (() if dump.has_shapes else other.real.shape)]
     )
     return a, b
 
 
 def _on_one_footing(a: Traced, b: Traced, dumps: tuple[Dump, Dump]) -> Pair:
     if a.codes is not None and b.codes is not None:
-        if dumps[0].is_tidl or dumps[1].is_tidl:
+        if not all(dump.has_signs for dump in dumps):
             return a, b
         # Their signs are stated, so equal bytes are not enough.
         return replace(a, codes=a.codes.astype(np.int64)), replace(
             b, codes=b.codes.astype(np.int64)
         )
-    for coded, other, side in ((a, b, "A"), (b, a, "B")):
+    for coded, other, side, dump in ((a, b, "A", dumps[0]), (b, a, "B", dumps[1])):
         if coded.values is None and not np.array_equal(other.real, np.rint(other.real)):
+            hint = f" ({dump.floats_hint})" if dump.floats_hint else ""
             raise InputError(
                 f"'{a.name}' is real values on one side and codes with no scale in {side}; dump "
-                "real values too (TIDL's debug_level 4, Kneron's _fl.txt)"
+                f"real values too{hint}"
             )
     # Floats that were decoded from the same grid can be compared in its steps.
     if a.codes is None and b.codes is None and (step := grid_step(a.real)):

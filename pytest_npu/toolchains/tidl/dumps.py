@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from pytest_npu.compare.alignment import fitted_encoding
-from pytest_npu.devices.dump_files import in_natural_order, read_bytes
+from pytest_npu.devices.dump_files import Dump, in_natural_order, read_bytes
 from pytest_npu.errors import InputError, format_list
 from pytest_npu.tensors import Array, Shape, Traced, shape_text
 
@@ -36,18 +36,30 @@ class _Tensor:
     files: dict[str, Path] = field(default_factory=dict)  # by ending
 
 
-def trace_files(folder: Path) -> list[Path]:
+def find_dump(folder: Path, related: Sequence[Path]) -> Dump | None:
+    """The traces under `folder`, named by the first layer list there or in a related folder."""
+    if not (files := _trace_files(folder)):
+        return None
+    listed = next((place for place in (folder, *related) if _layer_lists(place)), None)
+    return Dump(
+        lambda: read_traces(folder, listed),
+        files,
+        # Files of the build may have been copied along with its layer list.
+        [path for path in folder.rglob("*") if _OF_A_BUILD.search(str(path.relative_to(folder)))],
+        order_from=_INFO_SUFFIX if listed else None,
+        has_signs=False,
+        names_hint="" if listed else f"put the build's *{_INFO_SUFFIX} beside the traces",
+        floats_hint="TIDL writes them at debug_level 4",
+    )
+
+
+def _trace_files(folder: Path) -> list[Path]:
     return in_natural_order(
         path for path in folder.rglob("*") if _IS_TRACE.fullmatch(path.name) and not path.is_dir()
     )
 
 
-def is_own_file(relative: Path) -> bool:
-    """A trace, or a file of the build, which may have come along with its layer list."""
-    return bool(_IS_TRACE.fullmatch(relative.name) or _OF_A_BUILD.search(str(relative)))
-
-
-def layer_lists(folder: Path) -> list[Path]:
+def _layer_lists(folder: Path) -> list[Path]:
     return in_natural_order(path for path in folder.rglob(f"*{_INFO_SUFFIX}") if path.is_file())
 
 
@@ -59,7 +71,7 @@ def read_traces(folder: Path, lists_from: Path | None = None) -> list[Traced]:
     and D2 after N where either is above 1. Codes have an encoding where floats lie beside them.
     """
     subgraphs = _subgraphs(folder)
-    lists = layer_lists(folder) or (layer_lists(lists_from) if lists_from else [])
+    lists = _layer_lists(folder) or (_layer_lists(lists_from) if lists_from else [])
     layers: dict[str, Traced] = {}
     for number, (prefix, tensors) in enumerate(subgraphs.items()):
         if lists:
@@ -86,7 +98,7 @@ def read_traces(folder: Path, lists_from: Path | None = None) -> list[Traced]:
 
 def _subgraphs(folder: Path) -> dict[str, dict[int, _Tensor]]:
     found: dict[str, dict[int, _Tensor]] = {}
-    for path in trace_files(folder):
+    for path in _trace_files(folder):
         prefix, data_id, shape, ending = _parse(path)
         tensor = found.setdefault(prefix, {}).setdefault(data_id, _Tensor(shape))
         if ending in tensor.files or tensor.shape != shape:
