@@ -74,6 +74,11 @@ class Traced:
         assert self.codes is not None
         return self.encoding.decode(self.codes) if self.encoding else self.codes
 
+    @property
+    def has_real_values(self) -> bool:
+        """False for integers whose scale is unknown."""
+        return self.values is not None or self.encoding is not None
+
     def map(self, change: Callable[[Array], Array]) -> "Traced":
         """Applies a reshape or a slice to both its real values and its integers."""
         values, codes = (None if a is None else change(a) for a in (self.values, self.codes))

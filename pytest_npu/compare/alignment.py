@@ -17,10 +17,13 @@ def on_grid(values: Array, encoding: Encoding) -> Array:
     return np.asarray(np.where(close, nearest, steps) + encoding.zero_point)
 
 
+def squeezed(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
 def shaped_like(array: Array, shape: Shape) -> Array:
     """Adds or drops axes of size 1. An array that needs more than that stays as it is."""
-    fits = [size for size in array.shape if size != 1] == [size for size in shape if size != 1]
-    return array.reshape(shape) if fits else array
+    return array.reshape(shape) if squeezed(array.shape) == squeezed(shape) else array
 
 
 def comparable(expected: Traced, found: Traced) -> tuple[Array, Array, bool]:

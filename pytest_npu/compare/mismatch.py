@@ -10,15 +10,14 @@ from onnx import AttributeProto, NodeProto, helper
 from pytest_npu.compare.alignment import comparable
 from pytest_npu.compare.mismatch_patterns import pattern_of
 from pytest_npu.models.graph import Graph
+from pytest_npu.models.op_classes import RESHAPES, WEIGHTED
 from pytest_npu.results import Mismatch
 from pytest_npu.tensors import Traced, shape_text
 
-_WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _NOT_COMPUTING = {"QuantizeLinear", "DequantizeLinear", "Identity", "Constant", "Dropout"}
 # Toolchains fuse these into a neighbour, which gives the layer its name.
-_FUSED = {
-    "Relu", "Clip", "LeakyRelu", "PRelu", "BatchNormalization", "Pad", "Reshape", "Flatten",
-    "Squeeze", "Unsqueeze", "Transpose", "Cast",
+_FUSED = RESHAPES | {
+    "Relu", "Clip", "LeakyRelu", "PRelu", "BatchNormalization", "Pad", "Transpose", "Cast",
 }  # fmt: skip
 _UNTOLD_ATTRIBUTES = {
     AttributeProto.TENSOR, AttributeProto.TENSORS, AttributeProto.GRAPH, AttributeProto.GRAPHS,
@@ -103,7 +102,7 @@ def layer_nodes(
 
 
 def main_node(nodes: Sequence[NodeProto]) -> NodeProto:
-    weighted = [node for node in nodes if node.op_type in _WEIGHTED]
+    weighted = [node for node in nodes if node.op_type in WEIGHTED]
     return (weighted or [node for node in nodes if node.op_type not in _FUSED] or nodes)[-1]
 
 

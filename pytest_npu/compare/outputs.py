@@ -10,7 +10,7 @@ from pytest_npu.results import Finding, Metrics, Scatter
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 MAX_DB = 200.0
-_CHUNK = 2**15
+_CHUNK = 2**15  # values; few enough to stay in the CPU's cache
 _SCATTER_SAMPLES = 16
 _SCATTER_VALUES = 12  # from each sample
 _LARGEST = float(np.finfo(np.float32).max)
@@ -59,8 +59,8 @@ class CodeTally:
         return {"mismatches": self.mismatches, **steps}
 
 
-def _energies(a: Array, b: Array) -> tuple[float, float, float, float]:
-    """Of each and of their difference, and the largest difference; in pieces that stay cached."""
+def energies(a: Array, b: Array) -> tuple[float, float, float, float]:
+    """The energies of two flat arrays and of their difference, and the largest difference."""
     sums, largest = np.zeros(3), 0.0
     for start in range(0, a.size, _CHUNK):
         x, y = (values[start : start + _CHUNK].astype(np.float64) for values in (a, b))
@@ -84,7 +84,7 @@ class _OutputTally:
 
     def add(self, reference: Array, tested: Array) -> None:
         a, b = reference.ravel(), tested.ravel()
-        signal, energy, noise, largest = _energies(a, b)
+        signal, energy, noise, largest = energies(a, b)
         self.signal += signal
         self.noise += noise
         self.energy += energy

@@ -1,1 +1,1 @@
-"""Which layer causes a loss, as opposed to those that suffer from it."""
+"""Finds the layer that causes a loss of accuracy, among those that only inherit it."""

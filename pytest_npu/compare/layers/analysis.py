@@ -1,4 +1,4 @@
-"""Each layer's own error beside the one that it inherits, in memory that does not grow."""
+"""Measures each layer's own error, the error that it inherits, and its impact on the outputs."""
 
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,11 +7,13 @@ from math import prod
 import numpy as np
 from onnx import NodeProto
 
-from pytest_npu.compare.layers.probes import Injection, Probes
+from pytest_npu.compare.alignment import squeezed
+from pytest_npu.compare.layers.instrumented import Injection, InstrumentedModel
 from pytest_npu.compare.mismatch import layer_nodes, main_node
 from pytest_npu.compare.outputs import MAX_DB, sqnr_db
 from pytest_npu.errors import FindingError
 from pytest_npu.models.graph import Graph
+from pytest_npu.models.op_classes import WEIGHTED
 from pytest_npu.results import LayerAnalysis, LayerFigures, Slices
 from pytest_npu.tensors import Array, Encoding, Tensors, Traced
 
@@ -20,7 +22,7 @@ _KEPT_SAMPLES = 8
 _BRANCHES = 6
 
 
-class _Tally:
+class _Accumulator:
     def __init__(self, encoding: Encoding | None) -> None:
         self.encoding = encoding
         self.energies = np.zeros(5)
@@ -32,8 +34,8 @@ class _Tally:
         self.energies += [_energy(part) for part in parts]
         self.values += exact.size
         if self.encoding:
-            (low, high), step = self.encoding.real_range, self.encoding.scale
-            self.clipped += int(np.count_nonzero((forced < low - step) | (forced > high + step)))
+            (low, high), scale = self.encoding.real_range, self.encoding.scale
+            self.clipped += int(np.count_nonzero((forced < low - scale) | (forced > high + scale)))
         if self.encoding and exact.ndim > 2:
             rows = np.moveaxis(exact, 1, 0).reshape(exact.shape[1], -1).astype(np.float64)
             self.moments = self.moments + np.stack([rows.sum(1), np.einsum("ij,ij->i", rows, rows)])
@@ -59,36 +61,39 @@ def analyse(
     runs: int,
     focus: Mapping[str, Slices],
 ) -> LayerAnalysis:
-    """`runs` bounds the float runs spent on impacts, which are measured on `focus` if given."""
-    tallies: dict[str, _Tally] = {}
+    """Analyses the traces of some samples, each with its inputs, in constant memory.
+
+    `runs` limits the float runs that measure impacts. `focus` limits them to parts of the outputs.
+    """
+    accumulators: dict[str, _Accumulator] = {}
     kept: list[tuple[Tensors, Tensors]] = []
-    probes, count = None, 0
+    model, count = None, 0
     for inputs, trace in traces:
         known = _in_graph_order(graph, trace)
-        if probes is None:
+        if model is None:
             if set(known) <= set(graph.inputs):
-                raise FindingError("toolchain-error", "no traced tensor has a name of the model's")
-            probes = Probes(graph, list(known))
-            tallies = {name: _Tally(traced.encoding) for name, traced in known.items()}
-        given = {n: _finite(known[n].real).reshape(graph.shape(n)) for n in tallies}
-        exact, forced = probes.exact(inputs), probes.from_given(inputs, given)
-        for name, tally in tallies.items():
-            tally.add(_finite(exact[name]), _finite(forced[name]), given[name])
+                raise FindingError("toolchain-error", "no traced tensor is a tensor of the model")
+            model = InstrumentedModel(graph, list(known))
+            accumulators = {name: _Accumulator(traced.encoding) for name, traced in known.items()}
+        given = {n: _finite(known[n].real).reshape(graph.shape(n)) for n in accumulators}
+        exact, forced = model.exact(inputs), model.from_given(inputs, given)
+        for name, accumulator in accumulators.items():
+            accumulator.add(_finite(exact[name]), _finite(forced[name]), given[name])
         size = sum(value.nbytes for value in given.values())
         if runs and (not kept or (len(kept) < _KEPT_SAMPLES and size * len(kept) < _KEPT_BYTES)):
             kept.append((inputs, {n: value - _finite(forced[n]) for n, value in given.items()}))
         count += 1
-    assert probes is not None
-    layers = [_described(graph, name, tallies) for name in tallies]
+    assert model is not None
+    layers = [_described(graph, name, accumulators) for name in accumulators]
     for figures in layers:
-        tallies[figures.tensor].fill_in(figures)
+        accumulators[figures.tensor].fill_in(figures)
     if kept:
-        _Impacts(probes.into_injection(), kept, focus).fill_in(layers, runs)
+        _Impacts(model.into_injection(), kept, focus).fill_in(layers, runs)
     return LayerAnalysis(samples=count, layers=layers)
 
 
 class _Impacts:
-    """How far the float model's outputs move when only some layers' own errors are added."""
+    """Measures how far the float model's outputs move when some layers' own errors are added."""
 
     def __init__(
         self, inject: Injection, kept: list[tuple[Tensors, Tensors]], focus: Mapping[str, Slices]
@@ -98,31 +103,35 @@ class _Impacts:
         self._exact = [self._outputs(inputs, {}) for inputs, _ in kept]
 
     def _outputs(self, inputs: Tensors, errors: Tensors) -> Tensors:
-        found = self._inject(inputs, self._none | errors)
-        focused = {name: found[name].take(at.indices, at.axis) for name, at in self._focus.items()}
-        return {name: _finite(value) for name, value in (focused or found).items()}
+        results = self._inject(inputs, self._none | errors)
+        focused = {
+            name: results[name].take(at.indices, at.axis) for name, at in self._focus.items()
+        }
+        return {name: _finite(value) for name, value in (focused or results).items()}
 
     def of(self, layers: Sequence[LayerFigures]) -> float:
         sums = {name: np.zeros(2) for name in self._exact[0]}
         for (inputs, errors), exact in zip(self._kept, self._exact, strict=True):
-            found = self._outputs(inputs, {each.tensor: errors[each.tensor] for each in layers})
+            results = self._outputs(
+                inputs, {layer.tensor: errors[layer.tensor] for layer in layers}
+            )
             for name, a in exact.items():
-                same = a.shape == found[name].shape
-                sums[name] += _energy(a), _energy(a - found[name] if same else a)
+                same = a.shape == results[name].shape
+                sums[name] += _energy(a), _energy(a - results[name] if same else a)
         return min((sqnr_db(*pair) for pair in sums.values() if pair[0]), default=MAX_DB)
 
     def fill_in(self, layers: list[LayerFigures], runs: int) -> None:
-        """Runs of layers are tried together, and the most harmful run is split first."""
-        for each in layers:
-            each.impact_sqnr_db = MAX_DB if each.own_sqnr_db == MAX_DB else None
-        erring = [each for each in layers if each.impact_sqnr_db is None]
-        queue = [(0.0, 0, len(erring))] if erring else []
-        one_by_one = runs >= len(erring)
+        """Measures groups of consecutive layers, and splits the group with most impact first."""
+        for layer in layers:
+            layer.impact_sqnr_db = MAX_DB if layer.own_sqnr_db == MAX_DB else None
+        inexact = [layer for layer in layers if layer.impact_sqnr_db is None]
+        queue = [(0.0, 0, len(inexact))] if inexact else []
+        one_by_one = runs >= len(inexact)
         while queue and runs > 0:
             _, start, end = heapq.heappop(queue)
             size = 1 if one_by_one else -(-(end - start) // _BRANCHES)
             for first in range(start, end, size):
-                group = erring[first : min(first + size, end)]
+                group = inexact[first : min(first + size, end)]
                 impact, runs = self.of(group), runs - 1
                 if len(group) == 1:
                     group[0].impact_sqnr_db = impact
@@ -131,16 +140,16 @@ class _Impacts:
 
 
 def _in_graph_order(graph: Graph, trace: Sequence[Traced]) -> dict[str, Traced]:
-    by_name = {traced.name: traced for traced in trace}
-    found = {}
+    """The traced tensors that are float tensors of the model, and have its shapes."""
+    by_name = {traced.name: traced for traced in trace if traced.has_real_values}
+    usable = {}
     for name in (*graph.inputs, *(name for node in graph.nodes for name in node.output)):
         traced, known = by_name.get(name), graph.types.get(name)
         if traced and known and known.dtype == "float32":
-            data = traced.codes if traced.values is None and traced.encoding else traced.values
-            sizes = [size for size in known.shape if size != 1]
-            if data is not None and [size for size in data.shape if size != 1] == sizes:
-                found[name] = traced
-    return found
+            data = traced.codes if traced.values is None else traced.values
+            if data is not None and squeezed(data.shape) == squeezed(known.shape):
+                usable[name] = traced
+    return usable
 
 
 def _described(graph: Graph, tensor: str, traced: Mapping[str, object]) -> LayerFigures:
@@ -159,7 +168,7 @@ def _described(graph: Graph, tensor: str, traced: Mapping[str, object]) -> Layer
 
 
 def multiply_accumulates(graph: Graph, node: NodeProto) -> int:
-    if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
+    if node.op_type not in WEIGHTED:
         return 0
     x, weights, result = (graph.shape(name) for name in (*node.input[:2], node.output[0]))
     if node.op_type.startswith("Conv"):
@@ -168,7 +177,7 @@ def multiply_accumulates(graph: Graph, node: NodeProto) -> int:
 
 
 def _finite(values: Array) -> Array:
-    """The verdict has dealt with NaN; here it must only not spread to every figure."""
+    """Replaces NaN and infinity, which the verdict reports, so that other figures stay usable."""
     values = values.astype(np.float32, copy=False)
     if np.isfinite(values).all():
         return values

@@ -1,4 +1,4 @@
-"""The float graph, opened up at the tensors that a toolchain traces."""
+"""The float model, instrumented to read or replace the tensors that a toolchain traces."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,12 +15,13 @@ Injection = Callable[[Tensors, Tensors], Tensors]
 """The float model's outputs for some inputs, with an error added to each traced tensor."""
 
 
-class Probes:
+class InstrumentedModel:
     def __init__(self, graph: Graph, traced: Sequence[str]) -> None:
-        self._graph, self._traced = graph, list(traced)
-        self._inner = [name for name in traced if name not in graph.inputs]
-        self._plain = self._session(graph.nodes, [], self._inner)
-        self._forced = self._session(self._reading_given(), [_GIVEN], self._inner)
+        self._graph = graph
+        self._given = {name: name + _GIVEN for name in traced}
+        inner = [name for name in traced if name not in graph.inputs]
+        self._plain = self._session(graph.nodes, [], inner)
+        self._forced = self._session(self._nodes_reading_given(), [_GIVEN], inner)
 
     def exact(self, inputs: Tensors) -> Tensors:
         """Each tensor as the float model computes it."""
@@ -31,39 +32,39 @@ class Probes:
         return inputs | self._forced.run(inputs | {n + _GIVEN: v for n, v in given.items()})
 
     def into_injection(self) -> Injection:
-        """The other probes are given up for it, since each holds a copy of the weights."""
+        """Builds the model that adds errors. The other two are freed: each holds the weights."""
         del self._plain, self._forced
-        ends = {name: name + _GIVEN * (name in self._traced) for name in self._graph.outputs}
-        nodes = self._reading_given()
-        nodes += [helper.make_node("Add", [n, n + _ERROR], [n + _GIVEN]) for n in self._traced]
+        ends = {name: self._given.get(name, name) for name in self._graph.outputs}
+        nodes = self._nodes_reading_given()
+        nodes += [helper.make_node("Add", [n, n + _ERROR], [n + _GIVEN]) for n in self._given]
         session = self._session(nodes, [_ERROR], list(ends.values()))
 
         def outputs_with(inputs: Tensors, errors: Tensors) -> Tensors:
-            found = session.run(inputs | {n + _ERROR: v for n, v in errors.items()})
-            return {name: found[end] for name, end in ends.items()}
+            results = session.run(inputs | {n + _ERROR: v for n, v in errors.items()})
+            return {name: results[end] for name, end in ends.items()}
 
         return outputs_with
 
-    def _reading_given(self) -> list[NodeProto]:
-        nodes, traced = [], set(self._traced)
+    def _nodes_reading_given(self) -> list[NodeProto]:
+        nodes = []
         for old in self._graph.nodes:
             nodes.append(node := NodeProto())
             node.CopyFrom(old)
-            node.input[:] = [name + _GIVEN * (name in traced) for name in old.input]
+            node.input[:] = [self._given.get(name, name) for name in old.input]
         return nodes
 
     def _session(
         self, nodes: list[NodeProto], suffixes: list[str], outputs: list[str]
     ) -> OrtSession:
         graph = self._graph
-        more = {name + suffix: graph.types[name] for name in self._traced for suffix in suffixes}
-        opened = replace(
+        more = {name + suffix: graph.types[name] for name in self._given for suffix in suffixes}
+        changed = replace(
             graph,
             nodes=list(nodes),
             inputs=[*graph.inputs, *more],
             outputs=outputs,
             types=graph.types | more,
         )
-        opened.sort()
-        opened.prune()
-        return OrtSession(opened.to_model(), optimize=False)
+        changed.sort()
+        changed.prune()
+        return OrtSession(changed.to_model(), optimize=False)
