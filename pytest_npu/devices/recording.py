@@ -1,6 +1,6 @@
 """Reads tensors that were saved as files: a board's outputs, or per-layer dumps.
 
-docs/devices.md and docs/diff.md describe the layouts. Vendors' formats are read by their toolchains.
+docs/devices.md and docs/diff.md describe the layouts. A vendor's toolchain reads its formats.
 """
 
 import re

@@ -1,5 +1,6 @@
 """The software that builds for a target. These names are public, for toolchains of your own."""
 
+from pytest_npu.devices.dump_files import Dump
 from pytest_npu.errors import FindingError, InputError, UsageError
 from pytest_npu.policy import Placement, Prequantized, decide_prequantized, layer_bits
 from pytest_npu.process.logs import KnownMessage
@@ -21,6 +22,7 @@ from pytest_npu.toolchains.vendor import DriverRun, Launch, VendorToolchain
 __all__ = [
     "Build",
     "DriverRun",
+    "Dump",
     "Encoding",
     "Executor",
     "Finding",

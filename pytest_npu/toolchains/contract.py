@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from pytest_npu.config.project import Project
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Profile
+from pytest_npu.devices.dump_files import Dump
 from pytest_npu.errors import InputError
 from pytest_npu.policy import Placement
 from pytest_npu.process.logs import KnownMessage
@@ -93,6 +94,12 @@ class Outputs:
     codes: Tensors = field(default_factory=dict)
     encodings: dict[str, Encoding] = field(default_factory=dict)
 
+    def traced(self) -> list[Traced]:
+        return [
+            Traced(name, values, self.codes.get(name), self.encodings.get(name))
+            for name, values in self.values.items()
+        ]
+
 
 @dataclass(frozen=True)
 class ImportRequest:
@@ -119,6 +126,11 @@ class Executor(ABC):
     can_trace = False
     trace_is_faithful = False
     """Tracing changes nothing, so the inner layers count in the verdict of `compile`."""
+    known_scale_factor: float | None = None
+    """The factor by which a known bug of the simulator scales its real outputs.
+
+    At `compile`, an output that is off by just this factor gives a warning, and is no mismatch.
+    """
 
     @abstractmethod
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
@@ -182,6 +194,14 @@ class Toolchain(ABC):
         executor = self.executor("quantize", job)
         assert executor is not None
         return executor
+
+    @classmethod
+    def read_dumps(cls, folder: Path, related: Sequence[Path]) -> Dump | None:
+        """Finds the vendor's per-layer dumps under `folder`; None if there are none.
+
+        `related` are other folders that may hold the names or the order of the layers.
+        """
+        return None
 
     def imported_model(self, job: Job) -> Path:
         """The ONNX file of `convert` in which a quantized source's parameters must survive."""

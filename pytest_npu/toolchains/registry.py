@@ -5,6 +5,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from pytest_npu.config.project import Project
+from pytest_npu.devices.dump_files import DumpReader
 from pytest_npu.errors import InputError, UsageError
 from pytest_npu.toolchains.contract import Toolchain
 
@@ -14,6 +15,10 @@ GROUP = "pytest_npu.toolchains"
 @cache
 def installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=GROUP)}
+
+
+def dump_readers() -> list[DumpReader]:
+    return [kind.read_dumps for kind in installed_classes()]
 
 
 def load_toolchain(name: str, project: Project) -> Toolchain:

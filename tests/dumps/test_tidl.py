@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from pytest_npu.toolchains.tidl.dumps import read_traces
 from pytest_npu.errors import InputError
+from pytest_npu.toolchains.tidl.dumps import read_traces
 from tests.dumps.writing import write_tidl
 
 CODES = np.arange(-12, 12, dtype=np.int8).reshape(1, 2, 3, 4)

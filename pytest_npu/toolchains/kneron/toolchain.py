@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_npu.config.targets import Profile
-from pytest_npu.digests import digest_of
 from pytest_npu.devices.dump_files import Dump
+from pytest_npu.digests import digest_of
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.kneron.messages import MESSAGES
@@ -48,9 +48,13 @@ class Kneron(VendorToolchain):
         return BUILDERS[stage](self, job)
 
     def executor(self, stage: Stage, job: Job) -> Executor:
-        from pytest_npu.toolchains.kneron.stages import simulator
+        from pytest_npu.toolchains.kneron.stages import Notes, simulator
 
-        return simulator(self, job, stage, exact=stage == "compile")
+        run = simulator(self, job, stage, exact=stage == "compile")
+        if stage == "compile" and Notes.of(job, stage).output_bits > 8:
+            # v0.33.1 applies the radix of the 16-bit transport word to the 15-bit integers.
+            run.known_scale_factor = 0.5
+        return run
 
     def reference(self, job: Job) -> Executor:
         from pytest_npu.toolchains.kneron.stages import simulator

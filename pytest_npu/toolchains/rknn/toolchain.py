@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.process.logs import KnownMessage
 from pytest_npu.devices.dump_files import Dump
+from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.float_model import OnnxRun

@@ -1,11 +1,13 @@
 """Texas Instruments' TIDL, through onnxruntime's providers or through tidl_model_import.out."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from pytest_npu.config.targets import Profile
+from pytest_npu.devices.dump_files import Dump
 from pytest_npu.digests import file_digest
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import (
@@ -76,6 +78,12 @@ class Tidl(VendorToolchain):
         options = fixed_options(flow, given, request)
         options[flow.frames] = given.get(flow.frames)  # the build counts the samples
         return ours | flow.scheme(options).described() | options
+
+    @classmethod
+    def read_dumps(cls, folder: Path, related: Sequence[Path]) -> Dump | None:
+        from pytest_npu.toolchains.tidl.dumps import find_dump
+
+        return find_dump(folder, related)
 
     # The imports below load onnx, which only child processes may do.
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import onnx
 
-from pytest_npu.devices.tidl import read_traces
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Stage
 from pytest_npu.tensors import Tensors, Traced
 from pytest_npu.toolchains.contract import Job
 from pytest_npu.toolchains.tidl.artifacts import MODEL, Manifest
+from pytest_npu.toolchains.tidl.dumps import read_traces
 from pytest_npu.toolchains.vendor import DriverRun, VendorToolchain
 
 _TRACED_AT_ONCE = 8
