@@ -1,4 +1,4 @@
-# YOLOX-Nano at the target's defaults, for `pytest-npu tune` to mend. It fails as it is.
+# YOLOX-Nano at the target's defaults, for `pytest-npu tune` to fix. It fails as it is.
 model: ${NPU_CORPUS}/yolox-nano/yolox_nano.onnx
 targets: [am68a]
 preprocess: {color: bgr, resize: letterbox, align: top-left}

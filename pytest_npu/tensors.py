@@ -1,12 +1,16 @@
-"""What every layer means by a tensor."""
+"""Tensors: their types, encodings and size limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_npu.errors import InputError
+
+MAX_BYTES = 2 * 2**30  # even a small file can declare any size; this is also protobuf's limit
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 Shape = tuple[int, ...]
@@ -87,3 +91,13 @@ class Traced:
 
 def shape_text(shape: tuple[object, ...]) -> str:
     return "[" + ", ".join(str(size) for size in shape) + "]"
+
+
+def check_bytes(what: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{what} would take more than the limit of {MAX_BYTES >> 30} GiB")
+
+
+def check_tensor(what: str, shape: Sequence[int], item_size: int = 4) -> None:
+    """Refuse a tensor that is too large. A value counts as at least four bytes, as in float32."""
+    check_bytes(f"{what}, of shape {shape_text(tuple(shape))},", prod(shape) * max(item_size, 4))

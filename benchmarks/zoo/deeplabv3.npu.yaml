@@ -1,4 +1,4 @@
-# DeepLabV3 on COCO. Each floor is 0.01 below onnxruntime's score at the same settings.
+# DeepLabV3 on COCO. Each `min` is 0.01 below onnxruntime's score at the same settings.
 model: ${NPU_CORPUS}/deeplabv3/deeplabv3_257.onnx
 preprocess: {color: rgb, mean: 127.5, std: 127.5}
 calibration:

@@ -1,4 +1,4 @@
-# FastestDet on COCO. Each floor is 0.01 below onnxruntime's score at the same settings.
+# FastestDet on COCO. Each `min` is 0.01 below onnxruntime's score at the same settings.
 model: ${NPU_CORPUS}/fastestdet/FastestDet.onnx
 preprocess: {color: bgr, std: 255}
 calibration:

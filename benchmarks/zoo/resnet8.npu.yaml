@@ -1,4 +1,4 @@
-# ResNet-8 on CIFAR-10. Each floor is 0.01 below onnxruntime's score at the same settings.
+# ResNet-8 on CIFAR-10. Each `min` is 0.01 below onnxruntime's score at the same settings.
 model: ${NPU_CORPUS}/mlperf-tiny/pretrainedResnet.onnx
 preprocess: {color: rgb}
 calibration:

@@ -1,4 +1,4 @@
-# Visual Wake Words on COCO. Each floor is 0.01 below onnxruntime's score at the same settings.
+# Visual Wake Words on COCO. Each `min` is 0.01 below onnxruntime's score at the same settings.
 model: ${NPU_CORPUS}/mlperf-tiny/vww_96_float.onnx
 preprocess: {color: rgb, std: 255}
 calibration:

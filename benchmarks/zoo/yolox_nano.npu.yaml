@@ -1,4 +1,4 @@
-# YOLOX-Nano on COCO. Plain 8-bit destroys it; its first block in 16 bits brings it back.
+# YOLOX-Nano on COCO. At 8 bits its mAP is near zero; 16 bits for its first block restore it.
 model: ${NPU_CORPUS}/yolox-nano/yolox_nano.onnx
 targets: [am68a]
 preprocess: {color: bgr, resize: letterbox, align: top-left}

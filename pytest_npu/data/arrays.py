@@ -13,8 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from pytest_npu.errors import InputError, format_list, suggest
-from pytest_npu.models.sizes import check_bytes, check_tensor
-from pytest_npu.tensors import Array, Shape, Tensors
+from pytest_npu.tensors import Array, Shape, Tensors, check_bytes, check_tensor
 
 MAX_SAMPLES = 10_000_000
 _DAMAGE = (
@@ -46,7 +45,7 @@ def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
     return shape, fortran, dtype
 
 
-def _whole(path: Path, file: IO[bytes]) -> Array:
+def _read_array(path: Path, file: IO[bytes]) -> Array:
     shape, _, dtype = _header(file)
     check_tensor(f"the array in {path}", shape, dtype.itemsize)
     file.seek(0)
@@ -60,13 +59,13 @@ def load_whole(path: Path) -> Array | Tensors:
         if start.startswith(pickle.PROTO):
             raise _pickled(path)
         if start != b"PK":
-            return _whole(path, file)
+            return _read_array(path, file)
         arrays = {}
         with zipfile.ZipFile(file) as archive:
             check_bytes(f"the arrays in {path}", sum(m.file_size for m in archive.infolist()))
             for name in archive.namelist():
                 with archive.open(name) as member:
-                    arrays[name.removesuffix(".npy")] = _whole(path, member)
+                    arrays[name.removesuffix(".npy")] = _read_array(path, member)
         return arrays
 
 
@@ -90,7 +89,7 @@ class ArrayFile:
         with _reading(self.path):
             if self.path.suffix.lower() == ".npy":
                 if self._key:
-                    raise InputError(f"{self.path} is one array, so '#{self._key}' names nothing")
+                    raise InputError(f"{self.path} is one array, so remove '#{self._key}'")
                 with self.path.open("rb") as plain:
                     yield plain
                 return
@@ -108,7 +107,7 @@ class ArrayFile:
     def rows(self, indices: Iterable[int]) -> Iterator[Array]:
         with self._open() as file:
             if self._fortran:  # its rows are not contiguous
-                whole = _whole(self.path, file)
+                whole = _read_array(self.path, file)
                 yield from (np.array(whole[index], order="C") for index in indices)
                 return
             _header(file)
@@ -116,6 +115,6 @@ class ArrayFile:
             for index in indices:
                 file.seek(start + index * size)
                 if len(data := file.read(size)) < size:
-                    raise InputError(f"{self.path} is cut short, at sample {index}")
+                    raise InputError(f"{self.path} is truncated at sample {index}")
                 row = np.frombuffer(data, self.dtype).reshape(self.shape[1:])
                 yield row.astype(self.dtype.newbyteorder("="))

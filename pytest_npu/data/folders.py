@@ -12,19 +12,19 @@ from pytest_npu.errors import InputError
 
 SAMPLE_SUFFIXES = (*images.SUFFIXES, ".npy", ".npz")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir")
-# Labels and notes, which often lie among the samples.
+# Labels and notes, which are often stored with the samples.
 _COMPANIONS = (
     ".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".yaml", ".yml", ".cache", "readme", "license",
 )  # fmt: skip
 
 
 def normal(name: str) -> str:
-    """One spelling for names that Windows, macOS and Linux write differently."""
+    """Normalize a name's separators and Unicode form, which differ between operating systems."""
     return unicodedata.normalize("NFC", name.replace("\\", "/"))
 
 
 def locate(folder: Path, written: str) -> Path:
-    """The path that a user wrote, in whichever Unicode form the disk has it."""
+    """Resolve a path that a user wrote, in the Unicode form that it has on disk."""
     spellings = (written, normal(written), unicodedata.normalize("NFD", normal(written)))
     paths = [folder / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111
     return next((path for path in paths if os.path.lexists(path)), paths[1])
@@ -43,32 +43,32 @@ def files_under(root: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be listed: {error.strerror}")
 
-    found = []
+    files = []
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder)
         if any(here.samefile(root / above) for above in here.relative_to(root).parents):
-            raise InputError(f"{here} links back to a folder that holds it")
+            raise InputError(f"{here} links back to a folder that contains it")
         subfolders[:] = [name for name in subfolders if not is_clutter(name)]
-        found += [here / name for name in names if not is_clutter(name)]
-    return sorted(found, key=lambda path: normal(str(path)))
+        files += [here / name for name in names if not is_clutter(name)]
+    return sorted(files, key=lambda path: normal(str(path)))
 
 
 def glob_files(folder: Path, pattern: str) -> list[Path]:
-    """`*.jpg` also finds `A.JPG`, as it does on the systems where such files are made."""
+    """Find files by a glob. `*.jpg` also matches `A.JPG`, as it does on Windows and macOS."""
 
     def either_case(suffix: re.Match[str]) -> str:
         return "." + "".join(f"[{letter.lower()}{letter.upper()}]" for letter in suffix[1])
 
     pattern = re.sub(r"\.([A-Za-z]+)$", either_case, os.path.expanduser(normal(pattern)))  # noqa: PTH111
     spellings = {pattern, unicodedata.normalize("NFD", pattern)}
-    found = {name for one in spellings for name in glob.glob(one, root_dir=folder, recursive=True)}  # noqa: PTH207
-    names = sorted(found, key=lambda name: (normal(name), name))
+    hits = {name for one in spellings for name in glob.glob(one, root_dir=folder, recursive=True)}  # noqa: PTH207
+    names = sorted(hits, key=lambda name: (normal(name), name))
     kept = [name for name in names if not any(p.lower() in _CLUTTER for p in Path(name).parts)]
     return [folder / name for name in kept if not (folder / name).is_dir()]
 
 
 def only_samples(files: Iterable[Path]) -> list[Path]:
-    """Leaves out labels and notes. Any other file might be a sample that would go missing."""
+    """Drop labels and notes. Any other unknown file is an error, since it might be a sample."""
     samples = []
     for path in files:
         if path.suffix.lower() in SAMPLE_SUFFIXES:

@@ -1,4 +1,4 @@
-"""Image files, as a viewer would show them."""
+"""Reads image files, rotated by their EXIF orientation."""
 
 import struct
 import warnings
@@ -44,7 +44,7 @@ def _upright(path: Path) -> Iterator[Image.Image]:
 
 
 def read_image(path: Path) -> Array:
-    """Eight bits a channel: HW if it is grey, else HWC in RGB order. Alpha is left out."""
+    """Read an image as uint8: HW if it is grey, else HWC in RGB order. Alpha is dropped."""
     with _upright(path) as image:
         if image.mode.startswith("I"):
             if image.mode == "I" and image.format == "TIFF":
@@ -58,7 +58,7 @@ def read_image(path: Path) -> Array:
 
 
 def read_mask(path: Path) -> Array:
-    """Class indices. A palette's colours are only for show."""
+    """Read a mask of class indices. A palette's colours are ignored."""
     with _upright(path) as image:
         if image.format in ("JPEG", "MPO"):
             raise InputError(f"{path} is a JPEG, whose compression alters class indices; use PNG")

@@ -1,4 +1,4 @@
-"""From an image to a model's input."""
+"""Preprocessing: converts an image to a model's input."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Canvas:
 
 @dataclass(frozen=True)
 class Geometry:
-    """Where an image went: a point p of it lies at p * scale + offset on the input, as (x, y)."""
+    """How an image maps to the input: its point p = (x, y) is at p * scale + offset."""
 
     size: tuple[int, int]
     scale: tuple[float, float]
@@ -46,27 +46,27 @@ def canvases(port: InputSpec) -> dict[str, Canvas]:
     shape = port.shape[1:] if len(port.shape) > 2 and port.shape[0] == 1 else port.shape
     if len(shape) == 2 and min(shape) > 1:  # [1, N] is a vector
         return {"nchw": Canvas(shape[1], shape[0], 1, channels_first=True)}
-    found = {}
+    layouts = {}
     if len(shape) == 3 and shape[0] in (1, 3):
-        found["nchw"] = Canvas(shape[2], shape[1], shape[0], channels_first=True)
+        layouts["nchw"] = Canvas(shape[2], shape[1], shape[0], channels_first=True)
     if len(shape) == 3 and shape[2] in (1, 3):
-        found["nhwc"] = Canvas(shape[1], shape[0], shape[2], channels_first=False)
-    return found
+        layouts["nhwc"] = Canvas(shape[1], shape[0], shape[2], channels_first=False)
+    return layouts
 
 
 def canvas_of(port: InputSpec, layout: str | None) -> Canvas:
-    found = canvases(port)
+    layouts = canvases(port)
     described = f"input '{port.name}' is {shape_text(port.shape)}"
-    if layout in found:
-        return found[layout]
-    if not found or (layout and len(port.shape) > 3):
+    if layout in layouts:
+        return layouts[layout]
+    if not layouts or (layout and len(port.shape) > 3):
         kind = f"an {layout.upper()} image" if layout else "one image of 1 or 3 channels"
         raise InputError(f"{described}, which is not {kind}", key=("preprocess", "layout"))
-    if len(found) > 1:
+    if len(layouts) > 1:
         raise InputError(
             f"{described}; set `preprocess.layout` to nchw or nhwc", key=("preprocess",)
         )
-    return next(iter(found.values()))
+    return next(iter(layouts.values()))
 
 
 class Preprocessor:

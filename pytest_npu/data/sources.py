@@ -92,7 +92,7 @@ class FileItems(Items):
 
 
 class HookItems(Items):
-    """What a hook gave. It is called once in a run, so every stage sees the same samples."""
+    """The samples that a hook returned. It is called once per run, so all stages share them."""
 
     def __init__(self, text: str, folder: Path, store: Path, key: Key, limit: int | None) -> None:
         self._text, self._store = text, store
@@ -143,7 +143,7 @@ def split_fragment(text: str, folder: Path) -> tuple[Path, str | None]:
 
 
 def open_items(text: str, folder: Path, store: Path, key: Key, limit: int | None = None) -> Items:
-    """`store` keeps what a hook gives, of which no more than `limit` items are asked for."""
+    """Open a `data:` value. A hook's first `limit` items are saved in `store`."""
     items = _open(text, folder, store, key, limit)
     if not len(items):
         raise InputError(f"'{text}' holds no samples")
@@ -169,7 +169,7 @@ def _open(text: str, folder: Path, store: Path, key: Key, limit: int | None) -> 
     if suffix in images.SUFFIXES:
         return FileItems([path])
     raise InputError(
-        f"{path} is no kind of data that can be read: give a folder, a glob, a list (.txt, .csv), "
+        f"{path} is not a supported kind of data: give a folder, a glob, a list (.txt, .csv), "
         "a .npy, a .npz#key or file.py:function"
     )
 
@@ -178,10 +178,10 @@ def _listed_file(row: tables.Row, beside_list: Path, beside_case: Path) -> Path:
     if row.file is None or Path(row.file).suffix.lower() not in SAMPLE_SUFFIXES:
         raise InputError(f"{row.place}: '{row.file or row.label}' names no image or .npy file")
     paths = (locate(beside_list, row.file), locate(beside_case, row.file))
-    found = [path for path in paths if exists(path) and path.is_file()]
-    if not found:
+    files = [path for path in paths if exists(path) and path.is_file()]
+    if not files:
         raise InputError(f"{row.place}: {normal(str(paths[0]))} does not exist")
-    if not found[0].samefile(found[-1]):
-        raise InputError(f"{row.place}: '{row.file}' could be {found[0]} or {found[-1]}")
-    tidy = Path(os.path.normpath(found[0]))  # wrong where '..' follows a link
-    return tidy if exists(tidy) and tidy.samefile(found[0]) else found[0]
+    if not files[0].samefile(files[-1]):
+        raise InputError(f"{row.place}: '{row.file}' could be {files[0]} or {files[-1]}")
+    tidy = Path(os.path.normpath(files[0]))  # wrong where '..' follows a link
+    return tidy if exists(tidy) and tidy.samefile(files[0]) else files[0]

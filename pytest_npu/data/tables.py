@@ -30,18 +30,18 @@ class Row:
 
 
 def read_table(path: Path, column: str | None = None) -> list[Row]:
-    """`column` is the heading of a CSV's labels, where that is not plain to see."""
+    """Read a list or a CSV file. `column` is the heading of the labels, if that is ambiguous."""
     text = read_text(path)
     if "\0" in text:
         raise InputError(f"{path} is not a text file")
     if path.suffix.lower() in (".csv", ".tsv"):
         rows = _csv_rows(path, text, column)
     elif column:
-        raise InputError(f"{path} has no columns, so '#{column}' names nothing")
+        raise InputError(f"{path} has no columns, so remove '#{column}'")
     else:
         rows = _list_rows(path, text)
     if not rows:
-        raise InputError(f"{path} lists nothing")
+        raise InputError(f"{path} has no entries")
     return rows
 
 
@@ -57,7 +57,7 @@ def _list_rows(path: Path, text: str) -> list[Row]:
 
 
 def _cells(path: Path, text: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold anything, each with its line, under the delimiter that fits best."""
+    """The non-empty rows with their line numbers, split by the delimiter that fits best."""
 
     def split(delimiter: str) -> list[tuple[int, list[str]]]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -78,12 +78,12 @@ def _cells(path: Path, text: str) -> list[tuple[int, list[str]]]:
         for cell in row:
             if "\n" in cell and re.search(_SUFFIX, cell, re.IGNORECASE):
                 first = line - cell.count("\n")
-                raise InputError(f"{path}: a quote left open near line {first} swallows other rows")
+                raise InputError(f"{path}: a quote near line {first} is not closed")
     return table
 
 
 def _check_width(path: Path, header: list[str], body: list[tuple[int, list[str]]]) -> None:
-    """A delimiter in a value that is not quoted would cut the value short."""
+    """Refuse rows longer than the header: an unquoted delimiter would truncate a value."""
     width = max(i for i, heading in enumerate(header) if heading) + 1
     for line, row in body:
         if any(row[width:]):
@@ -107,7 +107,7 @@ def _csv_rows(path: Path, text: str, column: str | None) -> list[Row]:
             return False
         return column in row or bool({*headings_of(row)} & {*_LABEL_HEADINGS, *_FILE_HEADINGS})
 
-    # Above the first sample stand titles, the header, and any file of a kind that is not read.
+    # The rows above the first sample are titles, the header, or files of an unsupported type.
     start = next((i for i, (_, row) in enumerate(table) if any(map(_FILE.fullmatch, row))), None)
     names_files = start is not None
     if start is None:

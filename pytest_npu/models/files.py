@@ -1,4 +1,4 @@
-"""Opens a model file, of whichever format."""
+"""Opens an ONNX or TFLite model file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ from pathlib import Path
 from pytest_npu.digests import digest_of, file_digest
 from pytest_npu.errors import InputError, blame, missing_extra
 from pytest_npu.models.onnx_source import OnnxSource, external_files
-from pytest_npu.models.sizes import check_bytes
 from pytest_npu.models.source import Source
+from pytest_npu.tensors import check_bytes
 
 
 @contextmanager

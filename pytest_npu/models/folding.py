@@ -13,9 +13,9 @@ Affine = tuple[Array, Array]  # gain and offset, broadcastable against the node'
 def fold(graph: Graph) -> None:
     _drop_identities(graph)
     consumers = graph.consumers()
-    gone: set[str] = set()
+    absorbed: set[str] = set()
     for node in graph.nodes:
-        while _takes_folds(graph, node):
+        while _can_absorb(graph, node):
             result = node.output[0]
             if result in graph.outputs or len(consumers[result]) != 1:
                 break
@@ -26,13 +26,13 @@ def fold(graph: Graph) -> None:
             _absorb(graph, node, *per_channel)
             node.output[0] = follower.output[0]
             graph.folded.setdefault(node.name, []).append(follower.name)
-            gone.add(follower.name)
-    graph.nodes = [node for node in graph.nodes if node.name not in gone]
+            absorbed.add(follower.name)
+    graph.nodes = [node for node in graph.nodes if node.name not in absorbed]
     graph.prune()
 
 
 def affine_form(graph: Graph, node: NodeProto) -> Affine | None:
-    """The node as x * gain + offset, if its other inputs are constant and it is of that form."""
+    """The node as x * gain + offset, if its other inputs are constant and it is of that affine."""
     variables = graph.variables(node)
     if len(variables) != 1 or variables[0] not in graph.types:
         return None
@@ -60,7 +60,7 @@ def affine_form(graph: Graph, node: NodeProto) -> Affine | None:
 
 def _drop_identities(graph: Graph) -> None:
     if any(subgraphs(node) for node in graph.nodes):
-        return  # their bodies name outer tensors
+        return  # a subgraph may read any outer tensor by name
     consumers = graph.consumers()
     for node in graph.nodes:
         result, *rest = node.output
@@ -76,7 +76,7 @@ def _drop_identities(graph: Graph) -> None:
 
 
 def _drop_final_identities(graph: Graph) -> None:
-    """Paddle and tf2onnx name their outputs with these. The node before takes over the name."""
+    """Remove Identity nodes that only name an output, as Paddle and tf2onnx write them."""
     for node in [node for node in graph.nodes if node.op_type == "Identity"]:
         inner, known = node.input[0], graph.types.get(node.input[0])
         named = inner in graph.inputs or inner in graph.outputs or inner in graph.source_encodings
@@ -85,7 +85,7 @@ def _drop_final_identities(graph: Graph) -> None:
             rename(graph, inner, node.output[0])
 
 
-def _takes_folds(graph: Graph, node: NodeProto) -> bool:
+def _can_absorb(graph: Graph, node: NodeProto) -> bool:
     if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul") or node.domain:
         return False
     if graph.variables(node) != [node.input[0]] or node.output[0] not in graph.types:
@@ -97,14 +97,14 @@ def _takes_folds(graph: Graph, node: NodeProto) -> bool:
 
 
 def _per_channel(graph: Graph, follower: NodeProto, tensor: str) -> Affine | None:
-    form = affine_form(graph, follower)
+    affine = affine_form(graph, follower)
     shape = graph.shape(tensor)
-    if form is None or graph.shape(follower.output[0]) != shape:
+    if affine is None or graph.shape(follower.output[0]) != shape:
         return None
     channel_shape = (1, shape[1], *[1] * (len(shape) - 2))
-    if np.broadcast_shapes(channel_shape, form[0].shape, form[1].shape) != channel_shape:
+    if np.broadcast_shapes(channel_shape, affine[0].shape, affine[1].shape) != channel_shape:
         return None
-    gain, offset = (np.broadcast_to(part, channel_shape).ravel() for part in form)
+    gain, offset = (np.broadcast_to(part, channel_shape).ravel() for part in affine)
     return gain, offset
 
 
@@ -129,9 +129,9 @@ def _absorb(graph: Graph, node: NodeProto, gain: Array, offset: Array) -> None:
     new_name = graph.add_constant(f"{node.name}.weight", (weights * spread).astype(np.float32))
     bias_name = graph.add_constant(f"{node.name}.bias", (bias * gain + offset).astype(np.float32))
     node.input[1:] = [new_name, bias_name]
-    if trained := graph.quantized_constants.get(old_name):
+    if quantized := graph.quantized_constants.get(old_name):
         graph.quantized_constants[new_name] = QuantizedConstant(
-            trained.steps * np.sign(spread).astype(np.int64),
-            trained.scales * np.where(spread == 0, 1, abs(spread)),
+            quantized.steps * np.sign(spread).astype(np.int64),
+            quantized.scales * np.where(spread == 0, 1, abs(spread)),
             None,
         )

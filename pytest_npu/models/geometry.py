@@ -1,4 +1,4 @@
-"""What an ONNX node's attributes come to, once defaults and shapes are filled in."""
+"""An ONNX node's effective attributes, with defaults and shapes filled in."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class Window:
 
 
 def window(graph: Graph, node: NodeProto) -> Window:
-    """For ConvTranspose, `before` and `after` are what is cropped from the full result."""
+    """A node's window. For ConvTranspose, `before` and `after` crop the full result."""
     sizes, results = graph.shape(node.input[0])[2:], graph.shape(node.output[0])[2:]
     rank = len(sizes)
     kernel = attribute(node, "kernel_shape") or graph.shape(node.input[1])[2:]
@@ -53,9 +53,9 @@ def is_global_pool(graph: Graph, node: NodeProto) -> bool:
     """Is this a MaxPool or AveragePool whose one window is the whole plane?"""
     if node.op_type not in ("MaxPool", "AveragePool"):
         return False
-    found = window(graph, node)
-    whole = found.kernel == found.extent == graph.shape(node.input[0])[2:]
-    return whole and not any((*found.before, *found.after))
+    geometry = window(graph, node)
+    whole = geometry.kernel == geometry.extent == graph.shape(node.input[0])[2:]
+    return whole and not any((*geometry.before, *geometry.after))
 
 
 def reduced_axes(graph: Graph, node: NodeProto) -> Shape:
@@ -79,7 +79,7 @@ def pad_amounts(graph: Graph, node: NodeProto) -> list[tuple[int, int]]:
 
 
 def clip_bounds(graph: Graph, node: NodeProto) -> tuple[float, float]:
-    """Of a Relu, or of a Clip whose bounds are constant."""
+    """The bounds of a Relu, or of a Clip whose bounds are constant."""
     if node.op_type == "Relu":
         return 0.0, float("inf")
     low, high = graph.constant(node, 1), graph.constant(node, 2)

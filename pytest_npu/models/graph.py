@@ -25,11 +25,11 @@ class TensorType:
 
 @dataclass(frozen=True)
 class QuantizedConstant:
-    """A constant that the source holds as integers: real = steps * scales, element by element."""
+    """A constant stored as integers: real = steps * scales, where steps = code - zero_point."""
 
     steps: Array
     scales: Array
-    encoding: Encoding | None  # where one serves the whole tensor
+    encoding: Encoding | None  # None for per-channel scales
 
 
 @dataclass
@@ -40,11 +40,11 @@ class Graph:
     outputs: list[str]
     opsets: dict[str, int]
     types: dict[str, TensorType] = field(default_factory=dict)
-    """Holds no tensor whose shape depends on the data."""
+    """The tensors with a static shape."""
     folded: dict[str, list[str]] = field(default_factory=dict)
     """For a node, the source's nodes that were folded into it."""
     inserted: set[str] = field(default_factory=set)
-    """Nodes that we added, such as changes of layout. No target refuses them."""
+    """Nodes that are not the source's, such as layout transposes. Every target accepts them."""
     source_encodings: dict[str, Encoding] = field(default_factory=dict)
     quantized_constants: dict[str, QuantizedConstant] = field(default_factory=dict)
 
@@ -64,7 +64,7 @@ class Graph:
                 "" if entry.domain == "ai.onnx" else entry.domain: entry.version
                 for entry in model.opset_import
             },
-            types={value.name: found for value in values if (found := _static_type(value))},
+            types={value.name: known for value in values if (known := _static_type(value))},
             folded=folded,
             inserted=set(inserted),
         )
@@ -96,7 +96,7 @@ class Graph:
         return helper.make_tensor_value_info(name, element, known.shape)
 
     def part(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> "Graph":
-        """Some nodes as a graph of their own. Its inputs are what they read and do not make."""
+        """Extract a subgraph. Its inputs are the tensors that the nodes read but do not produce."""
         made = {name for node in nodes for name in node.output}
         read = dict.fromkeys([*(name for node in nodes for name in reads(node)), *outputs])
         return Graph(
@@ -133,15 +133,17 @@ class Graph:
                     blocked.append(node)
             if len(blocked) == len(waiting):
                 absent = next(name for name in reads(blocked[0]) if name not in ready)
-                raise InputError(f"node '{blocked[0].name}' reads '{absent}', which nothing makes")
+                raise InputError(
+                    f"node '{blocked[0].name}' reads '{absent}', which nothing produces"
+                )
             waiting = blocked
 
     def consumers(self) -> dict[str, list[NodeProto]]:
-        found = defaultdict(list)
+        consumers = defaultdict(list)
         for node in self.nodes:
             for name in dict.fromkeys(reads(node)):
-                found[name].append(node)
-        return found
+                consumers[name].append(node)
+        return consumers
 
     def shape(self, name: str) -> Shape:
         return self.constants[name].shape if name in self.constants else self.types[name].shape
@@ -178,7 +180,7 @@ def subgraphs(node: NodeProto) -> list[onnx.GraphProto]:
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    """These, and those in their subgraphs."""
+    """The nodes, and all nodes in their subgraphs."""
     for node in nodes:
         yield node
         for body in subgraphs(node):

@@ -1,4 +1,4 @@
-"""Takes a channels-last model's changes of layout out of its graph, as vendors' importers do."""
+"""Removes a channels-last model's layout transposes from its graph, as vendors' importers do."""
 
 from dataclasses import replace
 
@@ -11,19 +11,21 @@ QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 def strip_layout_transposes(graph: Graph) -> dict[str, Axes]:
-    """Returns the transpositions that the caller must now make, of `inputs` and of `outputs`."""
-    axes = {"inputs": _peel_inputs(graph), "outputs": _peel_outputs(graph)}
-    _bypass_idle_transposes(graph)
+    """Remove the transposes at `inputs` and `outputs`, and return them for the caller to apply."""
+    axes = {"inputs": _strip_inputs(graph), "outputs": _strip_outputs(graph)}
+    _bypass_no_op_transposes(graph)
     return axes
 
 
-def _peel_inputs(graph: Graph) -> Axes:
+def _strip_inputs(graph: Graph) -> Axes:
     axes = {}
     for name in graph.inputs:
         consumers, chain = graph.consumers(), [name]
-        while len(users := consumers[chain[-1]]) == 1 and _is_ours(graph, users[0], *QUANTIZERS):
+        while len(users := consumers[chain[-1]]) == 1 and _is_inserted(
+            graph, users[0], *QUANTIZERS
+        ):
             chain.append(users[0].output[0])
-        if len(users) == 1 and _is_ours(graph, users[0], "Transpose"):
+        if len(users) == 1 and _is_inserted(graph, users[0], "Transpose"):
             result = users[0].output[0]
             if not {*chain, result}.intersection(graph.outputs):
                 axes[name] = attribute(users[0], "perm")
@@ -34,11 +36,11 @@ def _peel_inputs(graph: Graph) -> Axes:
     return axes
 
 
-def _peel_outputs(graph: Graph) -> Axes:
+def _strip_outputs(graph: Graph) -> Axes:
     axes = {}
     for name in graph.outputs:
         node = producer(graph, name)
-        if node and _is_ours(graph, node, "Transpose") and not graph.consumers()[name]:
+        if node and _is_inserted(graph, node, "Transpose") and not graph.consumers()[name]:
             source = node.input[0]
             if source not in graph.inputs and source not in graph.outputs:
                 axes[name] = attribute(node, "perm")
@@ -48,21 +50,23 @@ def _peel_outputs(graph: Graph) -> Axes:
     return axes
 
 
-def _bypass_idle_transposes(graph: Graph) -> None:
-    """Between the last pool and the classifier stands one that moves only axes of size 1."""
+def _bypass_no_op_transposes(graph: Graph) -> None:
+    """Skip a Transpose before a Reshape if it moves only axes of size 1, as after a global pool."""
     consumers = graph.consumers()
     for node in graph.nodes:
         if node.op_type == "Transpose" and node.input[0] in graph.types:
             shape = graph.shape(node.input[0])
             order = [a for a in attribute(node, "perm", range(len(shape))[::-1]) if shape[a] > 1]
-            for user in consumers[node.output[0]] if order == sorted(order) else ():
+            if order != sorted(order):
+                continue
+            for user in consumers[node.output[0]]:
                 sizes = graph.constant(user, 1)
                 if user.op_type == "Reshape" and sizes is not None and sizes.all():
                     user.input[0] = node.input[0]
     graph.prune()
 
 
-def _is_ours(graph: Graph, node: NodeProto, *operators: str) -> bool:
+def _is_inserted(graph: Graph, node: NodeProto, *operators: str) -> bool:
     return node.op_type in operators and node.name in graph.inserted
 
 

@@ -1,4 +1,4 @@
-"""Restates a graph in an older opset, for a toolchain that does not read the model's."""
+"""Converts a graph to an older opset, for a toolchain that does not support the model's."""
 
 import numpy as np
 import onnx
@@ -16,7 +16,7 @@ _BECAME_INPUT = {
 
 
 def lower_opset(graph: Graph, newest: int) -> None:
-    """onnx's own converter has few steps downward."""
+    """Rewrite the graph for opset `newest`. onnx's version converter can downgrade very little."""
     written = graph.opsets[""]
     if written <= newest:
         return
@@ -66,7 +66,7 @@ def _attributes(operator: str, opset: int) -> list[str]:
 
 
 def _over_last_axis(graph: Graph, node: NodeProto) -> list[NodeProto]:
-    """Before opset 13, Softmax took all the axes from its `axis` on as one."""
+    """Move a Softmax's axis to the end. Before opset 13, it flattened all axes from `axis` on."""
     order = list(range(len(graph.shape(node.input[0]))))
     axis, last = order[attribute(node, "axis", -1)], order[-1]
     set_attribute(node, "axis", last)

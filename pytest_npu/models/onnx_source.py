@@ -9,20 +9,18 @@ import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
-from onnx import external_data_helper, helper, numpy_helper
+from onnx import TensorProto, external_data_helper, helper, numpy_helper
 
 from pytest_npu.errors import InputError
-from pytest_npu.models.float16 import widen
-from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads
+from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads, subgraphs
 from pytest_npu.models.opsets import runnable, upgraded
 from pytest_npu.models.parameters import Parameters, coded_tensors, encoding_of, read_parameters
 from pytest_npu.models.qdq import rewrite_as_qdq
 from pytest_npu.models.runtime import OrtSession, refusal
 from pytest_npu.models.shape_inference import infer_and_fold, name_nodes
-from pytest_npu.models.sizes import check_bytes, check_tensor
 from pytest_npu.models.source import Source, check_cut, fixed_shapes
 from pytest_npu.models.unrolling import unroll
-from pytest_npu.tensors import InputSpec, Tensors
+from pytest_npu.tensors import InputSpec, Tensors, check_bytes, check_tensor
 
 
 @contextmanager
@@ -35,7 +33,7 @@ def _onnxruntime() -> Iterator[None]:
 
 @contextmanager
 def _well_formed() -> Iterator[None]:
-    """Protobuf parses much that is no model: names that are not text, nodes with no inputs."""
+    """Report a damaged model. Protobuf accepts invalid ones, such as a node with no inputs."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -83,9 +81,9 @@ class OnnxSource(Source):
 
     def run(self, inputs: Tensors) -> Tensors:
         feeds = dict(inputs)
-        for port in self.inputs:
-            if port.encoding:
-                feeds[port.name] = port.encoding.encode(inputs[port.name]).astype(port.dtype)
+        for spec in self.inputs:
+            if spec.encoding:
+                feeds[spec.name] = spec.encoding.encode(inputs[spec.name]).astype(spec.dtype)
         if self._session is None:
             _check_sizes(self._graph)
         with _onnxruntime():
@@ -93,7 +91,7 @@ class OnnxSource(Source):
             outputs = self._session.run(feeds)
         for name, value in outputs.items():
             if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
-                raise InputError(f"output '{name}' is not a tensor of numbers; cut before it")
+                raise InputError(f"output '{name}' is not a tensor of numbers; set `model.outputs`")
             if name in self._encodings:
                 outputs[name] = self._encodings[name].decode(value)
         return outputs
@@ -126,7 +124,7 @@ class OnnxSource(Source):
 
 
 def _check_sizes(graph: Graph) -> None:
-    """Before anything is run. What cannot be inferred is left to onnxruntime."""
+    """Check tensor sizes before any run. Those that cannot be inferred are left to onnxruntime."""
     weights = {
         n: TensorType(v.dtype.name, v.shape) for n, v in graph.constants.items() if v.size > 64
     }
@@ -165,9 +163,9 @@ def _external_files(model: onnx.ModelProto, folder: Path) -> list[Path]:
     locations = {entry.get("location", "") for entry in entries}
     for location in locations:
         if not (folder / location).resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"its external data '{location}' lies outside the model's folder")
+            raise InputError(f"its external data '{location}' is outside the model's folder")
         if not (folder / location).is_file():
-            raise InputError(f"its weights are in '{location}', which is not beside it")
+            raise InputError(f"its weights are in '{location}', which is not in its folder")
     sizes = (int(e.get("length", 0)) or (folder / e["location"]).stat().st_size for e in entries)
     check_bytes("its weights", sum(map(abs, sizes)))
     return sorted(folder / location for location in locations)
@@ -177,7 +175,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except DecodeError:
-        raise InputError("is not an ONNX model: it is cut short, or of another format") from None
+        raise InputError("is not an ONNX model: it is truncated, or has another format") from None
     if not (model.graph.node and model.graph.output and model.opset_import):
         raise InputError("is not an ONNX model: it has no nodes, no outputs or no opset")
     return model
@@ -199,12 +197,30 @@ def _load(path: Path) -> onnx.ModelProto:
     for node in all_nodes(model.graph.node):
         if node.domain == "ai.onnx":
             node.domain = ""
-    widen(model.graph)
+    _float16_to_float32(model.graph)
     return model
 
 
+def _float16_to_float32(graph: onnx.GraphProto) -> None:
+    """Convert a float16 model to float32, which represents all its weights exactly."""
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+    attributes = [entry for node in graph.node for entry in node.attribute]
+    for entry in attributes:
+        if entry.name in ("to", "dtype") and entry.i == TensorProto.FLOAT16:
+            entry.i = TensorProto.FLOAT
+    for tensor in (*graph.initializer, *(entry.t for entry in attributes)):
+        if tensor.data_type == TensorProto.FLOAT16:
+            values = numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for node in graph.node:
+        for body in subgraphs(node):
+            _float16_to_float32(body)
+
+
 def _hoist_constants(graph: Graph) -> None:
-    """PyTorch also writes an Identity for each further use of a constant."""
+    """Replace Constant nodes by constants, and also the Identity that PyTorch adds to reuse one."""
     old_nodes, graph.nodes = graph.nodes, []
     for node in old_nodes:
         value = None

@@ -1,4 +1,4 @@
-"""Brings a graph to an operator set that the rest of the package and onnxruntime both read."""
+"""Converts a graph to an opset that both this package and onnxruntime support."""
 
 from functools import cache
 
@@ -40,7 +40,7 @@ def upgraded(graph: Graph) -> Graph:
 
 
 def _one_way_resizes(graph: Graph, node: NodeProto) -> list[NodeProto]:
-    """Opset 10's nearest Resize rounds down where it enlarges and up where it shrinks."""
+    """Split a nearest Resize that both shrinks and enlarges: opset 10 rounds each differently."""
     scales = graph.constant(node, 1) if node.op_type == "Resize" else None
     nearest = attribute(node, "mode", "nearest") == "nearest"
     if scales is None or not (nearest and scales.min() < 1 < scales.max()):
@@ -53,7 +53,7 @@ def _one_way_resizes(graph: Graph, node: NodeProto) -> list[NodeProto]:
 
 
 def _restore_sampling(node: NodeProto, scales: Array | None) -> None:
-    """The converter leaves opset 11's defaults, which sample elsewhere than the old operators."""
+    """Set the old operator's sampling mode. onnx's converter leaves opset 11's defaults."""
     shrinks = scales is not None and scales.min() < 1
     set_attribute(node, "coordinate_transformation_mode", "asymmetric")
     set_attribute(node, "nearest_mode", "ceil" if shrinks else "floor")
@@ -70,7 +70,7 @@ def _replace_tf_half_pixel(node: NodeProto) -> None:
 
 
 def runnable(graph: Graph) -> Graph:
-    """The onnx package stamps new models with opsets that onnxruntime does not take yet."""
+    """The graph at an opset that onnxruntime supports. The onnx package's default may be newer."""
     used = {"", *(node.domain for node in all_nodes(graph.nodes))}
     graph.opsets = {domain: version for domain, version in graph.opsets.items() if domain in used}
     opset = graph.opsets[""]

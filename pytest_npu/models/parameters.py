@@ -14,8 +14,8 @@ from pytest_npu.tensors import Array, Encoding, Shape
 DERIVED = "::"
 
 _ONE_INPUT = ("Sigmoid", "LeakyRelu", "GlobalAveragePool", "AveragePool", "Softmax", "ReduceMean")
-# For each operator on integers: where its quantized inputs stand (the scale and the zero point
-# follow each), and where its output's scale stands.
+# For each operator on integers: the positions of its quantized inputs (each is followed by its
+# scale and zero point), and the position of its output's scale.
 _LAYOUTS = {
     **{f"QLinear{name}": ((0, 3), 6) for name in ("Conv", "MatMul", "Add", "Mul")},
     **{f"QLinear{name}": ((0,), 3) for name in _ONE_INPUT},
@@ -23,9 +23,9 @@ _LAYOUTS = {
     "QuantizeLinear": ((), 1),
     "DequantizeLinear": ((0,), None),
 }
-_WIDEST_CODES = 16  # that QuantizeLinear can write
+_MAX_CODE_BITS = 16  # that QuantizeLinear can write
 _BIAS_POSITIONS = {"QLinearConv": 8, "QGemm": 6}
-# Operators that quantizers leave to work on the integers themselves.
+# Operators that can work directly on quantized values.
 SCALE_PRESERVING = {
     "MaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Identity", "Slice",
     "Split", "Gather", "Resize", "DepthToSpace", "SpaceToDepth", "Pad", "Tile", "Expand",
@@ -48,16 +48,16 @@ class Parameters:
     codes: Array | None  # of a constant
     axis: int = 0  # along which its scales differ
     orders: tuple[Shape | None, ...] = (None,)
-    """The orders in which a converted graph may hold its axes; None is its own."""
+    """The permutations that a converted graph may apply to its axes. None means unchanged."""
 
-    def survive_in(self, other: "Parameters") -> bool:
+    def preserved_in(self, other: "Parameters") -> bool:
         return (
             _same_values(self.scale, other.scale)
             and _same_values(self.zero_point, other.zero_point)
-            and any(self._codes_survive_in(other, order) for order in self.orders)
+            and any(self._codes_preserved_in(other, order) for order in self.orders)
         )
 
-    def _codes_survive_in(self, other: "Parameters", order: Shape | None) -> bool:
+    def _codes_preserved_in(self, other: "Parameters", order: Shape | None) -> bool:
         if self.codes is None or other.codes is None:
             return self.codes is None
         order = order or tuple(range(self.codes.ndim))
@@ -115,7 +115,7 @@ def _all_operands(graph: Graph) -> Iterator[tuple[NodeProto, Operand]]:
 
 
 def read_parameters(graph: Graph) -> dict[str, list[Parameters]]:
-    found: dict[str, list[Parameters]] = {}
+    by_tensor: dict[str, list[Parameters]] = {}
     zero = np.zeros((), np.int64)
     for node, operand in _all_operands(graph):
         if operand.scale in graph.constants:
@@ -125,14 +125,16 @@ def read_parameters(graph: Graph) -> dict[str, list[Parameters]]:
                 graph.constants.get(operand.tensor),
                 scale_axis(node),
             )
-            found.setdefault(operand.tensor, []).append(parameters)
+            by_tensor.setdefault(operand.tensor, []).append(parameters)
     for name, scale in filter(None, (integer_bias(graph, node) for node in graph.nodes)):
-        found.setdefault(name, []).append(Parameters(scale, zero, graph.constants.get(name), -1))
-    return found
+        by_tensor.setdefault(name, []).append(
+            Parameters(scale, zero, graph.constants.get(name), -1)
+        )
+    return by_tensor
 
 
 def encoding_of(graph: Graph, operand: Operand) -> Encoding | None:
-    """None unless one constant scale and zero point serve the whole tensor."""
+    """The operand's encoding, if it has one constant scale and zero point for the whole tensor."""
     scale, zero_point = graph.constants.get(operand.scale), graph.constants.get(operand.zero_point)
     if not operand.zero_point:
         known = graph.types.get(operand.tensor) or graph.constants.get(operand.tensor)
@@ -145,12 +147,12 @@ def encoding_of(graph: Graph, operand: Operand) -> Encoding | None:
 
 
 def coded_tensors(graph: Graph) -> dict[str, Operand]:
-    """The computed tensors of integers that stand for real values by one scale."""
-    found = {
+    """The activations that are quantized with a per-tensor scale."""
+    by_tensor = {
         operand.tensor: operand
         for _, operand in _all_operands(graph)
         if operand.tensor not in graph.constants
-        if (encoding := encoding_of(graph, operand)) and encoding.bits <= _WIDEST_CODES
+        if (encoding := encoding_of(graph, operand)) and encoding.bits <= _MAX_CODE_BITS
     }
     links = [
         (node.input[0], result)
@@ -160,30 +162,30 @@ def coded_tensors(graph: Graph) -> dict[str, Operand]:
     ]
     backward = [(result, source) for source, result in reversed(links)]
     for known, other in (*backward, *links):
-        if known in found:
-            found.setdefault(other, replace(found[known], tensor=other))
-    return found
+        if known in by_tensor:
+            by_tensor.setdefault(other, replace(by_tensor[known], tensor=other))
+    return by_tensor
 
 
 def value_outputs(node: NodeProto) -> list[str]:
-    """A MaxPool's second output holds indices."""
+    """A node's outputs, without MaxPool's indices."""
     return list(filter(None, node.output[: 1 if node.op_type == "MaxPool" else None]))
 
 
 def lost_parameters(
     source: dict[str, list[Parameters]], converted: dict[str, list[Parameters]]
 ) -> list[str]:
-    """The source's tensors whose parameters did not come through exactly."""
+    """The source's tensors whose parameters were not preserved exactly."""
     kept: dict[str, list[Parameters]] = {name: [] for name in source}
     for name, uses in converted.items():
-        # A source's own names may hold the separator too, as PyTorch's onnx::Conv_1 does.
+        # A source's own names may contain the separator too, as PyTorch's onnx::Conv_1 does.
         while name and name not in source:
             name = name.rpartition(DERIVED)[0]
         kept.get(name, []).extend(uses)
     return [
         name
         for name, uses in source.items()
-        if not all(any(use.survive_in(other) for other in kept[name]) for use in uses)
+        if not all(any(use.preserved_in(other) for other in kept[name]) for use in uses)
     ]
 
 

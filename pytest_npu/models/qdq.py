@@ -23,22 +23,22 @@ from pytest_npu.models.parameters import (
 
 
 def rewrite_as_qdq(graph: Graph, real_ends: Collection[str]) -> None:
-    """`real_ends` are the integer inputs and outputs that travel as real values."""
+    """`real_ends` are the integer inputs and outputs that become float."""
     known = coded_tensors(graph)
     old_nodes, graph.nodes = graph.nodes, []
     for node in old_nodes:
-        if node.op_type.startswith(("QLinear", "QGemm")) and (found := operands(node)):
-            _expand(graph, node, *found)
+        if node.op_type.startswith(("QLinear", "QGemm")) and (quantized := operands(node)):
+            _expand(graph, node, *quantized)
         elif node.op_type in SCALE_PRESERVING and node.input[0] in known:
-            _lift(graph, node, known[node.input[0]])
+            _wrap_in_qdq(graph, node, known[node.input[0]])
         else:
             graph.nodes.append(node)
     for name in real_ends:
         _make_real(graph, known[name])
 
 
-def _lift(graph: Graph, node: NodeProto, source: Operand) -> None:
-    """From moving codes to moving the real values that they stand for."""
+def _wrap_in_qdq(graph: Graph, node: NodeProto, source: Operand) -> None:
+    """Wrap a node that moves quantized values in DequantizeLinear and QuantizeLinear."""
     if node.op_type == "Pad":
         node.input.extend([""] * (3 - len(node.input)))
         encoding, fill = encoding_of(graph, source), graph.constant(node, 2)
@@ -52,7 +52,7 @@ def _lift(graph: Graph, node: NodeProto, source: Operand) -> None:
 
 
 def _zero_point(graph: Graph, operand: Operand) -> str:
-    """Without one, QuantizeLinear would give uint8 whatever the tensor's type."""
+    """Name a zero point of the tensor's type. Without one, QuantizeLinear always gives uint8."""
     known = graph.types.get(operand.tensor)
     if operand.zero_point or known is None:
         return operand.zero_point
@@ -80,8 +80,8 @@ def _expand(graph: Graph, node: NodeProto, inputs: list[Operand], output: Operan
     if attribute(node, "channels_last", 0):
         raise InputError(f"node '{node.name}' is laid out for onnxruntime's own kernels (NHWC)")
     real = [_dequantize(graph, operand, node.name, scale_axis(node)) for operand in inputs]
-    if found := integer_bias(graph, node):
-        bias = Operand(found[0], graph.add_constant(f"{node.name}.bias_scale", found[1]), "")
+    if stored := integer_bias(graph, node):
+        bias = Operand(stored[0], graph.add_constant(f"{node.name}.bias_scale", stored[1]), "")
         real.append(_dequantize(graph, bias, node.name, axis=-1))
     if op == "Softmax" and attribute(node, "opset", 13) < 13 and output:
         node = _over_trailing_axes(graph, node, real[0])
@@ -96,7 +96,7 @@ def _expand(graph: Graph, node: NodeProto, inputs: list[Operand], output: Operan
 
 
 def _over_trailing_axes(graph: Graph, softmax: NodeProto, x: str) -> NodeProto:
-    """Before opset 13, Softmax took all the axes from its `axis` on as one."""
+    """Rewrite a Softmax from before opset 13, which flattens all axes from `axis` on."""
     shape, axis = graph.shape(softmax.input[0]), attribute(softmax, "axis", -1)
     if axis % len(shape) == len(shape) - 1:
         return helper.make_node("Softmax", [x], softmax.output, softmax.name, axis=-1)

@@ -1,4 +1,4 @@
-"""onnxruntime, with settings that give one answer on every CPU."""
+"""onnxruntime, with settings that give the same result on every CPU."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ class OrtSession:
         self.outputs: list[str] = [value.name for value in self._session.get_outputs()]
 
     def run(self, tensors: Tensors) -> Tensors:
-        """Takes the tensors that it needs from those given."""
+        """Run the model. Tensors that it does not need are ignored."""
         feeds = {name: np.asarray(tensors[name], order="C") for name in self.inputs}
         return dict(zip(self.outputs, self._session.run(None, feeds), strict=True))
 

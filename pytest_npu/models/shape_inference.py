@@ -1,4 +1,4 @@
-"""Fixes every shape and folds every constant, by running the graph once."""
+"""Shape inference and constant folding, by running the graph once."""
 
 import numpy as np
 from onnx import NodeProto
@@ -29,7 +29,7 @@ def name_nodes(graph: Graph) -> None:
 
 
 def infer_and_fold(graph: Graph) -> None:
-    """Afterwards, the nodes whose shapes depend on the data come last."""
+    """Infer shapes and fold constants. Nodes with data-dependent shapes are moved to the end."""
     variable, shapeless = set(graph.inputs), set[str]()
     constant_nodes, static_nodes, dynamic_nodes = [], [], []
     for node in graph.nodes:
@@ -77,7 +77,7 @@ def _keeps_type(graph: Graph, node: NodeProto) -> bool:
 def _varies(node: NodeProto, variable: set[str]) -> bool:
     if node.op_type in ("Shape", "Size"):
         return False
-    # DequantizeLinear stays, since it holds the trained scales of a weight.
+    # DequantizeLinear stays, since it holds the scales of a quantized weight.
     unfoldable = node.op_type.startswith(("Random", "Bernoulli", "Multinomial", "Dequantize"))
     return unfoldable or bool(variable.intersection(reads(node)))
 

@@ -1,4 +1,4 @@
-"""A user's model, as it is, in its own runtime."""
+"""The source model: the user's file, unchanged, run by its own runtime."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from pytest_npu.errors import InputError, format_list, suggest
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import Parameters
-from pytest_npu.models.sizes import check_tensor
-from pytest_npu.tensors import InputSpec, Shape, Tensors, shape_text
+from pytest_npu.tensors import InputSpec, Shape, Tensors, check_tensor, shape_text
 
 
 class Source(ABC):
@@ -17,15 +16,15 @@ class Source(ABC):
 
     @abstractmethod
     def run(self, inputs: Tensors) -> Tensors:
-        """One sample. Quantized inputs and outputs are given and returned as real values."""
+        """Run one sample. Quantized inputs and outputs are given and returned as real values."""
 
     @abstractmethod
     def parameters(self) -> dict[str, list[Parameters]]:
-        """Empty unless the model is already quantized."""
+        """The quantization parameters of each tensor. Empty for a float model."""
 
     @abstractmethod
     def graph(self) -> Graph:
-        """The model as a settled ONNX graph, opset 13 or later; QDQ if it is quantized."""
+        """The model in ONNX, opset 13 or later, with shapes inferred; QDQ if it is quantized."""
 
 
 def fixed_shapes(
@@ -61,7 +60,7 @@ def fixed_shapes(
 
 
 def check_cut(outputs: Sequence[str], results: Mapping[str, Sequence[str]]) -> None:
-    """`results` has each node's outputs."""
+    """Check that `model.outputs` names tensors. `results` has each node's outputs."""
     tensors = dict.fromkeys(name for names in results.values() for name in names if name)
     for index, name in enumerate(outputs):
         key = ("model", "outputs", index)

@@ -1,4 +1,4 @@
-"""Turns a QDQ graph into a float graph that remembers its trained scales."""
+"""Turns a QDQ graph into a float graph that records the source's quantization parameters."""
 
 import numpy as np
 from onnx import NodeProto, helper
@@ -6,7 +6,7 @@ from onnx import NodeProto, helper
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph, QuantizedConstant, attribute
 from pytest_npu.models.layout import producer
-from pytest_npu.models.parameters import DERIVED, Operand, encoding_of, operands
+from pytest_npu.models.parameters import DERIVED, Operand, encoding_of
 from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.tensors import Array, Encoding
 
@@ -14,9 +14,9 @@ _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
 
 def strip_quantizers(graph: Graph) -> None:
-    """Each QuantizeLinear and DequantizeLinear pair becomes a Clip to the trained range.
+    """Replace each pair of QuantizeLinear and DequantizeLinear by a Clip to its range.
 
-    The Clip matters: quantizers drop a Relu whose work the range already does.
+    The Clip is needed, because quantizers remove a Relu if the range already clamps at zero.
     """
     if not any(node.op_type == "DequantizeLinear" for node in graph.nodes):
         return
@@ -73,9 +73,7 @@ def _pair_encoding(
 
 
 def _operand(dequantize: NodeProto) -> Operand:
-    found = operands(dequantize)
-    assert found is not None
-    return found[0][0]
+    return Operand(*[*dequantize.input, ""][:3])
 
 
 def _quantized_constant(graph: Graph, node: NodeProto) -> QuantizedConstant | None:

@@ -1,4 +1,4 @@
-"""Replaces control flow and sequences by plain nodes, where fixed shapes have decided them."""
+"""Replaces control flow and sequences by plain nodes, where constant folding allows it."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from pytest_npu.tensors import Array
 
 
 def unroll(graph: Graph) -> bool:
-    """Takes a settled graph. True if it changed, and so must be settled again."""
+    """Unroll one level, after `infer_and_fold`. If it returns True, run that again."""
     producers = {name: node for node in graph.nodes for name in node.output}
     taken = {*producers, *graph.inputs, *graph.constants}
     old_nodes, graph.nodes, changed = graph.nodes, [], False

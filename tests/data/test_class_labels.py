@@ -77,7 +77,7 @@ def test_an_index_is_never_taken_for_a_name(files, spelling):
         ("file,fine,coarse\nc.png,1,2\n", r"could be fine, coarse; choose with l\.csv#HEADING"),
         ("cat\ndog\nCat\n", r"l\.csv:1: 'cat' and 'Cat' may be one class"),
         ("2\n0\n", r"l\.csv has 2 labels for 3 samples"),
-        ("file,label\n", r"l\.csv lists nothing"),
+        ("file,label\n", r"l\.csv has no entries"),
         ("é".encode("latin-1") + b"\0", r"l\.csv.* text"),
     ],
 )
@@ -193,5 +193,5 @@ def test_a_damaged_table_is_an_input_error_that_names_it(files, name, text):
 
 def test_an_open_quote_does_not_swallow_samples(files):
     files.write("l.csv", 'file,label,note\nd/c.png,0,"blurred\nd/é.png,1,\n')
-    with pytest.raises(InputError, match=r"l\.csv: a quote left open"):
+    with pytest.raises(InputError, match=r"l\.csv: a quote near line \d+ is not closed"):
         files.dataset("l.csv")

@@ -95,11 +95,11 @@ def test_arrays_read_alike_however_they_are_stored(files):
         ("two.npz", "holds images, labels; add #KEY"),
         ("two.npz#image", "did you mean 'images'"),
         ("x.npy#images", "is one array"),
-        ("cut.npy", r"cut\.npy is cut short, at sample 2"),
+        ("cut.npy", r"cut\.npy is truncated at sample 2"),
         ("none.npy", "holds no samples"),
         ("nothing/*.png", "holds no samples"),
         ("nothing", "nothing does not exist"),
-        ("x.h5", "no kind of data"),
+        ("x.h5", "not a supported kind of data"),
     ],
 )
 def test_what_cannot_be_read_is_blamed_on_its_key(files, data, message):

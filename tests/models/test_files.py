@@ -101,7 +101,7 @@ def test_missing_or_short_external_data_is_refused(split_model):
     with pytest.raises(InputError, match="its weights cannot be read"):
         use(split_model)
     split_model.with_suffix(".data").unlink()
-    with pytest.raises(InputError, match=r"'m\.data', which is not beside it"):
+    with pytest.raises(InputError, match=r"'m\.data', which is not in its folder"):
         use(split_model)
 
 

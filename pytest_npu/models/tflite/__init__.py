@@ -1,1 +1,1 @@
-"""TFLite models: run by LiteRT, and imported into ONNX by way of its schema."""
+"""TFLite models: run by LiteRT, imported into ONNX, and written."""

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import unused_name
-from pytest_npu.models.sizes import check_tensor
 from pytest_npu.models.source import check_cut
-from pytest_npu.tensors import Array, Encoding
+from pytest_npu.models.tflite.writer import pack
+from pytest_npu.tensors import Array, Encoding, check_tensor
 
 _OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
@@ -29,11 +28,11 @@ def _well_formed() -> Iterator[None]:
 
 
 class TfliteFile:
-    """The main subgraph, less what its outputs do not depend on. Tensors go by their index."""
+    """The part of the main subgraph that the outputs need. Tensors are referred to by index."""
 
     def __init__(self, data: bytes, outputs: Sequence[str] | None) -> None:
         if data[4:8] != b"TFL3":
-            raise InputError("is not a TFLite model: it lacks the TFL3 mark")
+            raise InputError("is not a TFLite model: it lacks the file identifier TFL3")
         with _well_formed():
             self._read(data)
             self._cut(outputs)
@@ -79,7 +78,7 @@ class TfliteFile:
             or self.used[0] < 0
             or self.used[-1] >= len(self.names)
         ):
-            raise ValueError("its outputs do not follow from its inputs")
+            raise ValueError("its outputs do not depend on its inputs")
         for op in self.operators:
             self.operator_name(op)
             if not all(0 <= index < len(self.names) for index in outputs_of(op)):
@@ -87,21 +86,26 @@ class TfliteFile:
         for index in self.used:
             self._check_scales(index)
         subgraph.operators, subgraph.inputs = self.operators, self.inputs
-        self._model.signatureDefs = None  # they name the old ends
+        self._model.signatureDefs = None  # they name the old inputs and outputs
 
     def _check_scales(self, index: int) -> None:
-        if (found := self.quantization(index)) is None:
+        if (stored := self.quantization(index)) is None:
             return
-        scale, _, axis = found
+        scale, _, axis = stored
         fits = len(scale) == 1 or len(scale) == self.shape(index)[axis]
         if not (fits and np.isfinite(scale).all() and scale.min() >= 0):
-            raise ValueError(f"tensor '{self.names[index]}' has scales that cannot be its own")
+            raise ValueError(f"tensor '{self.names[index]}' has invalid scales")
 
     def packed(self) -> bytes:
-        builder = flatbuffers.Builder()
         with _well_formed():
-            builder.Finish(self._model.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+            return pack(self._model)
+
+    def unpacked(self) -> Any:
+        """A copy of the model to edit, with only the main subgraph and no metadata."""
+        model = schema.ModelT.InitFromPackedBuf(self.packed(), 0)
+        del model.subgraphs[1:]
+        model.metadata = model.metadataBuffer = None  # it may hold a memory plan, soon outdated
+        return model
 
     def operator_name(self, op: Any) -> str:
         code = self._model.operatorCodes[op.opcodeIndex]
@@ -148,20 +152,20 @@ class TfliteFile:
 
     def quantization(self, index: int) -> tuple[Array, Array, int] | None:
         """Scales, zero points and their axis."""
-        found = self.tensors[index].quantization
-        if found is None or found.scale is None or not np.any(found.scale):
+        stored = self.tensors[index].quantization
+        if stored is None or stored.scale is None or not np.any(stored.scale):
             return None
         if self.dtype(index).kind not in "iu":
             return None
-        scale = np.asarray(found.scale, np.float32)
-        zero_point = np.zeros(1) if found.zeroPoint is None else np.asarray(found.zeroPoint)
+        scale = np.asarray(stored.scale, np.float32)
+        zero_point = np.zeros(1) if stored.zeroPoint is None else np.asarray(stored.zeroPoint)
         # Biases have been seen with the axis of their weights.
-        axis = found.quantizedDimension if len(self.shape(index)) > 1 else 0
+        axis = stored.quantizedDimension if len(self.shape(index)) > 1 else 0
         return scale, np.resize(zero_point, scale.shape).astype(np.int64), axis
 
     def encoding(self, index: int) -> Encoding | None:
-        found = self.quantization(index)
-        return found and Encoding.of_type(self.dtype(index), found[0][0], found[1][0])
+        stored = self.quantization(index)
+        return stored and Encoding.of_type(self.dtype(index), stored[0][0], stored[1][0])
 
 
 def outputs_of(op: Any) -> list[int]:

@@ -1,4 +1,4 @@
-"""The table of TFLite's operators, and the walk over a model that uses it."""
+"""The table of supported TFLite operators, and the import of a whole model."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from pytest_npu.models.runtime import refusal
 from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.models.tflite import movement, pointwise, spatial
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
-from pytest_npu.models.tflite.importer import Importer
+from pytest_npu.models.tflite.importer import TfliteImporter
 from pytest_npu.models.tflite.pointwise import Import, formula, plain
 from pytest_npu.tensors import Array
 
@@ -21,7 +21,7 @@ OPERATORS: dict[str, Import] = {
     **{name: plain(name.title()) for name in _SAME_NAME},
     "GREATER_EQUAL": plain("GreaterOrEqual"),
     "LESS_EQUAL": plain("LessOrEqual"),
-    "NOT_EQUAL": formula(lambda at, a, b: at.node("Not", at.node("Equal", a, b))),
+    "NOT_EQUAL": formula(lambda ctx, a, b: ctx.node("Not", ctx.node("Equal", a, b))),
     **{f"LOGICAL_{name}": plain(name.title()) for name in ("AND", "OR", "NOT")},
     "ADD_N": plain("Sum"),
     "MAXIMUM": plain("Max"),
@@ -32,14 +32,14 @@ OPERATORS: dict[str, Import] = {
     "RELU6": pointwise.clip(0, 6),
     "RELU_0_TO_1": pointwise.clip(0, 1),
     "RELU_N1_TO_1": pointwise.clip(-1, 1),
-    "LEAKY_RELU": formula(lambda at, x: at.node("LeakyRelu", x, alpha=at.options.alpha)),
-    "RSQRT": formula(lambda at, x: at.node("Reciprocal", at.node("Sqrt", x))),
-    "SQUARE": formula(lambda at, x: at.node("Mul", x, x)),
+    "LEAKY_RELU": formula(lambda ctx, x: ctx.node("LeakyRelu", x, alpha=ctx.options.alpha)),
+    "RSQRT": formula(lambda ctx, x: ctx.node("Reciprocal", ctx.node("Sqrt", x))),
+    "SQUARE": formula(lambda ctx, x: ctx.node("Mul", x, x)),
     "SQUARED_DIFFERENCE": formula(pointwise.squared_difference),
     "HARD_SWISH": formula(pointwise.hard_swish),
     "GELU": formula(pointwise.gelu),
     "CAST": formula(pointwise.cast),
-    **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), formula(lambda at, x: x)),
+    **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), formula(lambda ctx, x: x)),
     "SOFTMAX": pointwise.softmax,
     "LOG_SOFTMAX": pointwise.along_last_axis("LogSoftmax"),
     "L2_NORMALIZATION": pointwise.l2_normalization,
@@ -75,16 +75,16 @@ OPERATORS: dict[str, Import] = {
 
 
 def variable_operators(file: TfliteFile) -> list[Any]:
-    """Those whose results depend on the data. LiteRT has computed the others."""
+    """The operators whose results depend on the data. LiteRT has computed the others."""
     variable = {*file.inputs, *(i for i in file.used if file.tensors[i].isVariable)}
-    found = []
+    operators = []
     for op in file.operators:
         name = file.operator_name(op)
         stateful = "VARIABLE" in name or name.startswith(("VAR_", "CALL_ONCE", "RANDOM"))
         if stateful or (variable.intersection(inputs_of(op)) and name not in ("SHAPE", "RANK")):
             variable.update(outputs_of(op))
-            found.append(op)
-    return found
+            operators.append(op)
+    return operators
 
 
 def check_supported(file: TfliteFile) -> None:
@@ -103,7 +103,7 @@ def check_supported(file: TfliteFile) -> None:
 
 
 def import_graph(file: TfliteFile, observed: Callable[[int], Array]) -> Graph:
-    importer = Importer(file, observed)
+    importer = TfliteImporter(file, observed)
     for op in variable_operators(file):
         importer.begin(op)
         try:

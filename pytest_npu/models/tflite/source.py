@@ -1,4 +1,4 @@
-"""A .tflite file in LiteRT."""
+"""TFLite files, run by LiteRT."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_o
 from pytest_npu.models.tflite.operators import check_supported, import_graph, variable_operators
 from pytest_npu.tensors import Array, InputSpec, Shape, Tensors
 
-# Stated apart from the importer, whose work they check.
+# Repeated here, since they are used to check the importer.
 _KERNEL_ORDERS = {
     "CONV_2D": (0, 3, 1, 2),
     "DEPTHWISE_CONV_2D": (3, 0, 1, 2),
@@ -58,25 +58,24 @@ class TfliteSource(Source):
             experimental_op_resolver_type=kernels,
             experimental_preserve_all_tensors=preserve,
         )
-        for port, index in zip(self.inputs, self.file.inputs, strict=True):
-            if port.shape != self.file.shape(index):
-                interpreter.resize_tensor_input(index, port.shape)
+        for spec, index in zip(self.inputs, self.file.inputs, strict=True):
+            if spec.shape != self.file.shape(index):
+                interpreter.resize_tensor_input(index, spec.shape)
         interpreter.allocate_tensors()
         return interpreter
 
     @cached_property
     def _interpreter(self) -> Any:
-        # Only the reference kernels round alike on every CPU.
+        # Only the reference kernels round the same way on every CPU.
         return self._open(OpResolverType.BUILTIN_REF if self.parameters() else OpResolverType.AUTO)
 
     def run(self, inputs: Tensors) -> Tensors:
         file, outputs = self.file, {}
         with _litert():
-            for port, index in zip(self.inputs, file.inputs, strict=True):
-                value = (
-                    port.encoding.encode(inputs[port.name]) if port.encoding else inputs[port.name]
-                )
-                self._interpreter.set_tensor(index, np.asarray(value, port.dtype, order="C"))
+            for spec, index in zip(self.inputs, file.inputs, strict=True):
+                value = inputs[spec.name]
+                value = spec.encoding.encode(value) if spec.encoding else value
+                self._interpreter.set_tensor(index, np.asarray(value, spec.dtype, order="C"))
             self._interpreter.invoke()
             for name, index in zip(self.outputs, file.outputs, strict=True):
                 value, encoding = self._interpreter.get_tensor(index), file.encoding(index)
@@ -84,7 +83,7 @@ class TfliteSource(Source):
         return outputs
 
     def parameters(self) -> dict[str, list[Parameters]]:
-        file, found = self.file, {}
+        file, by_tensor = self.file, {}
         stored = file.dequantized()
         orders: dict[int, tuple[Shape | None, ...]] = {}
         for op in variable_operators(file):
@@ -97,15 +96,15 @@ class TfliteSource(Source):
                 scale, zero_point, axis = quantization
                 allowed = orders.get(index, _EITHER_LAYOUT)
                 parameters = Parameters(scale, zero_point, file.constant(index), axis, allowed)
-                found[file.names[index]] = [parameters]
-        return found
+                by_tensor[file.names[index]] = [parameters]
+        return by_tensor
 
     def graph(self) -> Graph:
-        """One run in LiteRT gives the true shapes, and the values that follow from shapes alone."""
+        """Import the model. One run in LiteRT gives all shapes, and all constant values."""
         with _litert():
             probe = self._open(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, preserve=True)
-            for port, index in zip(self.inputs, self.file.inputs, strict=True):
-                probe.set_tensor(index, np.zeros(port.shape, port.dtype))
+            for spec, index in zip(self.inputs, self.file.inputs, strict=True):
+                probe.set_tensor(index, np.zeros(spec.shape, spec.dtype))
             probe.invoke()
 
         def observed(index: int) -> Array:

@@ -1,12 +1,12 @@
-"""A form as a float TFLite model, where TFLite has its like."""
+"""Writes an operator configuration as a float TFLite model, if TFLite can express it."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from pytest_npu.models.tflite.writer import TfliteWriter
 from pytest_npu.tensors import Array, Shape
 from pytest_npu.tools.sweep.forms import CHANNELS, SIZE, Form
 
@@ -35,11 +35,11 @@ def channels_last(shape: Shape) -> Shape:
 
 
 def _windowed(form: Form, given: list[Array]) -> _Operator | None:
-    """TFLite pads by a rule, so any padding becomes SAME."""
+    """A convolution or pool. TFLite has no explicit padding, so any padding becomes SAME."""
     attributes = form.attributes
     groups, pads = attributes.get("group", 1), attributes["pads"]
-    unlike = attributes.get("ceil_mode") or attributes.get("count_include_pad")
-    if unlike or groups not in (1, CHANNELS) or len(set(pads)) > 1:
+    unsupported = attributes.get("ceil_mode") or attributes.get("count_include_pad")
+    if unsupported or groups not in (1, CHANNELS) or len(set(pads)) > 1:
         return None
     fields = dict(zip(("strideH", "strideW"), attributes["strides"], strict=True))
     fields["padding"] = _SAME if any(pads) else _VALID
@@ -56,12 +56,12 @@ def _windowed(form: Form, given: list[Array]) -> _Operator | None:
 
 
 def _operator(form: Form) -> _Operator | None:
-    attributes, given = form.attributes, [each for each in form.constants if each is not None]
+    attributes, given = form.attributes, [value for value in form.constants if value is not None]
     match form.operator:
         case "Conv" | "MaxPool" | "AveragePool":
             return _windowed(form, given)
         case name if name in _PLAIN:
-            return _Operator(*_PLAIN[name], {}, tuple(each.transpose(1, 2, 0) for each in given))
+            return _Operator(*_PLAIN[name], {}, tuple(value.transpose(1, 2, 0) for value in given))
         case "LeakyRelu":
             return _Operator("LEAKY_RELU", "LeakyRelu", attributes)
         case "Softmax":
@@ -90,34 +90,11 @@ def _operator(form: Form) -> _Operator | None:
 
 
 def tflite_model(form: Form, result: Shape) -> bytes | None:
-    """`result` is the shape that the ONNX form gives."""
-    if (found := _operator(form)) is None:
+    """Write the model. `result` is the output shape of the ONNX version."""
+    if (op := _operator(form)) is None:
         return None
-    model, subgraph = schema.ModelT(), schema.SubGraphT()
-    model.version, model.subgraphs, model.buffers = 3, [subgraph], [schema.BufferT()]
-    subgraph.name, subgraph.tensors = "main", []
-
-    def add(name: str, shape: Shape, value: Array | None = None) -> int:
-        tensor, buffer = schema.TensorT(), schema.BufferT()
-        tensor.name, tensor.shape, tensor.buffer = name, shape, len(model.buffers)
-        if value is not None:
-            tensor.type = getattr(schema.TensorType, value.dtype.name.upper())
-            buffer.data = np.frombuffer(value.tobytes(), np.uint8)
-        model.buffers.append(buffer)
-        subgraph.tensors.append(tensor)
-        return len(subgraph.tensors) - 1
-
-    subgraph.inputs = [add(name, channels_last(form.shape)) for name in form.inputs]
-    operands = [add(f"operand{i}", each.shape, each) for i, each in enumerate(found.constants)]
-    subgraph.outputs = [add("y", channels_last(result))]
-    operator, code = schema.OperatorT(), schema.OperatorCodeT()
-    operator.inputs, operator.outputs = subgraph.inputs + operands, subgraph.outputs
-    if found.options:
-        operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{found.options}Options")
-        operator.builtinOptions = getattr(schema, f"{found.options}OptionsT")()
-        vars(operator.builtinOptions).update(found.fields)
-    code.builtinCode = code.deprecatedBuiltinCode = getattr(schema.BuiltinOperator, found.code)
-    subgraph.operators, model.operatorCodes = [operator], [code]
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    shapes = dict.fromkeys(form.inputs, channels_last(form.shape)) | {"y": channels_last(result)}
+    constants = {f"operand{index}": value for index, value in enumerate(op.constants)}
+    writer = TfliteWriter(shapes, constants)
+    writer.add(op.code, op.options, [*form.inputs, *constants], "y", **op.fields)
+    return writer.finish(form.inputs, ["y"])

@@ -109,7 +109,7 @@ def test_hybrid_weights(scales, dequantized, tmp_path):
     assert quantized(source, samples=[noise(source)]).cpu_nodes == {}
 
 
-def test_uint8_weights_with_a_zero_point_are_quantized_afresh(tmp_path):
+def test_uint8_weights_with_a_zero_point_are_requantized(tmp_path):
     net = Net()
     kernel = net.constant(net.rng.integers(0, 256, KERNEL), Codes(0.004, 100, "uint8"))
     bias = net.constant(net.rng.integers(-900, 900, 5), Codes(0.004 * 0.02, 0, "int32"))
@@ -124,7 +124,7 @@ def test_uint8_weights_with_a_zero_point_are_quantized_afresh(tmp_path):
 
 
 @pytest.mark.parametrize(("zero_point", "named"), [(3, "aten::image"), (0, "aten::conv")])
-def test_the_reason_for_quantizing_afresh_has_the_models_own_names(zero_point, named, tmp_path):
+def test_the_reason_for_requantizing_has_the_models_own_names(zero_point, named, tmp_path):
     net = Net()
     kernel = net.constant(net.rng.integers(-127, 128, KERNEL), Codes(0.004))
     bias = net.constant(np.zeros(5), Codes(0.004 * 0.02, 0, "int32"))
@@ -186,7 +186,7 @@ def test_unsupported_options_are_named(tmp_path):
 def test_16_bit_activations_are_refused(tmp_path):
     net, codes = Net(), Codes(0.001, 0, "int16")
     net.op("RELU", [net.input(MAP, codes)], kind=codes)
-    with pytest.raises(InputError, match="16-bit codes"):
+    with pytest.raises(InputError, match="16-bit values"):
         opened(net, tmp_path).graph()
 
 
@@ -194,5 +194,5 @@ def test_16_bit_activations_are_refused(tmp_path):
 def test_impossible_scales_are_refused(scale, tmp_path):
     net = Net()
     net.op("RELU", [net.input(MAP, Codes(scale))], kind=Codes(0.1))
-    with pytest.raises(InputError, match="'t0' has scales that cannot be its own"):
+    with pytest.raises(InputError, match="'t0' has invalid scales"):
         opened(net, tmp_path)

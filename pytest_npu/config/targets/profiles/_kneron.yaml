@@ -1,5 +1,5 @@
 # What all Kneron chips share, from the toolchain manual (v0.33) and its table of operators.
-# An operator lists the forms that the NPU takes; [{}] is any form.
+# An operator lists the attributes that the NPU supports; [{}] allows any.
 vendor_toolchain: kneron
 default_toolchain: builtin
 documented:
