@@ -8,6 +8,7 @@ from onnx import NodeProto
 
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph, attribute
+from pytest_npu.models.op_classes import SCALE_PRESERVING
 from pytest_npu.tensors import Array, Encoding, Shape
 
 # An importer that needs several tensors for one of the source's names them NAME::PURPOSE.
@@ -25,11 +26,6 @@ _LAYOUTS = {
 }
 _MAX_CODE_BITS = 16  # that QuantizeLinear can write
 _BIAS_POSITIONS = {"QLinearConv": 8, "QGemm": 6}
-# Operators that can work directly on quantized values.
-SCALE_PRESERVING = {
-    "MaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Identity", "Slice",
-    "Split", "Gather", "Resize", "DepthToSpace", "SpaceToDepth", "Pad", "Tile", "Expand",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from onnx import NodeProto, helper
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph, attribute, set_attribute
 from pytest_npu.models.layout import rename
+from pytest_npu.models.op_classes import SCALE_PRESERVING
 from pytest_npu.models.parameters import (
     DERIVED,
-    SCALE_PRESERVING,
     Operand,
     coded_tensors,
     encoding_of,

@@ -6,11 +6,10 @@ from onnx import NodeProto, helper
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph, QuantizedConstant, attribute
 from pytest_npu.models.layout import producer
+from pytest_npu.models.op_classes import RESHAPES
 from pytest_npu.models.parameters import DERIVED, Operand, encoding_of
 from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.tensors import Array, Encoding
-
-_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
 
 def strip_quantizers(graph: Graph) -> None:
@@ -98,12 +97,10 @@ def _quantized_constant(graph: Graph, node: NodeProto) -> QuantizedConstant | No
             encoding=encoding_of(graph, _operand(node)),
         )
     source = graph.quantized_constants.get(node.input[0]) if node.input else None
-    if source is None or node.op_type not in (*_RESHAPES, "Transpose"):
+    if source is None or node.op_type not in (*RESHAPES, "Transpose"):
         return None
     steps, scales = (
-        part.reshape(shape)
-        if node.op_type in _RESHAPES
-        else part.transpose(attribute(node, "perm"))
+        part.reshape(shape) if node.op_type in RESHAPES else part.transpose(attribute(node, "perm"))
         for part in (source.steps, source.scales)
     )
     return QuantizedConstant(steps, scales, source.encoding)

@@ -10,6 +10,7 @@ from pytest_npu.fixedpoint.quantizer.numbers import Range
 from pytest_npu.models.folding import affine_form
 from pytest_npu.models.geometry import clip_bounds
 from pytest_npu.models.graph import Graph, attribute, reads
+from pytest_npu.models.op_classes import RESHAPES, SELECTIONS, TRANSPOSES
 
 _NONLINEAR = {
     "Abs", "Ceil", "Celu", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish",
@@ -18,9 +19,9 @@ _NONLINEAR = {
 }  # fmt: skip
 _POINTWISE = _NONLINEAR | {"Add", "Sub", "Mul", "Div", "Relu", "Clip", "LeakyRelu"}
 _KINDS = {
-    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"), "reshape"),
-    **dict.fromkeys(("Transpose", "DepthToSpace", "SpaceToDepth"), "transpose"),
-    **dict.fromkeys(("Slice", "Split", "Gather", "Tile", "Expand"), "take"),
+    **dict.fromkeys(RESHAPES, "reshape"),
+    **dict.fromkeys(TRANSPOSES, "transpose"),
+    **dict.fromkeys(SELECTIONS, "take"),
     **dict.fromkeys(("GlobalAveragePool", "ReduceMean", "ReduceSum"), "reduce_sum"),
     **dict.fromkeys(("GlobalMaxPool", "ReduceMax", "ReduceMin"), "extreme"),
     **dict.fromkeys(("Conv", "ConvTranspose"), "conv"),
