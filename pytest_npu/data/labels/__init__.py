@@ -39,5 +39,5 @@ def open_labels(spec: Evaluation, samples: Items, folder: Path, store: Path) -> 
         return labels
     as_files(samples, path)  # the more useful error, if it applies
     raise InputError(
-        f"{path} is no kind of labels for {task or 'a metric of your own'}; set `task`"
+        f"{path} is not a supported kind of labels for {task or 'a metric of your own'}; set `task`"
     )

@@ -28,7 +28,9 @@ class Labels(ABC):
 def as_files(samples: Items, labels: Path) -> FileItems:
     """The samples, for labels that refer to them by file name."""
     if not isinstance(samples, FileItems):
-        raise InputError(f"the labels in {labels} go by file name, but the samples are not files")
+        raise InputError(
+            f"the labels in {labels} are matched by file name, but the samples are not files"
+        )
     return samples
 
 
@@ -68,9 +70,9 @@ def class_names(path: Path) -> list[str]:
 
 
 def pair_by_name(entries: Sequence[tuple[str, str]], samples: FileItems) -> dict[int, int]:
-    """For each sample that one names, the index of its (file name, place) entry.
+    """Match (file name, place) entries to samples. Returns the entry's index for each sample.
 
-    One path must end in the other. Suffixes count only where both sides have a sample's suffix.
+    One path must end with the other. Suffixes count only where both sides have a sample's suffix.
     """
 
     def parts(name: str) -> tuple[str, ...]:
@@ -95,18 +97,18 @@ def pair_by_name(entries: Sequence[tuple[str, str]], samples: FileItems) -> dict
     matches = here if any(here) else elsewhere
     pairs: dict[int, int] = {}
     claimed: dict[int, Path] = {}
-    for index, (file, found) in enumerate(zip(samples.files, matches, strict=True)):
-        if len(found) > 1:
-            first, second = (entries[number][1] for number in found[:2])
+    for index, (file, numbers) in enumerate(zip(samples.files, matches, strict=True)):
+        if len(numbers) > 1:
+            first, second = (entries[number][1] for number in numbers[:2])
             raise InputError(f"{file} is labelled twice: by {first} and by {second}")
-        if found:
-            pairs[index] = found[0]
-            if (other := claimed.setdefault(found[0], file)) != file:
-                raise InputError(f"{entries[found[0]][1]} could label {other} or {file}")
+        if numbers:
+            pairs[index] = numbers[0]
+            if (other := claimed.setdefault(numbers[0], file)) != file:
+                raise InputError(f"{entries[numbers[0]][1]} could label {other} or {file}")
     return pairs
 
 
 def pair_files(files: Sequence[Path], root: Path, samples: FileItems) -> dict[int, Path]:
-    """Label files that are named after their samples, but for the suffix."""
+    """Match label files to the samples of the same name, ignoring the suffix."""
     entries = [(str(file.relative_to(root).with_suffix("")), str(file)) for file in files]
     return {index: files[number] for index, number in pair_by_name(entries, samples).items()}

@@ -75,15 +75,15 @@ def _coco_labels(path: Path, coco: Any, samples: FileItems, names: list[str] | N
     labels: dict[int, Item] = {}
     for index, number in pair_by_name(entries, samples).items():
         image = coco["images"][number]
-        found = by_image[_identity(image["id"])]
-        boxes = np.array([entry["bbox"] for entry in found], np.float64).reshape(len(found), 4)
+        objects = by_image[_identity(image["id"])]
+        boxes = np.array([entry["bbox"] for entry in objects], np.float64).reshape(len(objects), 4)
         if not np.isfinite(boxes).all() or (boxes[:, 2:] < 0).any():
             raise InputError(f"{entries[number][1]} has a bbox that is not [x, y, width, height]")
         boxes[:, 2:] += boxes[:, :2]
         labels[index] = label = {
             "boxes": boxes,
-            "classes": np.array([class_of(_whole(entry["category_id"])) for entry in found], int),
-            "crowd": np.array([int(entry.get("iscrowd") or 0) for entry in found], bool),
+            "classes": np.array([class_of(_whole(entry["category_id"])) for entry in objects], int),
+            "crowd": np.array([int(entry.get("iscrowd") or 0) for entry in objects], bool),
         }
         if image.get("width") and image.get("height"):
             label["size"] = np.array([image["width"], image["height"]], np.float64)
@@ -91,7 +91,7 @@ def _coco_labels(path: Path, coco: Any, samples: FileItems, names: list[str] | N
 
 
 def yolo_labels(root: Path, samples: FileItems, names: list[str] | None) -> Labels:
-    """By YOLO's custom, an image that has no file shows no object."""
+    """Read YOLO labels. By YOLO's convention, an image with no file has no objects."""
     files = [file for file in files_under(root) if file.suffix.lower() == ".txt"]
     paired = pair_files(files, root, samples)
     if not paired:
@@ -100,7 +100,9 @@ def yolo_labels(root: Path, samples: FileItems, names: list[str] | None) -> Labe
     for index, sample in enumerate(samples.files):
         near = None if index in paired else unused.get(normal(sample.stem).casefold())
         if near and normal(near.stem) != normal(sample.stem):
-            raise InputError(f"{near} would label {sample}, but for upper and lower case")
+            raise InputError(
+                f"{near} does not label {sample}: their names differ in upper and lower case"
+            )
     labels: dict[int, Item] = {i: _yolo_boxes(paired.get(i)) for i in range(len(samples))}
     return InMemory(labels, names, guessed=False)
 

@@ -91,7 +91,7 @@ def _real(text: str, place: str) -> Item:
 
 
 def _class_index(text: str, place: str) -> Item:
-    """In any spelling of a whole number: np.savetxt writes 3 as 3.000000000000000000e+00."""
+    """Parse an integer in any notation: np.savetxt writes 3 as 3.000000000000000000e+00."""
     value = float(text.replace(",", "."))
     if _MAYBE_THOUSANDS.fullmatch(text) or not value.is_integer() or abs(value) > 2**31:
         raise InputError(f"{place}: '{text}' is not a class index; write a plain whole number")
@@ -99,15 +99,15 @@ def _class_index(text: str, place: str) -> Item:
 
 
 def _sorted_names(vocabulary: Sequence[str], places: Mapping[str, str]) -> list[str]:
-    """A slip of the keyboard would make a class of its own, and renumber those after it."""
+    """Sort class names. Refuse near-duplicates: a typo would renumber the later classes."""
     names = sorted(set(map(normal, vocabulary)))
-    by_gist: dict[str, str] = {}
+    by_key: dict[str, str] = {}
     for name in names:
-        gist = " ".join(normalize("NFKC", name).casefold().rstrip(".").split())
-        if (twin := by_gist.setdefault(gist, name)) != name:
+        key = " ".join(normalize("NFKC", name).casefold().rstrip(".").split())
+        if (twin := by_key.setdefault(key, name)) != name:
             place = places.get(name) or places.get(twin) or "the labels"
             raise InputError(
-                f"{place}: '{name}' and '{twin}' may be one class; spell them alike, "
+                f"{place}: '{name}' and '{twin}' may be one class; spell them the same, "
                 "or list both in `classes`"
             )
     return names
@@ -116,7 +116,7 @@ def _sorted_names(vocabulary: Sequence[str], places: Mapping[str, str]) -> list[
 def _indexed(
     texts: Mapping[int, tuple[str, str]], vocabulary: Sequence[str], names: list[str] | None
 ) -> Labels:
-    """Numbers are class indices. Names count in the order of `classes`, or else sorted."""
+    """Convert labels to indices. Names are numbered in the order of `classes`, or else sorted."""
     numeric = [word for word in vocabulary if _NUMBER.fullmatch(word)]
     guessed = names is None and len(numeric) < len(vocabulary)
     if guessed and len(numeric) > len(vocabulary) / 2:

@@ -18,7 +18,7 @@ def read_masks(
 
 class MaskFiles(Labels):
     def __init__(self, files: list[Path], root: Path, samples: FileItems) -> None:
-        own = set(samples.files)  # masks may lie beside their images
+        own = set(samples.files)  # masks may be in the same folder as their images
         masks = [file for file in only_samples(files) if file not in own]
         self._files = pair_files(masks, root, samples)
 
