@@ -8,12 +8,10 @@ from onnx import NodeProto
 
 from pytest_npu.config.targets import Profile
 from pytest_npu.config.targets.profile import Between, Condition, Form, Scalar
-from pytest_npu.errors import format_list
 from pytest_npu.fixedpoint.traits import Traits, traits_of
 from pytest_npu.models.geometry import is_global_pool
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Finding
-from pytest_npu.results.fallbacks import by_cause, cpu_fallback
 from pytest_npu.tensors import shape_text
 
 
@@ -75,18 +73,6 @@ def _meets(value: Scalar, condition: Condition) -> bool:
             and (condition.max is None or value <= condition.max)
         )
     return fnmatchcase(str(value), condition) if isinstance(condition, str) else value == condition
-
-
-def no_offload(npu_nodes: int, cpu_nodes: dict[str, str]) -> Iterator[Finding]:
-    if not npu_nodes:
-        reasons = format_list(dict.fromkeys(cpu_nodes.values()), 2)
-        yield Finding(code="no-offload", message=f"no node runs on the NPU: {reasons}")
-
-
-def placement_findings(npu_nodes: int, cpu_nodes: dict[str, str]) -> Iterator[Finding]:
-    yield from no_offload(npu_nodes, cpu_nodes)
-    for reason, nodes in by_cause(cpu_nodes).items():
-        yield cpu_fallback(nodes, f"{reason}; left in float: {format_list(nodes, 3)}")
 
 
 def memory_findings(

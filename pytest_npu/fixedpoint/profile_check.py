@@ -1,11 +1,12 @@
 """Checks a model against a target's profile, with no data and no toolchain."""
 
 from pytest_npu.config.targets import Profile
-from pytest_npu.fixedpoint.placement import memory_findings, placement_findings, why_float
+from pytest_npu.fixedpoint.placement import memory_findings, why_float
 from pytest_npu.fixedpoint.quantizer.layers import group_layers
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.trained import strip_quantizers
+from pytest_npu.policy import Placement
 from pytest_npu.results import Finding, Metrics
 
 
@@ -18,11 +19,6 @@ def profile_findings(graph: Graph, target: Profile) -> tuple[list[Finding], Metr
     cpu_nodes = {name: refused[name] for name in own if name in refused}
     weights = sum(value.size for value in graph.constants.values())
     layers = sum(layer.kind != "float" for layer in group_layers(graph, refused, ()))
-    npu_nodes = len(own) - len(cpu_nodes)
-    return (
-        [
-            *placement_findings(npu_nodes, cpu_nodes),
-            *memory_findings(graph, target, weights, layers),
-        ],
-        {"npu_nodes": npu_nodes, "cpu_nodes": len(cpu_nodes), "weights": weights},
-    )
+    placement = Placement(npu=[name for name in own if name not in refused], cpu=cpu_nodes)
+    findings = [*placement.findings("compile"), *memory_findings(graph, target, weights, layers)]
+    return findings, placement.metrics() | {"weights": weights}

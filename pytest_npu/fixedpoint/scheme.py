@@ -1,21 +1,17 @@
 """How a cell is quantized: the case's options, completed by the target's defaults."""
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Profile, Rounding
 from pytest_npu.config.targets.profile import OperatorClass
 from pytest_npu.errors import InputError, Key
+from pytest_npu.policy import layer_bits
+from pytest_npu.policy import matches as matches
 
 DEFAULT_PERCENTILE = 99.99
 _T = TypeVar("_T")
-
-
-def matches(name: str, pattern: str) -> bool:
-    """Match a glob, or the exact name, since a node's name may contain brackets."""
-    return name == pattern or fnmatchcase(name, pattern)
 
 
 @dataclass(frozen=True)
@@ -77,10 +73,7 @@ class Scheme:
 
     def override(self, names: list[str]) -> int | None:
         """The bit width that `layers` gives these fused nodes. The last matching pattern wins."""
-        for pattern, bits in reversed(self.asked.layers.items()):
-            if any(matches(name, pattern) for name in names):
-                return bits
-        return None
+        return layer_bits(self.asked.layers, names)
 
     def significant(self, bits: int) -> int:
         return self.target.facts.significant_bits_of_16 if bits == 16 else bits

@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Request:
-    """What a cell asks for."""
+    """The target and options that a test asks a toolchain for."""
 
     toolchain: str
     target: Profile
@@ -32,7 +32,7 @@ class Request:
     options: Mapping[str, Any]  # the case's, for this toolchain
 
     def choice(self, name: str, allowed: Sequence[_T]) -> _T:
-        """A `quantization` option, or the first allowed value. Any other is refused by name."""
+        """Returns a `quantization` option, by default `allowed[0]`. Refuses other values."""
         asked: _T | None = getattr(self.quantization, name)
         if asked is None or asked == {}:
             return allowed[0]
@@ -40,19 +40,29 @@ class Request:
             choices = " or ".join(str(value).lower() for value in allowed if value is not None)
             raise InputError(
                 f"{self.toolchain} cannot do {name}: {str(asked).lower()} for {self.target.name}; "
-                + (f"it takes {choices}" if choices else "leave the key out"),
+                + (f"it takes {choices}" if choices else "remove the key"),
                 key=("quantization", name),
             )
         return asked
 
+    def option_error(self, name: str, message: str) -> InputError:
+        """An error that points at this key of the case's `options`."""
+        return InputError(message, key=("options", self.toolchain, name))
+
+    def refuse_integer_options(self) -> None:
+        """Refuses every other key of `quantization`, for `precision: float16`."""
+        for name in self.quantization.model_dump(exclude_defaults=True, exclude={"precision"}):
+            message = f"{name} has no meaning with precision: float16; remove the key"
+            raise InputError(message, key=("quantization", name))
+
 
 @dataclass(frozen=True)
 class Job:
-    """What a toolchain has at hand in a child process."""
+    """The inputs of a toolchain in a child process."""
 
     request: Request
     folder: Path  # private, and the only place to write in
-    artifacts: Mapping[Stage, Path]  # of the stages built so far; what lies beside each is kept too
+    artifacts: Mapping[Stage, Path]  # of earlier stages; other files in their folders are kept too
     fingerprint: Mapping[str, str]
     source: Callable[[], "Source"]
     calibration: Callable[[], Iterable[Tensors]] | None
@@ -80,15 +90,15 @@ class Job:
 class Build(Record):
     artifact: str  # a file or a folder, within the job's folder
     metrics: Metrics = {}
-    options: dict[str, Any] = {}  # those that only the build could settle
+    options: dict[str, Any] = {}  # effective options that are known only after the build
     findings: list[Finding] = []
     behaviour: str | None = None
-    """A digest of all that its executors' results depend on. Builds that share it share those."""
+    """A digest of all that its executors' results depend on. Equal builds are run only once."""
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """One sample's outputs as real values, with the codes and encodings of those that have them."""
+    """One sample's outputs as real values, and as integers with encodings where quantized."""
 
     values: Tensors
     codes: Tensors = field(default_factory=dict)
@@ -125,7 +135,7 @@ class Executor(ABC):
     evidence: Evidence = "independent"
     can_trace = False
     trace_is_faithful = False
-    """Tracing changes nothing, so the inner layers count in the verdict of `compile`."""
+    """Tracing does not change the results, so inner layers count in the verdict of `compile`."""
     known_scale_factor: float | None = None
     """The factor by which a known bug of the simulator scales its real outputs.
 
@@ -141,15 +151,15 @@ class Executor(ABC):
         raise NotImplementedError
 
     def findings(self) -> list[Finding]:
-        """What it noticed while it ran."""
+        """The problems that it found while running."""
         return []
 
 
 class Toolchain(ABC):
-    """Methods that take a job are called in child processes, the rest in pytest's too."""
+    """Builds and runs models. Methods that take a job run only in child processes."""
 
     note: ClassVar[str] = ""
-    """What a reader of its results should know."""
+    """A line for the header of a run, such as a limit of its results."""
     stages: ClassVar[tuple[Stage, ...]] = ("convert", "quantize", "compile")
     formats: ClassVar[tuple[str, ...]] = ("onnx", "tflite")
     known_messages: ClassVar[Sequence[KnownMessage]] = ()
@@ -168,18 +178,18 @@ class Toolchain(ABC):
 
     @abstractmethod
     def fingerprint(self, target: Profile) -> dict[str, str]:
-        """All that identifies the software, with its `version`. UsageError if it is missing."""
+        """Identifies the software, with the key `version`. Raises UsageError if it is missing."""
 
     @abstractmethod
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
         """The effective options, defaults included. Raises InputError for what it cannot do."""
 
     def depends_on_target(self, stage: Stage) -> bool:
-        """If not, and the options are equal, targets share the stage's artifact."""
+        """Whether the artifact depends on the target. If not, equal options share one."""
         return True
 
     def emulates(self, target: Profile) -> bool:
-        """Should a board give what its last executor gives?"""
+        """Whether a board's outputs should equal those of the last executor."""
         return True
 
     @abstractmethod
@@ -204,5 +214,5 @@ class Toolchain(ABC):
         return None
 
     def imported_model(self, job: Job) -> Path:
-        """The ONNX file of `convert` in which a quantized source's parameters must survive."""
+        """The ONNX file of `convert` in which a quantized source's parameters must be unchanged."""
         return job.artifacts["convert"]

@@ -6,12 +6,12 @@ from pathlib import Path
 from pytest_npu.tensors import Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Executor, Job, Outputs
 
-# Where the graph is QDQ, onnxruntime's integer rewrites would give answers that vary by CPU.
+# onnxruntime would rewrite a QDQ graph to integer kernels, whose results vary by CPU.
 _AS_WRITTEN = {"session.disable_quant_qdq": "1"}
 
 
 def convert_to_onnx(job: Job) -> Build:
-    """Opset 13 or later, with fixed shapes, cut and folded; QDQ if the source is quantized."""
+    """Writes the source as ONNX: opset 13 or later, fixed shapes, cut, folded, QDQ if quantized."""
     from pytest_npu.models.folding import fold
 
     graph = job.source().graph()

@@ -1,4 +1,4 @@
-"""The host half of a toolchain whose software runs elsewhere, behind a driver."""
+"""The host side of a toolchain whose software runs in another process, through a driver."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ _TRACE_BATCH_SAMPLES = 16
 
 
 class Launch(ConfigModel):
-    """A toolchain's entry in npu.yaml. With none of these, it runs in our own interpreter."""
+    """A toolchain's entry in npu.yaml. By default it runs in pytest's own interpreter."""
 
     python: Name | None = None
     command: NameList | None = None
@@ -63,7 +63,7 @@ class VendorToolchain(Toolchain):
         self._fingerprints: dict[tuple[tuple[str, str], ...], dict[str, str] | UsageError] = {}
 
     def path(self, written: str) -> str:
-        """A path of the settings. Links stay, since a virtual environment's python is one."""
+        """Makes a setting's path absolute. Keeps symlinks, since a venv's python is one."""
         return os.path.normpath(self.root / Path(written).expanduser())
 
     def launcher(self) -> Launcher:
@@ -81,7 +81,7 @@ class VendorToolchain(Toolchain):
         return Launcher(python, prefix, None, launch.env)
 
     def environment(self, target: Profile) -> dict[str, str]:
-        """Variables that the software needs for this target, from the start of its process."""
+        """The environment variables that the driver's process needs for this target."""
         return {}
 
     def fingerprint(self, target: Profile) -> dict[str, str]:
@@ -94,9 +94,9 @@ class VendorToolchain(Toolchain):
                 self._fingerprints[key] = UsageError(
                     f"the toolchain {self.name} is missing or broken: {error}\n{self.install_line}"
                 )
-        if isinstance(found := self._fingerprints[key], UsageError):
-            raise found
-        return found
+        if isinstance(outcome := self._fingerprints[key], UsageError):
+            raise outcome
+        return outcome
 
     def _probe(self, env: Mapping[str, str]) -> dict[str, str]:
         launcher = self.launcher()
@@ -109,10 +109,10 @@ class VendorToolchain(Toolchain):
                 )
             except FindingError as error:
                 last = call.log.strip().rpartition("\n")[2]
-                said = "" if last in str(error) else f" ({last:.200})"
-                raise UsageError(f"{error}{said}") from None
-        found = {name: str(value) for name, value in call.reply.items()}
-        return found | image | {"driver": file_digest(self.driver)}
+                detail = "" if last in str(error) else f" ({last:.200})"
+                raise UsageError(f"{error}{detail}") from None
+        versions = {name: str(value) for name, value in call.reply.items()}
+        return versions | image | {"driver": file_digest(self.driver)}
 
     @contextmanager
     def call(
@@ -124,7 +124,7 @@ class VendorToolchain(Toolchain):
         files: Mapping[str, Path] | None = None,
         samples: Iterable[Tensors] = (),
     ) -> Iterator[DriverCall]:
-        """One action, in a new process. Its folder goes afterwards, unless something fails."""
+        """Runs one action in a new process. Its folder is then deleted, unless something fails."""
         folder = Path(tempfile.mkdtemp(prefix=f"{action}-", dir=job.folder))
         folder.chmod(0o755)  # a container may run as another user
         call = DriverCall(folder, self.driver, self.known_messages)
@@ -149,27 +149,28 @@ class DriverRun(Executor):
         evidence: Evidence = "independent",
         can_trace: bool = False,
     ) -> None:
-        self._toolchain, self._job, self._arguments, self._files = toolchain, job, arguments, files
+        self._toolchain, self._job, self._files = toolchain, job, files
+        self._arguments = dict(arguments)
         self.evidence, self.can_trace = evidence, can_trace
 
     def run(self, samples: Iterable[Tensors]) -> Iterator[Outputs]:
         for tensors in self._in_batches("run", samples, _BATCH_SAMPLES):
             yield Outputs(
-                {each.name: each.real for each in tensors},
-                {each.name: each.codes for each in tensors if each.codes is not None},
-                {each.name: each.encoding for each in tensors if each.encoding},
+                {t.name: t.real for t in tensors},
+                {t.name: t.codes for t in tensors if t.codes is not None},
+                {t.name: t.encoding for t in tensors if t.encoding},
             )
 
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
         return self._in_batches("trace", samples, _TRACE_BATCH_SAMPLES)
 
     def _in_batches(
-        self, action: Literal["run", "trace"], samples: Iterable[Tensors], most: int
+        self, action: Literal["run", "trace"], samples: Iterable[Tensors], limit: int
     ) -> Iterator[list[Traced]]:
         remaining = iter(samples)
         for first in remaining:
             size = sum(array.nbytes for array in first.values())
-            batch = chain([first], islice(remaining, min(most - 1, _BATCH_BYTES // max(size, 1))))
+            batch = chain([first], islice(remaining, min(limit - 1, _BATCH_BYTES // max(size, 1))))
             with self._toolchain.call(
                 self._job, action, self._arguments, files=self._files, samples=batch
             ) as done:

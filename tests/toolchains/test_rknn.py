@@ -9,7 +9,7 @@ from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.driver_kit import Refusal
 from pytest_npu.toolchains.rknn.driver import checked
 from pytest_npu.toolchains.rknn.options import config_arguments
-from pytest_npu.toolchains.rknn.placement import Placement
+from pytest_npu.toolchains.rknn.placement import not_widened, read_placement
 
 
 def request(target="rk3588", options=None, **quantization):
@@ -46,7 +46,7 @@ def test_translation(asked, name, value):
         (request(precision="float16", weight_bits=8), "weight_bits has no meaning"),
         (request(activation_bits=16, weight_bits=8), "cannot do weight_bits: 8"),
         (request(range_method="percentile"), "cannot do range_method"),
-        (request(activation_bits=16, layers={"conv": 8}), "cannot narrow"),
+        (request(activation_bits=16, layers={"conv": 8}), "cannot set a layer of a 16-bit model to 8"),
         (request(per_channel=True, options={"quantized_method": "layer"}), "conflicts"),
         (request(options={"target_platform": "rk3566"}), "the target sets it"),
     ],
@@ -64,22 +64,23 @@ def test_layers_that_the_toolkit_adds_are_no_offload():
         ("Reshape", "CPU", "Reshape:flat"),
         ("AveragePool", "CPU", "AveragePool:a::b c"),
     )
-    placement = Placement.read(log, ["x", "flat", "a::b c"])
+    placement = read_placement(log, ["x", "flat", "a::b c"])
     assert placement.metrics() == {"npu_nodes": 0, "cpu_nodes": 2}
-    assert [finding.node for finding in placement.fallbacks()] == ["flat", "a::b c"]
-    assert [finding.code for finding in placement.no_offload()] == ["no-offload"]
+    assert [(finding.code, finding.node) for finding in placement.findings("compile")] == [
+        ("no-offload", None),
+        ("cpu-fallback", "flat"),
+        ("cpu-fallback", "a::b c"),
+    ]
 
 
 def test_a_layer_that_stayed_narrow_is_an_ignored_option():
-    placement = Placement.read(table(("Conv", "NPU", "Conv:dense#2")), [])
-    assert [(f.code, f.node) for f in placement.not_widened(["a", "dense"])] == [
-        ("option-ignored", "dense")
-    ]
+    findings = not_widened(table(("Conv", "NPU", "Conv:dense#2")), ["a", "dense"])
+    assert [(f.code, f.node) for f in findings] == [("option-ignored", "dense")]
 
 
 def test_a_build_with_no_table_or_a_bad_status_has_failed():
     with pytest.raises(FindingError, match="no table"):
-        Placement.read("I rknn building done.", [])
+        read_placement("I rknn building done.", [])
     with pytest.raises(Refusal, match=r"int\(\) returned -1"):
         checked(int, "-1")
 

@@ -107,4 +107,4 @@ def test_an_operator_with_no_lowering_is_named(project):
     project.write("det.npu.yaml", f"model: det.onnx\n{UNLABELLED}")
     run = project.run_cells("rv1106", cases="det", stages=["compile"])
     assert run.result("compile")["metrics"]["cpu_nodes"] == 1, run.output
-    assert "needs a custom operator for it: det" in run.messages("compile")
+    assert "needs a custom operator for it; left on the CPU: det" in run.messages("compile")

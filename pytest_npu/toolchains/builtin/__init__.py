@@ -11,7 +11,7 @@ from pytest_npu.errors import InputError
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request, Toolchain
-from pytest_npu.toolchains.float_model import OnnxRun
+from pytest_npu.toolchains.float_model import OnnxRun, convert_to_onnx
 
 
 @cache
@@ -35,10 +35,7 @@ class Builtin(Toolchain):
 
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
         if name := next(iter(request.options), None):
-            raise InputError(
-                f"builtin has no option '{name}'; it takes those under `quantization`",
-                key=("options", "builtin", name),
-            )
+            raise request.option_error(name, f"builtin has no option '{name}'; use `quantization`")
         if stage == "convert":
             return {}
         request.choice("precision", ["integer"])
@@ -53,9 +50,11 @@ class Builtin(Toolchain):
     # The imports below load onnxruntime, which only child processes may do.
 
     def build(self, stage: Stage, job: Job) -> Build:
-        from pytest_npu.toolchains.builtin.stages import BUILDERS
+        from pytest_npu.toolchains.builtin.stages import compile_binary, quantize
 
-        return BUILDERS[stage](job)
+        if stage == "convert":
+            return convert_to_onnx(job)
+        return quantize(job) if stage == "quantize" else compile_binary(job)
 
     def executor(self, stage: Stage, job: Job) -> Executor:
         from pytest_npu.toolchains.builtin.executors import EmulatorRun, SpotCheckedRun

@@ -14,13 +14,13 @@ from pytest_npu.toolchains.contract import Executor, Job, Outputs
 
 
 def _outputs(program: Program, tensors: Tensors) -> Outputs:
-    found = Outputs({})
+    outputs = Outputs({})
     for name, tensor in program.outputs.items():
-        found.values[name] = tensors[tensor]
+        outputs.values[name] = tensors[tensor]
         if program.holds_codes(tensor):
-            found.codes[name], found.encodings[name] = tensors[tensor], program.encoding(tensor)
-            found.values[name] = program.encoding(tensor).decode(tensors[tensor])
-    return found
+            outputs.codes[name], outputs.encodings[name] = tensors[tensor], program.encoding(tensor)
+            outputs.values[name] = program.encoding(tensor).decode(tensors[tensor])
+    return outputs
 
 
 def traced_layers(program: Program, tensors: Tensors) -> list[Traced]:
@@ -74,7 +74,7 @@ class EmulatorRun(Executor):
 
 
 class SpotCheckedRun(EmulatorRun):
-    """The fast kernels for every sample, held against the reference on the first."""
+    """Runs the emulator on every sample, and compares it with the reference on the first."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job, "quantize")
@@ -97,7 +97,7 @@ class SpotCheckedRun(EmulatorRun):
         return [
             Finding(
                 code="bit-mismatch",
-                message=f"the fast kernels and the reference differ in output '{name}' on the "
+                message=f"the emulator and the reference differ in output '{name}' on the "
                 "first sample, so these figures cannot be trusted",
                 hint="the compile stage names the first layer that differs",
             )

@@ -32,7 +32,7 @@ class Qnn(VendorToolchain):
         KnownMessage(
             r"Invalid (HTP graph finalization|vtcm_mb|value (entered )?for)|Ignoring malformed"
             r"|(performance mode|context priority: .*) not valid",
-            "the provider ignores this value; mend it under `options.qnn`",
+            "the provider ignores this value; correct it under `options.qnn`",
             fatal=True,
         ),
         KnownMessage(
@@ -46,7 +46,7 @@ class Qnn(VendorToolchain):
         ),
         KnownMessage(
             r"backendValidateOpConfig\(\) failed",
-            "this chip's HTP does not take the node with these types or attributes",
+            "this chip's HTP does not support the node with these types or attributes",
         ),
         KnownMessage(r"GLIBC_[\d.]+' not found", "the wheel needs glibc 2.35 or later"),
     )

@@ -54,7 +54,7 @@ def quantize(call: Call) -> None:
     config = get_qnn_qdq_config(
         "model.onnx", Batches(call), init_overrides=overrides, stride=1, **options
     )
-    # Or else a pool or a reshape that reads a float tensor stays in float, without a word.
+    # Otherwise a pool or a reshape that reads a float tensor silently stays in float.
     config.extra_options["ForceQuantizeNoInputCheck"] = True
     if percentile:
         config.extra_options["CalibPercentile"] = percentile
@@ -66,21 +66,21 @@ def _session(call: Call, model: str, settings: dict[str, str]) -> Any:
     import onnxruntime_qnn as qnn
 
     onnxruntime.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
-    devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == qnn.EP_NAME]
+    devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == qnn.EP_NAME]
     if not devices:
         raise Refusal("toolchain-error", "onnxruntime lists no device for the QNN provider")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     backend = {"backend_path": qnn.get_qnn_htp_path()}
     options.add_provider_for_devices(devices, {**backend, **call.arguments["provider"]})
-    # What falls back to the CPU must not saturate where that lacks VNNI.
+    # Nodes that fall back to the CPU must not saturate on a CPU without VNNI.
     for name, value in {"session.x64quantprecision": "1", **settings}.items():
         options.add_session_config_entry(name, value)
     return onnxruntime.InferenceSession(model, options, enable_fallback=False)
 
 
 def _placement(call: Call, settings: dict[str, str]) -> dict[str, Any]:
-    """get_providers() lists QNN even when no node runs on it."""
+    """Lists the nodes on each side. get_providers() names QNN even if no node runs on it."""
     recording = {"session.record_ep_graph_assignment_info": "1"}
     session = _session(call, "model.onnx", {**recording, **settings})
     placed: dict[str, Any] = {"npu": [], "cpu": []}
@@ -104,18 +104,18 @@ def _execute(call: Call, model: str, tensors: list[dict[str, Any]]) -> None:
     import numpy as np
 
     session = _session(call, model, {})
-    inputs = [each.name for each in session.get_inputs()]
+    inputs = [port.name for port in session.get_inputs()]
     for sample in call.samples():
         feeds = {name: sample[name] for name in inputs}
-        results = session.run([each["tensor"] for each in tensors], feeds)
-        for each, values in zip(tensors, results):
+        results = session.run([entry["tensor"] for entry in tensors], feeds)
+        for entry, values in zip(tensors, results):
             codes = None
-            if each["encoding"]:
-                # One code is dequantized to floats that differ in their last bits.
-                scale, zero_point = each["encoding"][:2]
+            if entry["encoding"]:
+                # The same integer may be dequantized to floats that differ in their last bits.
+                scale, zero_point = entry["encoding"][:2]
                 steps = np.rint(np.nan_to_num(values).astype(np.float64) / scale)
                 codes = (steps + zero_point).astype(np.int32)
-            call.add_tensor(each["name"], values, codes, each["encoding"], each["node"])
+            call.add_tensor(entry["name"], values, codes, entry["encoding"], entry["node"])
         call.end_sample()
 
 

@@ -6,7 +6,7 @@ from pytest_npu.errors import InputError, suggest
 from pytest_npu.fixedpoint.scheme import DEFAULT_PERCENTILE
 from pytest_npu.toolchains.contract import Request
 
-# The provider takes any name without a word, so a misspelt one can only be caught here.
+# The provider ignores unknown option names, so they are checked here.
 PROVIDER_OPTIONS = (
     "enable_block_quant_weight_optimization", "enable_htp_fp16_clamp_overflow",
     "enable_htp_fp16_precision", "enable_htp_graph_splitting", "enable_htp_monolithic_lstm",
@@ -48,14 +48,14 @@ def check_names(request: Request) -> None:
     known = (*PROVIDER_OPTIONS, *QUANTIZER_OPTIONS)
     for name in request.options:
         if name not in known:
-            raise _bad(request, name, f"qnn has no option '{name}'; {suggest(name, known)}")
+            raise request.option_error(name, f"qnn has no option '{name}'; {suggest(name, known)}")
 
 
 def provider_options(request: Request) -> dict[str, str]:
     target = request.target
     if not any(name in target.vendor_settings for name in _SELECTORS):
         raise InputError(f"the profile of {target.name} needs htp_arch or soc_model for qnn")
-    # Offloading, in the provider's words, moves the first and last quantizers to the CPU.
+    # Despite its name, this option would move the first and last quantizers to the CPU.
     options = {"offload_graph_io_quantization": "0"}
     options |= {name: _text(value) for name, value in target.vendor_settings.items()}
     if is_float16(request):
@@ -69,25 +69,24 @@ def provider_options(request: Request) -> dict[str, str]:
     for name, value in request.options.items():
         if name in _SELECTORS and options.get(name) != _text(value):
             advice = "choose another target, or write a profile"
-            raise _bad(request, name, f"{name} conflicts with the target {target.name}; {advice}")
+            raise request.option_error(
+                name, f"{name} conflicts with the target {target.name}; {advice}"
+            )
         if name == "enable_htp_fp16_precision" and options.get(name, _text(value)) != _text(value):
-            raise _bad(request, name, f"{name} conflicts with quantization.precision")
+            raise request.option_error(name, f"{name} conflicts with quantization.precision")
         if name in PROVIDER_OPTIONS:
             options[name] = _text(value)
     return options
 
 
 def quantizer_options(request: Request) -> dict[str, Any]:
-    """Empty for float16, which quantizes nothing."""
+    """The arguments of get_qnn_qdq_config. Empty for float16, which quantizes nothing."""
     asked = request.quantization
     given = {name: value for name, value in request.options.items() if name in QUANTIZER_OPTIONS}
     if is_float16(request):
-        for name, value in asked:
-            if name != "precision" and value not in (None, {}):
-                message = f"{name} has no meaning with precision: float16; leave the key out"
-                raise InputError(message, key=("quantization", name))
+        request.refuse_integer_options()
         for name in given:
-            raise _bad(request, name, f"{name} conflicts with precision: float16")
+            raise request.option_error(name, f"{name} conflicts with precision: float16")
         return {}
 
     facts = request.target.facts
@@ -104,10 +103,12 @@ def quantizer_options(request: Request) -> dict[str, Any]:
     for name, value in given.items():
         _check_value(request, name, value)
         for key in QUANTIZER_OPTIONS[name]:
-            # The signedness of a type is not for `quantization` to say.
+            # `quantization` does not set whether a type is signed.
             same = str(value).replace("QU", "Q") == str(options[name]).replace("QU", "Q")
             if getattr(asked, key) is not None and not same:
-                raise _bad(request, name, f"{name}: {value} conflicts with quantization.{key}")
+                raise request.option_error(
+                    name, f"{name}: {value} conflicts with quantization.{key}"
+                )
     options |= given
     if options["weight_type"].endswith("16") and (
         options["activation_type"].endswith("8") or 8 in asked.layers.values()
@@ -125,15 +126,11 @@ def quantizer_options(request: Request) -> dict[str, Any]:
 def _check_value(request: Request, name: str, value: object) -> None:
     if name not in _CHOICES:
         if not (isinstance(value, list) and all(isinstance(entry, str) for entry in value)):
-            raise _bad(request, name, f"{name} takes a list of names, not {value!r}")
+            raise request.option_error(name, f"{name} takes a list of names, not {value!r}")
     elif value not in _CHOICES[name]:
         choices = " or ".join(map(str, _CHOICES[name]))
-        raise _bad(request, name, f"{name} takes {choices}, not {value!r}")
+        raise request.option_error(name, f"{name} takes {choices}, not {value!r}")
 
 
 def _text(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
-
-
-def _bad(request: Request, name: str, message: str) -> InputError:
-    return InputError(message, key=("options", request.toolchain, name))

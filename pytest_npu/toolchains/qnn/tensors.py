@@ -6,10 +6,10 @@ from typing import Any
 
 from onnx import NodeProto
 
-from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.layout import QUANTIZERS
 from pytest_npu.models.parameters import Operand, encoding_of
+from pytest_npu.policy import layer_bits
 
 _ACTIVATIONS = ("Relu", "Clip")
 
@@ -20,7 +20,7 @@ def outputs(quantized: Graph) -> list[dict[str, Any]]:
 
 
 def layers(quantized: Graph, source: Graph) -> list[dict[str, Any]]:
-    """The tensors that can become outputs without parting an operator from its quantizer."""
+    """The tensors that can become outputs without separating an operator from its quantizer."""
     producers, originals = _producers(quantized), _producers(source)
     consumers = quantized.consumers()
 
@@ -31,38 +31,38 @@ def layers(quantized: Graph, source: Graph) -> list[dict[str, Any]]:
             for user in consumers[name]
         )
 
-    found: dict[str, dict[str, Any]] = {}
+    entries: dict[str, dict[str, Any]] = {}
     for tensor, node in producers.items():
-        name, maker = tensor, node
+        name, producer = tensor, node
         if node.op_type == "DequantizeLinear":
             quantizer = producers.get(node.input[0])
             if quantizer is None or quantizer.input[0] not in producers:
                 continue  # a constant or an input
-            maker = producers[quantizer.input[0]]
+            producer = producers[quantizer.input[0]]
             name = tensor if tensor in originals else quantizer.input[0]
         elif is_quantized_next(tensor):
             continue
         if name in originals and name in source.types and source.types[name].dtype == "float32":
-            layer = originals[name] if maker.op_type in QUANTIZERS else maker
-            found.setdefault(name, _entry(quantized, name, tensor, node) | {"node": layer.name})
-    return [found[name] for name in originals if name in found]
+            layer = originals[name] if producer.op_type in QUANTIZERS else producer
+            entries.setdefault(name, _entry(quantized, name, tensor, node) | {"node": layer.name})
+    return [entries[name] for name in originals if name in entries]
 
 
 def widths(graph: Graph, patterns: Mapping[str, int]) -> dict[str, int]:
-    """The bits of each tensor that a named layer makes. The last pattern that matches wins."""
+    """The bits of each float tensor that a layer named in `layers` produces."""
     consumers = graph.consumers()
-    found: dict[str, int] = {}
+    bits: dict[str, int] = {}
     for node in graph.nodes:
         fused = [node]
         users = consumers[node.output[0]]
         if len(users) == 1 and users[0].op_type in _ACTIVATIONS:
-            fused += users  # the quantizer drops it, and the node takes its output over
-        names = [name for each in fused for name in (each.name, *graph.folded.get(each.name, ()))]
-        asked = [bits for p, bits in patterns.items() if any(matches(n, p) for n in names)]
-        for tensor in (name for each in fused for name in each.output) if asked else ():
-            if tensor in graph.types and graph.types[tensor].dtype == "float32":
-                found.setdefault(tensor, asked[-1])
-    return found
+            fused += users  # the quantizer removes the activation, and gives its output to the node
+        names = [name for n in fused for name in (n.name, *graph.folded.get(n.name, ()))]
+        if asked := layer_bits(patterns, names):
+            for tensor in (name for n in fused for name in n.output):
+                if tensor in graph.types and graph.types[tensor].dtype == "float32":
+                    bits.setdefault(tensor, asked)
+    return bits
 
 
 def _producers(graph: Graph) -> dict[str, NodeProto]:

@@ -28,18 +28,18 @@ NEEDED = ("rknn", "torch", "onnx", "onnxruntime", "cv2", "pkg_resources")
 
 
 def version(call: Call) -> dict[str, str]:
-    """Importing the toolkit takes seconds, so this only looks for it."""
+    """Reports the versions without importing the toolkit, which takes seconds."""
     from importlib import metadata
 
     for name in NEEDED:
         if find_spec(name) is None:
             raise Refusal("toolchain-error", f"this interpreter has no module '{name}'")
-    found = {name: metadata.version(name) for name in ("numpy", "onnx", "onnxruntime", "torch")}
-    return {"version": metadata.version("rknn-toolkit2"), **found}
+    others = {name: metadata.version(name) for name in ("numpy", "onnx", "onnxruntime", "torch")}
+    return {"version": metadata.version("rknn-toolkit2"), **others}
 
 
 def checked(method: Any, *arguments: Any, **keywords: Any) -> None:
-    """The toolkit reports many failures by a return code alone."""
+    """Calls a method and checks its return code, which is often the only sign of a failure."""
     status = method(*arguments, **keywords)
     if status != 0:
         raise Refusal("toolchain-error", f"{method.__name__}() returned {status}")
@@ -77,7 +77,7 @@ def built(recipe: Mapping[str, Any], *, verbose: bool = False) -> Any:
 
 
 def model_inputs(recipe: Mapping[str, Any], sample: Mapping[str, Any]) -> list[Any]:
-    """Samples are ready for the source model, so what the toolkit will normalize is undone."""
+    """Converts a sample to the toolkit's inputs, undoing the normalization that it will apply."""
     arrays = []
     for index, name in enumerate(recipe["inputs"]):
         axes = recipe["axes"]["inputs"].get(name)
@@ -102,7 +102,7 @@ def quantize(call: Call) -> dict[str, Any]:
     recipe = read_recipe()
     if recipe["calibrate"]:
         rknn = loaded(recipe)
-        rows = [save_inputs(recipe, each, f"samples/{i}") for i, each in enumerate(call.samples())]
+        rows = [save_inputs(recipe, x, f"samples/{i}") for i, x in enumerate(call.samples())]
         Path("dataset.txt").write_text("".join(" ".join(row) + "\n" for row in rows))
         checked(rknn.hybrid_quantization_step1, dataset="dataset.txt")
         for name in CALIBRATED:
@@ -128,7 +128,7 @@ def widen(wide: Mapping[str, list[str]]) -> None:
         if not left:
             raise Refusal(
                 "option-ignored",
-                f"the toolkit fuses away the nodes that `layers` names by '{pattern}'",
+                f"`layers` has '{pattern}', but the toolkit fuses those nodes into others",
                 "name the node before or after them",
             )
         settings["custom_quantize_layers"].update(dict.fromkeys(left, "int16"))
@@ -140,28 +140,23 @@ def export(call: Call) -> None:
 
 
 def read_encodings(recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """By the source's names. An output's integers are NAME_int8."""
+    """The encodings, by the source's tensor names. The toolkit calls an output NAME_int8."""
     if not recipe["calibrate"]:
         return dict(recipe["encodings"])
-    found, parameters = {}, yaml().load(FOLDER / CALIBRATED[-1])["quantize_parameters"]
+    encodings, parameters = {}, yaml().load(FOLDER / CALIBRATED[-1])["quantize_parameters"]
     for tensor in recipe["tensors"]:
         for suffix in ("", "_int8", "_int16"):
             entry = parameters.get(tensor["alias"] + suffix)
             if entry and entry["dtype"] in ("int8", "int16") and len(entry["scale"]) == 1:
-                limits = np.iinfo(entry["dtype"])
-                found[tensor["name"]] = (
-                    *entry["scale"],
-                    *entry["zero_point"],
-                    limits.min,
-                    limits.max,
-                )
-    return found
+                limits, scale = np.iinfo(entry["dtype"]), entry["scale"][0]
+                encodings[tensor["name"]] = (scale, *entry["zero_point"], limits.min, limits.max)
+    return encodings
 
 
 def add(
     call: Call, recipe: Mapping[str, Any], name: str, values: Any, encoding: Any, node: Any = None
 ) -> None:
-    """The simulator gives floats. They have codes only if they lie on the encoding's grid."""
+    """Adds the simulator's floats, and their integers if they lie on the encoding's grid."""
     axes = recipe["axes"]["outputs"].get(name)
     values = values.transpose(axes) if axes else values
     steps = values / encoding[0] + encoding[1] if encoding else None
@@ -187,7 +182,7 @@ def run(call: Call) -> None:
 
 
 def trace(call: Call) -> None:
-    """Asking for inner tensors as outputs would change the model; these dumps do not."""
+    """Traces with accuracy_analysis, since making inner tensors outputs would change the model."""
     recipe, dumps = read_recipe(), Path("dumps")
     rknn, encodings = built(recipe), read_encodings(recipe)
     for sample in call.samples():

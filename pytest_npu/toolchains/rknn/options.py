@@ -15,13 +15,13 @@ _ALGORITHMS = {"minmax": "normal", "mse": "mmse", "entropy": "kl_divergence"}
 _NOT_FOR_CASES = {
     "target_platform": "the target sets it",
     "dynamic_input": "a case has one shape for each input",
-    "auto_hybrid_cos_thresh": "choose the wide layers with `quantization.layers`",
-    "auto_hybrid_euc_thresh": "choose the wide layers with `quantization.layers`",
+    "auto_hybrid_cos_thresh": "choose the 16-bit layers with `quantization.layers`",
+    "auto_hybrid_euc_thresh": "choose the 16-bit layers with `quantization.layers`",
 }
 
 
 def effective_options(request: Request) -> dict[str, Any]:
-    """The build adds the rest of the defaults, from the installed toolkit."""
+    """The options known before the build, which adds the installed toolkit's other defaults."""
     wanted = request.quantization
     return config_arguments(request) | {
         "precision": wanted.precision or "integer",
@@ -32,12 +32,12 @@ def effective_options(request: Request) -> dict[str, Any]:
 def config_arguments(request: Request) -> dict[str, Any]:
     translated = _from_quantization(request)
     for name, value in request.options.items():
-        key = ("options", request.toolchain, name)
         if name in _NOT_FOR_CASES:
-            raise InputError(f"a case cannot set {name}: {_NOT_FOR_CASES[name]}", key=key)
+            raise request.option_error(name, f"a case cannot set {name}: {_NOT_FOR_CASES[name]}")
         in_float = request.quantization.precision == "float16" and name.startswith("quantized_")
         if in_float or translated.get(name, value) != value:
-            raise InputError(f"{name}: {value} conflicts with `quantization`; remove one", key=key)
+            message = f"{name}: {value} conflicts with `quantization`; remove one"
+            raise request.option_error(name, message)
     platform = request.target.vendor_settings.get("target_platform", request.target.name)
     return _DEFAULTS | translated | dict(request.options) | {"target_platform": platform}
 
@@ -45,11 +45,9 @@ def config_arguments(request: Request) -> dict[str, Any]:
 def _from_quantization(request: Request) -> dict[str, Any]:
     wanted = request.quantization
     has_float = request.target.vendor_settings.get("float16", True)
-    if request.choice("precision", ["integer", "float16"][: 2 if has_float else 1]) == "float16":
-        for key in wanted.model_dump(exclude_defaults=True, exclude={"precision"}):
-            raise InputError(
-                f"{key} has no meaning with precision: float16", key=("quantization", key)
-            )
+    precisions = ["integer", "float16"] if has_float else ["integer"]
+    if request.choice("precision", precisions) == "float16":
+        request.refuse_integer_options()
         return {}
     bits = request.choice("activation_bits", [8, 16])
     # The toolkit's other pairs of widths have float16 activations.
@@ -60,14 +58,14 @@ def _from_quantization(request: Request) -> dict[str, Any]:
     for pattern, width in wanted.layers.items():
         if width < bits:
             raise InputError(
-                f"{request.toolchain} can widen layers of an 8-bit model, but cannot narrow any",
+                f"{request.toolchain} cannot set a layer of a 16-bit model to 8 bits",
                 key=("quantization", "layers", pattern),
             )
-    found = {}
+    config = {}
     if wanted.activation_bits or wanted.weight_bits or wanted.symmetric is not None:
-        found["quantized_dtype"] = "w16a16i_dfp" if bits == 16 else "w8a8"
+        config["quantized_dtype"] = "w16a16i_dfp" if bits == 16 else "w8a8"
     if wanted.range_method:
-        found["quantized_algorithm"] = _ALGORITHMS[request.choice("range_method", [*_ALGORITHMS])]
+        config["quantized_algorithm"] = _ALGORITHMS[request.choice("range_method", [*_ALGORITHMS])]
     if wanted.per_channel is not None:
-        found["quantized_method"] = "channel" if wanted.per_channel else "layer"
-    return found
+        config["quantized_method"] = "channel" if wanted.per_channel else "layer"
+    return config

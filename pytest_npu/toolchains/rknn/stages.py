@@ -11,18 +11,17 @@ from typing import Any
 
 import onnx
 
+from pytest_npu.config.schema import Quantization
 from pytest_npu.errors import FindingError, InputError
-from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.models.graph import Graph, subgraphs
 from pytest_npu.models.layout import rename, strip_layout_transposes
 from pytest_npu.models.older_opsets import lower_opset
 from pytest_npu.models.trained import strip_quantizers
-from pytest_npu.results import Finding
+from pytest_npu.policy import WEIGHTS_ONLY, decide_prequantized, layer_pattern
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Build, Job
-from pytest_npu.toolchains.float_model import convert_to_onnx
 from pytest_npu.toolchains.rknn.options import config_arguments
-from pytest_npu.toolchains.rknn.placement import Placement
+from pytest_npu.toolchains.rknn.placement import not_widened, read_placement
 from pytest_npu.toolchains.vendor import DriverRun, VendorToolchain
 
 _NEWEST_OPSET = 19
@@ -31,23 +30,22 @@ _QUANTIZED = "quantized"
 _RECIPE = "recipe.json"
 
 
-def convert(toolchain: VendorToolchain, job: Job) -> Build:
-    return convert_to_onnx(job)
-
-
 def quantize(toolchain: VendorToolchain, job: Job) -> Build:
-    """The artifact is a folder, from which the driver builds the same model every time."""
+    """Calibrates into a folder, from which the driver builds the same model every time."""
     model = onnx.load(job.artifacts["convert"])
     source, in_float = Graph.from_model(model), Graph.from_model(model)
     strip_quantizers(in_float)
     config = config_arguments(job.request)
-    keep, findings = _decide_keeping(job, in_float, config)
+    is_quantized = bool(in_float.source_encodings or in_float.quantized_constants)
+    asked = job.request.quantization
+    scales = decide_prequantized(asked, is_quantized, _why_not_kept(in_float, asked, config))
+    keep = scales.keep
     graph = Graph.from_model(model) if keep else in_float
-    calibrate = not keep and job.request.quantization.precision != "float16"
+    calibrate = not keep and asked.precision != "float16"
     axes = strip_layout_transposes(graph)
     lower_opset(graph, _NEWEST_OPSET)
     tensors = _traceable(graph, source)
-    wide = _wide_nodes(job, graph)
+    wide = _wide_nodes(asked, graph)
     recipe: dict[str, Any] = {
         "config": config,
         "calibrate": calibrate,
@@ -70,46 +68,32 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
         with toolchain.call(job, "quantize", files={_QUANTIZED: folder}, samples=samples) as done:
             done.keep(_QUANTIZED, job.folder / _QUANTIZED)
     except FindingError as error:
-        if error.code == "bad-input":  # the toolkit's word on an option
+        if error.code == "bad-input":  # the toolkit refused an option
             raise InputError(str(error), key=("options", toolchain.name)) from None
         raise
     shutil.rmtree(folder)
-    placement = Placement.read(done.log, recipe["nodes"])
-    findings += placement.not_widened([node.name for nodes in wide.values() for node in nodes])
-    treatment = "keep" if keep else "requantize" if job.source().parameters() else None
-    return Build(
+    ignored = not_widened(done.log, [node.name for nodes in wide.values() for node in nodes])
+    build = Build(
         artifact=_QUANTIZED,
-        metrics=placement.metrics(),
-        options=done.reply | config | {"do_quantization": calibrate, "prequantized": treatment},
-        findings=[*findings, *placement.no_offload()],
+        options=done.reply | config | {"do_quantization": calibrate, "prequantized": scales.option},
+        findings=[*scales.findings, *ignored],
     )
+    return job.with_placement("quantize", read_placement(done.log, recipe["nodes"]), build)
 
 
-def _decide_keeping(job: Job, graph: Graph, config: dict[str, Any]) -> tuple[bool, list[Finding]]:
-    wanted = job.request.quantization
-    if not (graph.source_encodings or graph.quantized_constants):
-        obstacle = "the model has no trained scales"
-    elif not graph.source_encodings:
-        obstacle = "only its weights are quantized"
-    elif wanted.prequantized == "requantize":
-        obstacle = "the case asks for it"
-    elif wanted.precision == "float16" or wanted.layers or config["quantized_dtype"] != "w8a8":
-        obstacle = "the case asks for other widths"
-    elif config["quantized_method"] != "channel":
-        obstacle = "the case asks for other scales for the weights"
-    else:
-        return True, []
-    if wanted.prequantized == "keep":
-        raise InputError(
-            f"`prequantized: keep`, but {obstacle}", key=("quantization", "prequantized")
-        )
-    finding = Finding(code="requantized", message=f"the model was quantized afresh: {obstacle}")
-    return False, [finding] if graph.source_encodings or graph.quantized_constants else []
+def _why_not_kept(graph: Graph, asked: Quantization, config: dict[str, Any]) -> str | None:
+    if not graph.source_encodings:
+        return WEIGHTS_ONLY
+    if asked.precision == "float16" or asked.layers or config["quantized_dtype"] != "w8a8":
+        return "the case asks for other bit widths"
+    if config["quantized_method"] != "channel":
+        return "the case asks for other scales for the weights"
+    return None
 
 
 def _traceable(graph: Graph, source: Graph) -> list[dict[str, Any]]:
     """The tensors that the source has too. Those with long names get short ones in `graph`."""
-    found = []
+    tensors = []
     aliases = (f"~{number}" for number in count())
     can_rename = not any(subgraphs(node) for node in graph.nodes)
     consumers = graph.consumers()
@@ -123,24 +107,22 @@ def _traceable(graph: Graph, source: Graph) -> list[dict[str, Any]]:
                 alias = name[:60] + next(aliases)
                 rename(graph, name, alias)
                 graph.types[alias] = known
-            # The toolkit gives the input of a Relu the Relu's own range, which cuts it short.
+            # The toolkit gives the input of a Relu the Relu's own range, which clips it.
             cut = [user.op_type for user in consumers[name]] in (["Relu"], ["Clip"])
             if not inner or (known == source.types[name] and not cut):
-                found.append(
+                tensors.append(
                     {"name": name, "alias": alias, "shape": known.shape, "node": node.name}
                 )
-    return found
+    return tensors
 
 
-def _wide_nodes(job: Job, graph: Graph) -> dict[str, list[onnx.NodeProto]]:
-    """The nodes that each pattern of `layers` widens. The last pattern that matches wins."""
+def _wide_nodes(asked: Quantization, graph: Graph) -> dict[str, list[onnx.NodeProto]]:
+    """For each entry of `layers`, the nodes that it sets to 16 bits in an 8-bit model."""
     wide: dict[str, list[onnx.NodeProto]] = {}
-    layers = job.request.quantization.layers
-    for node in graph.nodes if job.request.quantization.activation_bits != 16 else ():
-        names = [node.name, *graph.folded.get(node.name, [])]
-        fitting = [pattern for pattern in layers if any(matches(n, pattern) for n in names)]
-        if fitting and layers[fitting[-1]] == 16:
-            wide.setdefault(fitting[-1], []).append(node)
+    for node in graph.nodes:
+        pattern = layer_pattern(asked.layers, [node.name, *graph.folded.get(node.name, [])])
+        if pattern is not None and asked.layers[pattern] == 16 and asked.activation_bits != 16:
+            wide.setdefault(pattern, []).append(node)
     return wide
 
 
@@ -148,12 +130,8 @@ def export(toolchain: VendorToolchain, job: Job) -> Build:
     nodes = _recipe(job)["nodes"]
     with toolchain.call(job, "export", files={_QUANTIZED: job.artifacts["quantize"]}) as done:
         binary = done.keep("model.rknn", job.folder / f"{job.request.target.name}.rknn")
-    placement = Placement.read(done.log, nodes)
-    return Build(
-        artifact=binary.name,
-        metrics=placement.metrics() | {"binary_bytes": binary.stat().st_size},
-        findings=[*placement.no_offload(), *placement.fallbacks()],
-    )
+    build = Build(artifact=binary.name, metrics={"binary_bytes": binary.stat().st_size})
+    return job.with_placement("compile", read_placement(done.log, nodes), build)
 
 
 def simulator(toolchain: VendorToolchain, job: Job) -> DriverRun:
@@ -170,6 +148,3 @@ def _recipe(job: Job) -> dict[str, Any]:
             f"the model was quantized for {built_for}, not for {job.request.target.name}",
         )
     return recipe
-
-
-BUILDERS = {"convert": convert, "quantize": quantize, "compile": export}

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from pytest_npu.digests import file_digest
-from pytest_npu.errors import InputError
 from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
@@ -15,7 +14,7 @@ _SHIPPED_CONFIGS = "Arm/"
 
 
 class Vela(VendorToolchain):
-    note = "TFLite Micro runs the quantized model; what Vela compiles is not executed"
+    note = "TFLite Micro runs the quantized model; Vela's output is not executed"
     formats = ("tflite",)
     driver = Path(__file__).with_name("driver.py")
     install_line = (
@@ -34,7 +33,7 @@ class Vela(VendorToolchain):
         ),
         KnownMessage(
             r"Node \S+ \(number \w+\) failed to (prepare|invoke)",
-            "TFLite Micro's kernel does not take this operator's types or options",
+            "TFLite Micro's kernel does not support this operator's types or options",
         ),
         KnownMessage(
             r"error: argument --|Error: (Incorrect argument|Invalid configuration|Reading input)",
@@ -55,7 +54,7 @@ class Vela(VendorToolchain):
         if written.startswith(_SHIPPED_CONFIGS):
             return None
         if not (path := Path(self.path(written))).is_file():
-            raise InputError(f"there is no file {path}", key=("options", self.name, "config"))
+            raise request.option_error("config", f"there is no file {path}")
         return path
 
     def depends_on_target(self, stage: Stage) -> bool:

@@ -32,10 +32,10 @@ def quantize(call: Call) -> None:
         options["weight_bits"],
         qtyping.QuantGranularity["CHANNELWISE" if options["per_channel"] else "TENSORWISE"],
     )
-    # Left to itself it takes a moving average of the extremes, which the samples' order decides.
+    # The default is a moving average of the extremes, which depends on the samples' order.
     ranges = calibrator.Calibrator(model, num_threads=1, qsv_update_func=qsv_utils.min_max_update)
     samples = call.samples()
-    for first in samples:  # it holds in memory all that it is given at once
+    for first in samples:  # it holds a whole batch in memory
         batch = [first, *islice(samples, _CALIBRATION_BATCH - 1)]
         ranges.calibrate({options["signature"]: batch}, recipe)
     tool = quantizer.Quantizer(bytearray(model))
@@ -51,11 +51,11 @@ def compile_model(call: Call) -> dict[str, str]:
     except SystemExit as ending:
         status = ending.code
     if status:
-        raise Refusal("toolchain-error", f"Vela gave up, with status {status}")
+        raise Refusal("toolchain-error", f"Vela failed with status {status}")
     for summary in Path("out").glob("model_summary_*.csv"):
         with summary.open(newline="") as file:
             return next(csv.DictReader(file))
-    raise Refusal("toolchain-error", "Vela returned, but wrote no summary")
+    raise Refusal("toolchain-error", "Vela finished, but wrote no summary")
 
 
 def _interpreter(call: Call, config: str) -> Any:
@@ -64,7 +64,7 @@ def _interpreter(call: Call, config: str) -> Any:
     return runtime.Interpreter.from_bytes(
         Path("model.tflite").read_bytes(),
         arena_size=call.arguments["arena_bytes"],
-        intrepreter_config=runtime.InterpreterConfig[config],  # its own spelling
+        intrepreter_config=runtime.InterpreterConfig[config],  # misspelt in TFLite Micro
     )
 
 

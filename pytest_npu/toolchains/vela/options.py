@@ -1,12 +1,13 @@
 """Translates a case's options into a quantizer's recipe and Vela's command line."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.toolchains.contract import Request
 
-# Vela's flags that shape the result. It would take an abbreviation of any flag for the flag.
+# Vela's flags that affect the result. Vela also accepts abbreviations, so names are checked here.
 _SWITCHES = ("force_symmetric_int_weights", "separate_io_regions")
 FLAGS = (
     "accelerator_config", "config", "system_config", "memory_mode", "optimise", "arena_cache_size",
@@ -32,7 +33,7 @@ def quantizer_options(request: Request) -> dict[str, Any]:
         "activation_bits": bits,
         "weight_bits": request.choice("weight_bits", facts.weight_bits),
         "per_channel": request.choice("per_channel", facts.per_channel),
-        "symmetric": request.choice("symmetric", [bits == 16]),  # as TFLite's kernels have it
+        "symmetric": request.choice("symmetric", [bits == 16]),  # as TFLite's kernels require
         "range_method": request.choice("range_method", ["minmax"]),
     }
 
@@ -43,21 +44,18 @@ def compiler_options(request: Request) -> dict[str, Any]:
         raise InputError(f"the profile of {target.name} needs accelerator_config for vela")
     options: dict[str, Any] = {**_DEFAULTS, **target.vendor_settings}
     for written, value in request.options.items():
-        name, key = written.replace("-", "_"), ("options", request.toolchain, written)
+        name, refusal = written.replace("-", "_"), partial(request.option_error, written)
         if name not in FLAGS:
-            raise InputError(f"vela has no option '{written}'; {suggest(name, FLAGS)}", key=key)
+            raise refusal(f"vela has no option '{written}'; {suggest(name, FLAGS)}")
         if isinstance(value, bool) != (name in _SWITCHES) or isinstance(value, dict | list | None):
             kind = "true or false" if name in _SWITCHES else "one word or number"
-            raise InputError(f"{written} takes {kind}, not {value!r}", key=key)
+            raise refusal(f"{written} takes {kind}, not {value!r}")
         if value not in _CHOICES.get(name, [value]):
-            raise InputError(
-                f"{written} takes {' or '.join(_CHOICES[name])}, not {value!r}", key=key
-            )
+            raise refusal(f"{written} takes {' or '.join(_CHOICES[name])}, not {value!r}")
         if name == "accelerator_config" and _family(value) != _family(options[name]):
-            raise InputError(
+            raise refusal(
                 f"{written}: {value} conflicts with the target {target.name}, which takes "
-                f"{_family(options[name])}-MACS",
-                key=key,
+                f"{_family(options[name])}-MACS"
             )
         options[name] = value
     return options

@@ -1,4 +1,4 @@
-"""Edits a .tflite file into the form that the quantizer, TFLite Micro and Vela all take."""
+"""Edits a .tflite file into the form that the quantizer, TFLite Micro and Vela all accept."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -41,20 +41,20 @@ def standalone(file: TfliteFile, inputs: Sequence[InputSpec]) -> bytes:
 
 
 def with_float_weights(file: TfliteFile) -> bytes:
-    """Weights that a float model stores as integers or in float16, as the quantizer needs them."""
+    """The model with its integer or float16 weights in float32, which the quantizer needs."""
     model = _unpacked(file)
     graph = model.subgraphs[0]
     stored = {result: i for result, i in file.dequantized().items() if file.constant(i) is not None}
     graph.operators = [op for op in graph.operators if stored.keys().isdisjoint(outputs_of(op))]
     for index in {index for op in graph.operators for index in inputs_of(op) if index >= 0}:
         origin = stored.get(index, index)
-        values, found = file.constant(origin), file.quantization(origin)
-        if values is None or not (found or index in stored):
+        values, parameters = file.constant(origin), file.quantization(origin)
+        if values is None or not (parameters or index in stored):
             continue
-        if found:
-            scale, zero_point, axis = found
-            spread = [-1 if each == axis else 1 for each in range(values.ndim)]
-            values = (values - zero_point.reshape(spread)) * scale.reshape(spread)
+        if parameters:
+            scale, zero_point, axis = parameters
+            shape = [-1 if dim == axis else 1 for dim in range(values.ndim)]
+            values = (values - zero_point.reshape(shape)) * scale.reshape(shape)
         tensor, buffer = graph.tensors[index], schema.BufferT()
         buffer.data = np.frombuffer(values.astype(np.float32).tobytes(), np.uint8)
         tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
@@ -64,7 +64,7 @@ def with_float_weights(file: TfliteFile) -> bytes:
 
 
 def repacked(file: TfliteFile) -> bytes:
-    """With every weight inside the flatbuffer."""
+    """The model with every weight inside the flatbuffer."""
     return _packed(_unpacked(file))
 
 
@@ -78,11 +78,12 @@ def _packed(model: Any) -> bytes:
     model.metadata = model.metadataBuffer = None  # a memory plan among them would be stale
     _drop_unused(model, graph)
 
-    def ends(indices: Sequence[int]) -> list[Any]:
+    def tensor_maps(indices: Sequence[int]) -> list[Any]:
         return [schema.TensorMapT(graph.tensors[index].name, index) for index in indices]
 
     # The quantizer feeds a model through its signature, which older files lack.
-    model.signatureDefs = [schema.SignatureDefT(ends(graph.inputs), ends(graph.outputs), SIGNATURE)]
+    inputs, outputs = tensor_maps(graph.inputs), tensor_maps(graph.outputs)
+    model.signatureDefs = [schema.SignatureDefT(inputs, outputs, SIGNATURE)]
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
@@ -90,7 +91,7 @@ def _packed(model: Any) -> bytes:
 
 def _drop_unused(model: Any, graph: Any) -> None:
     def keep(items: list[Any], used: set[int]) -> dict[int, int]:
-        """Leaves those that are used, and gives their new positions."""
+        """Removes unused items, and returns the new index of each remaining one."""
         items[:] = [items[index] for index in sorted(used)]
         return {old: new for new, old in enumerate(sorted(used))}
 

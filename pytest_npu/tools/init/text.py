@@ -1,32 +1,12 @@
 """The text of a first case."""
 
-import json
 import math
-import re
-from typing import Any
 
+from pytest_npu.config.writing import inline_yaml, section
 from pytest_npu.results.metrics import TASKS
 from pytest_npu.tools.init.draft import Draft, InitRequest
 
 _WIDEST_DROP = 0.1
-_NOT_TEXT = ("null", "true", "false", "yes", "no", "on", "off")
-
-
-def inline_yaml(value: Any) -> str:
-    if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{inline_yaml(k)}: {inline_yaml(v)}" for k, v in value.items()) + "}"
-        )
-    if isinstance(value, list):
-        return "[" + ", ".join(map(inline_yaml, value)) + "]"
-    plain = isinstance(value, str) and re.fullmatch(r"(\.\./)*[A-Za-z_/][\w./#-]*", value)
-    return (
-        value if plain and value.lower() not in _NOT_TEXT else json.dumps(value, ensure_ascii=False)
-    )
-
-
-def section(name: str, entries: dict[str, Any]) -> list[str]:
-    return [f"{name}:", *(f"  {key}: {inline_yaml(value)}" for key, value in entries.items())]
 
 
 def case_text(wish: InitRequest, draft: Draft) -> str:
