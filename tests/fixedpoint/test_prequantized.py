@@ -1,5 +1,7 @@
 """Models that come with trained scales."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,8 @@ def test_what_cannot_be_kept_is_requantized_and_says_why(
     assert (quantized.kept, finding.code, quantized.cpu_nodes) == (False, "requantized", {})
     assert reason in finding.message
     assert sqnr_db(net, quantized.program, samples) > 25
+    with pytest.raises(InputError, match=f"`prequantized: keep`, but .*{re.escape(reason)}"):
+        model(**source).quantize(shipped(target), samples, prequantized="keep", **options)
 
 
 def test_requantize_takes_new_ranges_from_the_data():

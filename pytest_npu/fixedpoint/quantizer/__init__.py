@@ -29,6 +29,7 @@ from pytest_npu.fixedpoint.quantizer.prequantized import why_not_kept
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, reads
 from pytest_npu.models.trained import strip_quantizers
+from pytest_npu.policy import decide_prequantized
 from pytest_npu.results import Finding
 
 TRANSLATORS: dict[str, Callable[[ProgramBuilder, Layer], None]] = {
@@ -68,8 +69,10 @@ def quantize(
     graph: Graph, scheme: Scheme, samples: Samples | None, once: Once = each_time
 ) -> Quantized:
     strip_quantizers(graph)
-    keep, findings = _decide_prequantized(graph, scheme)
     encodings = graph.source_encodings
+    is_quantized = bool(encodings or graph.quantized_constants)
+    scales = decide_prequantized(scheme.asked, is_quantized, why_not_kept(graph, scheme))
+    keep = scales.keep
     if samples is None and (not encodings or scheme.asked.prequantized == "requantize"):
         raise InputError(
             "quantizing this model needs data; add `calibration: {data: ...}`", key=("calibration",)
@@ -106,27 +109,9 @@ def quantize(
         program,
         npu_nodes=[name for name, layer in placed if layer.kind != "float"],
         cpu_nodes={name: layer.why_float for name, layer in placed if layer.kind == "float"},
-        findings=findings + build.findings,
+        findings=scales.findings + build.findings,
         kept=keep,
     )
-
-
-def _decide_prequantized(graph: Graph, scheme: Scheme) -> tuple[bool, list[Finding]]:
-    if not (graph.source_encodings or graph.quantized_constants):
-        if scheme.asked.prequantized == "keep":
-            raise InputError(
-                "`prequantized: keep`, but the model has no trained scales: it is not quantized",
-                key=("quantization", "prequantized"),
-            )
-        return False, []
-    if scheme.asked.prequantized == "requantize":
-        reason, hint = "the case asks for it", None
-    elif reason := why_not_kept(graph, scheme) or "":
-        hint = "its QAT scales were discarded; check the task metric"
-    else:
-        return True, []
-    message = f"the model was requantized: {reason}"
-    return False, [Finding(code="requantized", message=message, hint=hint)]
 
 
 def _statistics(

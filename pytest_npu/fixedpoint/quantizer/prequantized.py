@@ -8,11 +8,12 @@ from pytest_npu.fixedpoint.quantizer.weighted import by_output
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, attribute
 from pytest_npu.models.trained import source_name
+from pytest_npu.policy import WEIGHTS_ONLY
 
 
 def why_not_kept(graph: Graph, scheme: Scheme) -> str | None:
     if not graph.source_encodings:
-        return "only its weights are quantized"
+        return WEIGHTS_ONLY
     return _why_not_activations(graph, scheme) or _why_not_weights(graph, scheme)
 
 
