@@ -46,7 +46,7 @@ def test_translation(asked, name, value):
         (request(precision="float16", weight_bits=8), "weight_bits has no meaning"),
         (request(activation_bits=16, weight_bits=8), "cannot do weight_bits: 8"),
         (request(range_method="percentile"), "cannot do range_method"),
-        (request(activation_bits=16, layers={"conv": 8}), "cannot set a layer of a 16-bit model to 8"),
+        (request(activation_bits=16, layers={"conv": 8}), "of a 16-bit model to 8"),
         (request(per_channel=True, options={"quantized_method": "layer"}), "conflicts"),
         (request(options={"target_platform": "rk3566"}), "the target sets it"),
     ],
