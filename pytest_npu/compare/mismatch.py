@@ -37,7 +37,7 @@ def first_mismatch(
     for pair in pairs.values():
         if mismatch := difference(*pair):
             if graph:
-                place(mismatch, graph, pairs, lambda name: not difference(*pairs[name]))
+                describe_layer(mismatch, graph, pairs, lambda name: not difference(*pairs[name]))
             return mismatch
     return None
 
@@ -65,7 +65,7 @@ def difference(expected: Traced, found: Traced) -> Mismatch | None:
     return mismatch
 
 
-def place(
+def describe_layer(
     mismatch: Mismatch, graph: Graph, traced: Collection[str], is_identical: Callable[[str], bool]
 ) -> None:
     """Add what the graph knows of the layer. One that came with a node's name keeps it."""

@@ -100,12 +100,25 @@ def test_an_rknn_snapshot_has_its_own_order(tmp_path):
     assert (found.first_bad_layer, found.order) == ("_z_Out_0", "error_analysis.txt")
 
 
-def test_layers_on_one_side_are_listed(tmp_path, diff):
+def test_layers_on_one_side_are_a_difference(tmp_path, diff):
     np.savez(tmp_path / "a.npz", **{"/x/y:0": CODES, "mine": CODES})
     npy_folder(tmp_path / "b", {"_x_y_0": CODES, "yours": CODES})
     status, text, found = diff("a.npz", "b")
-    assert (status, found["only_in_a"], found["only_in_b"]) == (0, ["mine"], ["yours"])
+    assert (status, found["only_in_a"], found["only_in_b"]) == (1, ["mine"], ["yours"])
     assert "only in B: yours" in text
+    assert text.startswith("different: one side lacks 2 tensor(s)")
+
+
+@pytest.mark.parametrize(
+    ("kept", "missing"),
+    [(["scores"], []), (ORDER[:-1], ["scores"]), (["image", "d"], ["e", "scores"])],
+)
+def test_with_a_model_only_covered_inner_layers_may_be_left_out(tmp_path, graph, kept, missing):
+    whole = npy_folder(tmp_path / "a", codes() | {"the tool's own": CODES})
+    part = npy_folder(tmp_path / "b", dict.fromkeys(kept, CODES))
+    for a, b in (whole, part), (part, whole):
+        result = compare_dumps(a, b, graph)
+        assert (result.same, result.missing) == (not missing, missing)
 
 
 @pytest.mark.parametrize("other", [CODES.view(np.uint8), CODES[..., :2], CODES.reshape(1, 4, 6, 4)])

@@ -1,16 +1,16 @@
-"""Measures each pair of dumped layers, and names the one at fault."""
+"""Compares each pair of dumped layers, and names the first bad one."""
 
 from pathlib import Path
 
 import numpy as np
 
 from pytest_npu.compare.alignment import comparable, shaped_like
-from pytest_npu.compare.mismatch import difference, place
+from pytest_npu.compare.mismatch import describe_layer, difference
 from pytest_npu.compare.outputs import MAX_DB, energies, sqnr_db
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Mismatch
 from pytest_npu.tools.diff.loss import cause_of_loss
-from pytest_npu.tools.diff.pairs import Pair, pair_dumps
+from pytest_npu.tools.diff.pairs import Pair, Pairing, pair_dumps
 from pytest_npu.tools.diff.record import DumpDifference, LayerDifference
 
 
@@ -18,46 +18,67 @@ def compare_dumps(a: Path, b: Path, graph: Graph | None) -> DumpDifference:
     pairing = pair_dumps(a, b, graph)
     pairs = pairing.pairs
     differences = {name: difference(*pair) for name, pair in pairs.items()}
-    rows, placed = [], {}
+    rows, described = [], {}
     for name, pair in pairs.items():
         size = pair[0].real.size
-        found = differences[name] or Mismatch(layer=name, tensor=name, count=0, elements=size)
+        mismatch = differences[name] or Mismatch(layer=name, tensor=name, count=0, elements=size)
         if graph:
-            place(found, graph, pairs, lambda other: not differences[other])
-        placed[name] = found
+            describe_layer(mismatch, graph, pairs, lambda other: not differences[other])
+        described[name] = mismatch
         rows.append(
             LayerDifference(
-                layer=found.layer,
+                layer=mismatch.layer,
                 tensor=name,
-                operator=found.operator,
-                mismatches=found.count,
-                elements=found.elements,
-                max_lsb=found.max_lsb,
+                operator=mismatch.operator,
+                mismatches=mismatch.count,
+                elements=mismatch.elements,
+                max_lsb=mismatch.max_lsb,
                 sqnr_db=_sqnr(pair) if differences[name] else MAX_DB,
             )
         )
     alike = sum(not differences[name] or _share_a_grid(pair) for name, pair in pairs.items())
+    missing = _missing(pairing, graph)
     result = DumpDifference(
-        same=not any(differences.values()),
+        same=not (missing or any(differences.values())),
         mode="exact" if 2 * alike > len(pairs) else "loss",
         order=pairing.order,
         layers=rows,
         only_in_a=pairing.only_in_a,
         only_in_b=pairing.only_in_b,
+        missing=missing,
     )
-    if result.same:
+    if not any(differences.values()):
+        if missing and not graph:
+            result.notes.append("If one side leaves out inner layers on purpose, pass --model.")
         return result
     if pairing.order is None and len(pairs) > 1:
         result.notes.append(
-            "The execution order is unknown, so the layers are taken as they were saved, and an "
-            "earlier one may be at fault. Pass --model."
+            "The execution order is unknown, so the cause may be an earlier layer. Pass --model."
         )
     if result.mode == "exact":
-        culprit = next(row for row in rows if differences[row.tensor])
+        cause = next(row for row in rows if differences[row.tensor])
     else:
-        culprit = cause_of_loss(result, pairs, graph)
-    result.first_bad_layer, result.mismatch = culprit.layer, placed[culprit.tensor]
+        cause = cause_of_loss(result, pairs, graph)
+    result.first_bad_layer, result.mismatch = cause.layer, described[cause.tensor]
     return result
+
+
+def _missing(pairing: Pairing, graph: Graph | None) -> list[str]:
+    """The tensors that only one side has, and that the comparison does not cover.
+
+    With a model, an inner tensor is covered by a compared one that is computed from it, and a
+    tensor that the model lacks is the tool's own.
+    """
+    one_sided = [*pairing.only_in_a, *pairing.only_in_b]
+    if graph is None:
+        return one_sided
+    covered = set(pairing.pairs)
+    for node in reversed(graph.nodes):
+        if covered.intersection(node.output):
+            covered.update(graph.variables(node))
+    computed = {name for node in graph.nodes for name in node.output}
+    required = (computed - covered).union(graph.outputs)
+    return [name for name in one_sided if name in required]
 
 
 def _sqnr(pair: Pair) -> float:

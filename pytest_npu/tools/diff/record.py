@@ -1,4 +1,4 @@
-"""What `diff` finds in two sets of dumps. This is its JSON."""
+"""The result of comparing two sets of dumps, as `diff --json` writes it."""
 
 from typing import Literal
 
@@ -28,4 +28,5 @@ class DumpDifference(Record):
     layers: list[LayerDifference]
     only_in_a: list[str]
     only_in_b: list[str]
+    missing: list[str] = []  # those of them that count as a difference
     notes: list[str] = []

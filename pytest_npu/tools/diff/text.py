@@ -48,8 +48,11 @@ def _decibels(value: float | None) -> str:
 def dumps_text(found: DumpDifference) -> str:
     layers = found.layers
     if found.mismatch is None:
-        lines = [f"same: the {len(layers)} layer(s) in both are identical", *_one_sided(found)]
-        return "\n".join(map(_line, lines))
+        verdict = "same:"
+        if found.missing:
+            verdict = f"different: one side lacks {len(found.missing)} tensor(s);"
+        summary = f"{verdict} the {len(layers)} layer(s) in both are identical"
+        return "\n".join(map(_line, [summary, *_one_sided(found), *found.notes]))
     at = next(i for i, row in enumerate(layers) if row.tensor == found.mismatch.tensor)
     is_exact = found.mode == "exact"
     headers = [" ", "layer", "operator", "differ", "steps", "SQNR dB", "own dB", "at outputs dB"]
