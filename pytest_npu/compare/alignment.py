@@ -1,20 +1,25 @@
-"""Puts two records of one tensor on a common footing, without changing what either says."""
+"""Brings two versions of one tensor into the same shape and unit, so they can be compared."""
 
 import numpy as np
 
 from pytest_npu.tensors import Array, Encoding, Shape, Traced
 
-# In steps. Runtimes decode in float32, some by dividing and some by multiplying.
+# In LSB. Runtimes dequantize in float32, some by dividing and some by multiplying.
 _SLACK, _RELATIVE_SLACK = 1e-3, 5e-7
+_DECODING_NOISE = 1e-4  # as a share of the tensor's largest magnitude
 
 
 def on_grid(values: Array, encoding: Encoding) -> Array:
-    """Real values as codes. One that lies between two codes keeps its fraction."""
-    steps = values.astype(np.float64) / encoding.scale
-    nearest = np.rint(steps)
+    """Quantizes real values. One that lies between two levels keeps its fraction."""
+    scaled = values.astype(np.float64) / encoding.scale
+    nearest = np.rint(scaled)
     with np.errstate(invalid="ignore"):
-        close = np.abs(steps - nearest) <= _SLACK + _RELATIVE_SLACK * np.abs(nearest)
-    return np.asarray(np.where(close, nearest, steps) + encoding.zero_point)
+        close = np.abs(scaled - nearest) <= _SLACK + _RELATIVE_SLACK * np.abs(nearest)
+    return np.asarray(np.where(close, nearest, scaled) + encoding.zero_point)
+
+
+def are_integers(values: Array) -> bool:
+    return np.array_equal(values, np.rint(values))
 
 
 def squeezed(shape: Shape) -> list[int]:
@@ -26,36 +31,48 @@ def shaped_like(array: Array, shape: Shape) -> Array:
     return array.reshape(shape) if squeezed(array.shape) == squeezed(shape) else array
 
 
-def comparable(expected: Traced, found: Traced) -> tuple[Array, Array, bool]:
-    """Both as codes if they can be, or else as real values; and whether they are codes."""
-    a, b = expected.codes, found.codes
-    if a is not None and b is not None and not _decode_differently(expected, found):
-        if a.dtype != b.dtype and a.itemsize == b.itemsize:  # a bare dump's sign is a guess
-            if found.encoding is None:
-                b = b.view(a.dtype)
-            elif expected.encoding is None:
-                a = a.view(b.dtype)
-    elif a is not None and expected.encoding:
-        b = on_grid(found.real, expected.encoding)
-    elif b is not None and found.encoding:
-        a = on_grid(expected.real, found.encoding)
+def comparable(expected: Traced, actual: Traced) -> tuple[Array, Array, bool]:
+    """Both tensors in one unit, and whether that is the LSB. If not, they are real values."""
+    if (integers := _integers(expected, actual)) and not decode_differently(expected, actual):
+        return *integers, True
+    if expected.codes is not None and expected.encoding:
+        a, b = expected.codes, on_grid(actual.real, expected.encoding)
+    elif actual.codes is not None and actual.encoding:
+        a, b = on_grid(expected.real, actual.encoding), actual.codes
     else:
-        return expected.real, shaped_like(found.real, expected.real.shape), False
+        return expected.real, shaped_like(actual.real, expected.real.shape), False
     return a, shaped_like(b, a.shape), True
 
 
-def _decode_differently(expected: Traced, found: Traced) -> bool:
-    a, b = expected.encoding, found.encoding
-    if a and b:
-        return a.zero_point != b.zero_point or abs(a.scale - b.scale) > 1e-5 * abs(a.scale)
-    if expected.values is None or found.values is None:
+def _integers(expected: Traced, actual: Traced) -> tuple[Array, Array] | None:
+    a, b = expected.codes, actual.codes
+    if a is None or b is None:
+        return None
+    if a.dtype != b.dtype and a.itemsize == b.itemsize:  # with no encoding, the sign is a guess
+        if actual.encoding is None:
+            b = b.view(a.dtype)
+        elif expected.encoding is None:
+            a = a.view(b.dtype)
+    return a, shaped_like(b, a.shape)
+
+
+def decode_differently(expected: Traced, actual: Traced) -> bool:
+    """Whether an integer stands for different real values in the two tensors."""
+    a, b = expected.encoding, actual.encoding
+    if a and b and (a.zero_point != b.zero_point or abs(a.scale - b.scale) > 1e-5 * abs(a.scale)):
+        return True
+    integers = _integers(expected, actual)
+    if not integers or expected.values is None or actual.values is None:
         return False
-    assert expected.codes is not None and found.codes is not None
-    return expected.codes.tobytes() == found.codes.tobytes()  # then the values have the last word
+    if len({array.size for array in (*integers, expected.values, actual.values)}) > 1:
+        return False
+    equal = integers[0].ravel() == integers[1].ravel()
+    errors = np.abs(expected.values.ravel()[equal] - actual.values.ravel()[equal])
+    return not (errors <= _DECODING_NOISE * np.abs(expected.values).max(initial=0)).all()
 
 
 def fitted_encoding(codes: Array, values: Array) -> Encoding | None:
-    """The one that turns these codes into these values, if there is one. Both are flat."""
+    """The encoding that turns these integers into these values, if any does. Both are flat."""
     low, high = codes.argmin(), codes.argmax()
     if low == high or not np.isfinite(values).all():
         return None
@@ -63,19 +80,19 @@ def fitted_encoding(codes: Array, values: Array) -> Encoding | None:
     if scale <= 0:
         return None
     zero_point = round(int(codes[low]) - float(values[low]) / scale)
-    steps = codes.astype(np.float64) - zero_point
-    if np.abs(values.astype(np.float64) / scale - steps).max() > 0.25:
+    scaled = codes.astype(np.float64) - zero_point
+    if np.abs(values.astype(np.float64) / scale - scaled).max() > 0.25:
         return None
-    return Encoding.of_type(codes.dtype, float(steps @ values / (steps @ steps)), zero_point)
+    return Encoding.of_type(codes.dtype, float(scaled @ values / (scaled @ scaled)), zero_point)
 
 
 def grid_step(values: Array) -> float | None:
-    """The step of which all these values are multiples, as decoded codes are."""
+    """The scale of which all these values are multiples, if they are dequantized integers."""
     levels = np.unique(values).astype(np.float64)
     if len(levels) < 6 or not np.isfinite(levels).all():
         return None
     gaps = np.diff(levels)
-    step = float(gaps.sum() / np.rint(gaps / gaps.min()).sum())
-    steps = levels / step
-    fits = np.abs(steps).max() < 2**16 and np.abs(steps - np.rint(steps)).max() < 0.02
-    return float(levels @ np.rint(steps) / np.sum(np.rint(steps) ** 2)) if fits else None
+    scale = float(gaps.sum() / np.rint(gaps / gaps.min()).sum())
+    scaled = levels / scale
+    fits = np.abs(scaled).max() < 2**16 and np.abs(scaled - np.rint(scaled)).max() < 0.02
+    return float(levels @ np.rint(scaled) / np.sum(np.rint(scaled) ** 2)) if fits else None

@@ -1,4 +1,4 @@
-"""What can be said of the data before any toolchain sees it."""
+"""Checks the calibration and evaluation data, before any toolchain uses it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -17,7 +17,7 @@ Ranges = Mapping[str, Sequence[float]]
 
 
 def calibration_findings(calibration: Sequence[str], evaluation: Sequence[str]) -> list[Finding]:
-    """From the digests of the samples."""
+    """Checks the number and the overlap of the samples, which are given as hashes."""
     findings = []
     distinct = set(calibration)
     if len(distinct) < FEW_CALIBRATION_SAMPLES:
@@ -34,7 +34,7 @@ def calibration_findings(calibration: Sequence[str], evaluation: Sequence[str]) 
             Finding(
                 code="calibration-overlap",
                 message=f"{shared} of {len(evaluation)} evaluation samples are also "
-                "calibration samples, which flatters the figures",
+                "calibration samples, so the measured accuracy may be too high",
                 hint="evaluate on other data; `skip: N` leaves out the first N samples",
             )
         )
@@ -62,12 +62,12 @@ def range_findings(calibration: Ranges, evaluation: Ranges) -> Iterator[Finding]
         if lower < low - margin or upper > high + margin:
             effect = "so much of it saturates"
         elif high - low > _WIDER_BY * (greatest - least):
-            effect = "so it uses few of the codes"
+            effect = "so it uses few of the quantization levels"
         else:
             continue
         yield Finding(
             code="input-range",
             message=f"input '{name}' is calibrated on values from {low:.3g} to {high:.3g}, but "
             f"the evaluation data spans {least:.3g} to {greatest:.3g}, {effect}",
-            hint="check that both sets are on one scale, and went through one preprocessing",
+            hint="check that both sets have the same value range and the same preprocessing",
         )

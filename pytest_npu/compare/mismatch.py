@@ -19,20 +19,20 @@ _NOT_COMPUTING = {"QuantizeLinear", "DequantizeLinear", "Identity", "Constant", 
 _FUSED = RESHAPES | {
     "Relu", "Clip", "LeakyRelu", "PRelu", "BatchNormalization", "Pad", "Transpose", "Cast",
 }  # fmt: skip
-_UNTOLD_ATTRIBUTES = {
+_UNREPORTED_ATTRIBUTES = {
     AttributeProto.TENSOR, AttributeProto.TENSORS, AttributeProto.GRAPH, AttributeProto.GRAPHS,
     AttributeProto.SPARSE_TENSOR, AttributeProto.TYPE_PROTO,
 }  # fmt: skip
 
 
 def first_mismatch(
-    expected: Sequence[Traced], found: Sequence[Traced], graph: Graph | None
+    expected: Sequence[Traced], actual: Sequence[Traced], graph: Graph | None
 ) -> Mismatch | None:
-    """For one sample, in the order of `expected`.
+    """The first layer of one sample that differs, in the order of `expected`.
 
-    A layer that one side lacks is passed over, so None alone does not prove a match.
+    A layer that one side lacks is skipped, so None does not prove a match.
     """
-    others = {layer.name: layer for layer in found}
+    others = {layer.name: layer for layer in actual}
     pairs = {layer.name: (layer, others[layer.name]) for layer in expected if layer.name in others}
     for pair in pairs.values():
         if mismatch := difference(*pair):
@@ -42,10 +42,10 @@ def first_mismatch(
     return None
 
 
-def difference(expected: Traced, found: Traced) -> Mismatch | None:
-    """How two records of one tensor differ, if they do."""
-    a, b, are_codes = comparable(expected, found)
-    name = expected.node or found.node or expected.name
+def difference(expected: Traced, actual: Traced) -> Mismatch | None:
+    """How two versions of one tensor differ, if they do."""
+    a, b, in_lsb = comparable(expected, actual)
+    name = expected.node or actual.node or expected.name
     mismatch = Mismatch(layer=name, tensor=expected.name, count=a.size, elements=a.size)
     if a.shape != b.shape:
         mismatch.pattern = f"the shapes are {shape_text(a.shape)} and {shape_text(b.shape)}"
@@ -57,18 +57,18 @@ def difference(expected: Traced, found: Traced) -> Mismatch | None:
     if not (np.isfinite(a).all() and np.isfinite(b).all()):
         mismatch.pattern = "some are NaN or infinite"
         return mismatch
-    if are_codes:
+    if in_lsb:
         mismatch.max_lsb = math.ceil(np.abs(a - b).max())
-    encoding = expected.encoding or found.encoding
-    zero = encoding.zero_point if are_codes and encoding else 0
-    mismatch.pattern = pattern_of(a - zero, b - zero, are_codes)
+    encoding = expected.encoding or actual.encoding
+    zero = encoding.zero_point if in_lsb and encoding else 0
+    mismatch.pattern = pattern_of(a - zero, b - zero, in_lsb)
     return mismatch
 
 
 def describe_layer(
     mismatch: Mismatch, graph: Graph, traced: Collection[str], is_identical: Callable[[str], bool]
 ) -> None:
-    """Add what the graph knows of the layer. One that came with a node's name keeps it."""
+    """Adds the layer's node, operator and attributes. A node name from the trace is kept."""
     nodes, inputs = layer_nodes(graph, mismatch.tensor, traced)
     named = [node for node in graph.nodes if node.name == mismatch.layer != mismatch.tensor]
     if not (named or nodes):
@@ -110,14 +110,14 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
     return {
         entry.name: _plain(helper.get_attribute_value(entry))
         for entry in node.attribute
-        if entry.type not in _UNTOLD_ATTRIBUTES
+        if entry.type not in _UNREPORTED_ATTRIBUTES
     }
 
 
 def _plain(value: Any) -> Any:
-    """As strict JSON can hold it."""
+    """Converts an attribute's value to strict JSON."""
     if isinstance(value, list):
-        return [_plain(each) for each in value]
+        return [_plain(item) for item in value]
     if isinstance(value, float):
         return float(f"{value:.7g}") if math.isfinite(value) else str(value)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value

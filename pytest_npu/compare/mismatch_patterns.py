@@ -1,20 +1,20 @@
-"""Recognizes the marks that common faults leave on a layer's result."""
+"""Recognizes the patterns that common faults cause in a layer's output."""
 
 import numpy as np
 
 from pytest_npu.errors import format_list
 from pytest_npu.tensors import Array
 
-_BY_CHANCE = 0.01  # a pattern that scattered differences would show more often is not told
+_BY_CHANCE = 0.01  # a pattern is not reported if random differences would show it more often
 _ENOUGH = 8  # values
 _WIDEST_BORDER = 3
 
 
-def pattern_of(expected: Array, found: Array, are_codes: bool) -> str | None:
-    """The arrays differ, are finite and have one shape. Codes count from their zero point."""
-    a, b = np.atleast_1d(expected), np.atleast_1d(found)
-    if are_codes and (off := np.count_nonzero((a % 1 != 0) | (b % 1 != 0))):
-        return f"{off} lie between two codes, so they were not computed in this encoding"
+def pattern_of(expected: Array, actual: Array, in_lsb: bool) -> str | None:
+    """Describes how two finite arrays of one shape differ. Integers have no zero point here."""
+    a, b = np.atleast_1d(expected), np.atleast_1d(actual)
+    if in_lsb and (off := np.count_nonzero((a % 1 != 0) | (b % 1 != 0))):
+        return f"{off} lie between two quantization levels, so they do not have this scale"
     wrong = a != b
     channel_axes = list(dict.fromkeys([min(1, a.ndim - 1), a.ndim - 1]))
     for axis in channel_axes:
@@ -24,11 +24,13 @@ def pattern_of(expected: Array, found: Array, are_codes: bool) -> str | None:
         return where
     if a.ndim > 2 and (where := _one_channel(wrong, a.ndim - 1)):
         return where
-    # What was clipped on either side says nothing about the arithmetic.
-    free = (a > a.min()) & (a < a.max()) & (b > b.min()) & (b < b.max())
-    if not are_codes:
+    # Values that were clipped on either side say nothing about the arithmetic.
+    unclipped = (a > a.min()) & (a < a.max()) & (b > b.min()) & (b < b.max())
+    if not in_lsb:
         return _float_pattern(a.ravel(), b.ravel())
-    return _offset(a, b, free) or _gain(a[free], b[free]) or _rounding(a, b, free)
+    return (
+        _offset(a, b, unclipped) or _gain(a[unclipped], b[unclipped]) or _rounding(a, b, unclipped)
+    )
 
 
 def _channels(array: Array, axis: int) -> Array:
@@ -73,61 +75,67 @@ def _borders(wrong: Array) -> str | None:
     return None
 
 
-def _offset(a: Array, b: Array, free: Array) -> str | None:
-    step = b - a
-    if step.size > 1 and (step == step.flat[0]).all():
-        return f"a constant offset of {step.flat[0]:+g} step(s)"
-    if free.sum() < _ENOUGH or not (offset := step[free][0]) or (step[free] != offset).any():
+def _offset(a: Array, b: Array, unclipped: Array) -> str | None:
+    error = b - a
+    if error.size > 1 and (error == error.flat[0]).all():
+        return f"a constant offset of {error.flat[0]:+g} LSB"
+    if (
+        unclipped.sum() < _ENOUGH
+        or not (offset := error[unclipped][0])
+        or (error[unclipped] != offset).any()
+    ):
         return None
-    if (step * offset < 0).any() or (np.abs(step) > abs(offset)).any():
+    if (error * offset < 0).any() or (np.abs(error) > abs(offset)).any():
         return None
-    return f"a constant offset of {offset:+g} step(s), except where values are clipped"
+    return f"a constant offset of {offset:+g} LSB, except where values are clipped"
 
 
 def _gain(a: Array, b: Array) -> str | None:
-    step, sign = b - a, np.sign(a)
-    if np.count_nonzero(step) < _ENOUGH or not a.any():
+    error, sign = b - a, np.sign(a)
+    if np.count_nonzero(error) < _ENOUGH or not a.any():
         return None
-    slope = float(a @ step / (a @ a))
-    rest = step - slope * a
+    slope = float(a @ error / (a @ a))
+    rest = error - slope * a
     # Another rounding rule moves large and small values alike; a gain moves large ones more.
-    alike = min(step.var() * step.size, np.sum((step - sign * (sign @ step) / (sign @ sign)) ** 2))
+    alike = min(
+        error.var() * error.size, np.sum((error - sign * (sign @ error) / (sign @ sign)) ** 2)
+    )
     if np.abs(rest).max() > 0.75 + abs(1 + slope) / 2 or rest @ rest > 0.9 * alike:
         return None
     return f"consistent with a constant gain of {1 + slope:.4g}"
 
 
-def _rounding(a: Array, b: Array, free: Array) -> str | None:
+def _rounding(a: Array, b: Array, unclipped: Array) -> str | None:
     wrong = a != b
-    step, before, after = (b - a)[wrong], a[wrong], b[wrong]
-    if np.abs(step).max() != 1:
+    error, before, after = (b - a)[wrong], a[wrong], b[wrong]
+    if np.abs(error).max() != 1:
         return None
     rules = {
-        "up": step > 0,
-        "down": step < 0,
+        "up": error > 0,
+        "down": error < 0,
         "away from zero": np.abs(after) > np.abs(before),
         "toward zero": np.abs(after) < np.abs(before),
-        "to an even code": after % 2 == 0,
-        "to an odd code": after % 2 == 1,
+        "to an even integer": after % 2 == 0,
+        "to an odd integer": after % 2 == 1,
     }
     way = next((name for name, holds in rules.items() if holds.all()), None)
-    if way is None or step.size < 3:
+    if way is None or error.size < 3:
         return None
-    share = wrong[free].mean() if free.sum() >= _ENOUGH else wrong.mean()
+    share = wrong[unclipped].mean() if unclipped.sum() >= _ENOUGH else wrong.mean()
     if share > 0.75:
         return None
     cause = "truncation on one side" if share > 0.33 else "a different rounding of ties only"
-    return f"each is one step {way}, consistent with {cause}"
+    return f"each is 1 LSB {way}, consistent with {cause}"
 
 
 def _float_pattern(a: Array, b: Array) -> str | None:
-    step = b - a
+    error = b - a
     noise = 1e-6 * max(np.abs(a).max(), np.abs(b).max())
-    if np.abs(step).max() <= 10 * noise:
+    if np.abs(error).max() <= 10 * noise:
         return "consistent with float rounding"
     if a.size < _ENOUGH:
         return None
-    if np.ptp(step) <= noise:
-        return f"a constant offset of {step.mean():+.4g}"
+    if np.ptp(error) <= noise:
+        return f"a constant offset of {error.mean():+.4g}"
     gain = float(a @ b / (a @ a)) if a.any() else 1.0
     return f"a constant gain of {gain:.4g}" if np.abs(b - gain * a).max() <= noise else None

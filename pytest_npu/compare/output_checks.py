@@ -1,4 +1,4 @@
-"""Faults of an output that its whole-tensor figures cannot show."""
+"""Finds swapped, collapsed and saturated outputs, which SQNR alone does not show."""
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
@@ -10,9 +10,9 @@ from pytest_npu.errors import format_list
 from pytest_npu.results import Finding, Slices
 from pytest_npu.tensors import Array, Encoding, Tensors
 
-_FEWEST_VALUES = 8  # in a slice, before its lack of variety means anything
-_FEW_STEPS = 2.01
-# Scores are fractions of 1. Smaller ones are lost in healthy models too: those of rare classes.
+_FEWEST_VALUES = 8  # in a slice, before it can be called constant
+_FEW_LSB = 2.01
+# Scores are fractions of 1. Good models also lose smaller ones, such as those of rare classes.
 _SCORE_THAT_MATTERS = 0.25
 _LOST_ENERGY = 0.05
 _SHARE_OF_AXIS = 0.1
@@ -21,7 +21,7 @@ _ORDER_SAMPLES = 4
 
 
 class _Axis:
-    """For each position along one axis, over all samples."""
+    """Statistics for each position along one axis, over all samples."""
 
     def __init__(self, size: int) -> None:
         self.signal, self.noise, self.peak = np.zeros((3, size))
@@ -35,21 +35,21 @@ class _Axis:
         np.maximum(self.highest, [a.max(1), b.max(1)], out=self.highest)
         self.peak = np.maximum(-self.lowest[0], self.highest[0])
 
-    def flat(self, step: float) -> Array:
-        return np.asarray(self.highest[1] - self.lowest[1] <= _FEW_STEPS * step)
+    def flat(self, scale: float) -> Array:
+        return np.asarray(self.highest[1] - self.lowest[1] <= _FEW_LSB * scale)
 
-    def too_coarse(self, step: float) -> Array:
-        """Would even the source's own values fill no more than a few steps?"""
-        return np.asarray(self.highest[0] - self.lowest[0] <= 2 * _FEW_STEPS * step)
+    def too_coarse(self, scale: float) -> Array:
+        """Where even the source's values span only a few LSB."""
+        return np.asarray(self.highest[0] - self.lowest[0] <= 2 * _FEW_LSB * scale)
 
-    def collapsed(self, step: float) -> list[int]:
-        flat = self.flat(step)
+    def collapsed(self, scale: float) -> list[int]:
+        flat = self.flat(scale)
         lost = flat & (self.highest[0] > self.lowest[0]) & (self.peak >= _SCORE_THAT_MATTERS)
         lost &= self.noise >= _LOST_ENERGY * self.signal
-        lost &= self.too_coarse(step) | self.flat(0)
+        lost &= self.too_coarse(scale) | self.flat(0)
         if lost.mean() >= _SHARE_OF_AXIS:
             return np.flatnonzero(lost).tolist()
-        # A block of scores, of which the data may call on only a few.
+        # A block of scores, of which the data may activate only a few.
         runs = [list(run) for is_flat, run in groupby(range(len(flat)), flat.item) if is_flat]
         blocks = [run for run in runs if len(run) >= _SHARE_OF_AXIS * len(flat) and lost[run].any()]
         return [index for block in blocks for index in block]
@@ -58,26 +58,26 @@ class _Axis:
 class _Output:
     def __init__(self, tested: Array, encoding: Encoding | None) -> None:
         self.shape, self.encoding = tested.shape, encoding
-        self.step = encoding.scale if encoding else 0.0
+        self.scale = encoding.scale if encoding else 0.0
         self.axes = {axis: _Axis(size) for axis, size in enumerate(tested.shape) if size > 1}
         self.values = self.clipped = 0
         self.signal = self.clipping = self.peak = 0.0
 
     def add(self, reference: Array, tested: Array) -> None:
         a, b = (value.astype(np.float32, copy=False) for value in (reference, tested))
-        if not self.step and len(levels := np.unique(b)) > 1:
-            self.step = float(np.diff(levels).min())
+        if not self.scale and len(levels := np.unique(b)) > 1:
+            self.scale = float(np.diff(levels).min())
         self.values += a.size
-        for axis, tally in list(self.axes.items()):
-            tally.add(a, b, axis)
-            if not tally.flat(self.step).any():
+        for axis, stats in list(self.axes.items()):
+            stats.add(a, b, axis)
+            if not stats.flat(self.scale).any():
                 del self.axes[axis]
         if self.encoding:
             low, high = self.encoding.real_range
             self.signal += float(a.ravel() @ a.ravel())
-            if a.min() < low - self.step or a.max() > high + self.step:
+            if a.min() < low - self.scale or a.max() > high + self.scale:
                 beyond = np.abs(a - a.clip(low, high))
-                self.clipped += int(np.count_nonzero(beyond > self.step))
+                self.clipped += int(np.count_nonzero(beyond > self.scale))
                 self.clipping += float(beyond.ravel() @ beyond.ravel())
                 self.peak = max(self.peak, float(np.abs(a).max()))
 
@@ -112,21 +112,21 @@ class OutputChecks:
                     sums[1] += float(error @ error)
 
     def collapsed(self) -> dict[str, Slices]:
-        """Those that are lost to their output's scale, and not before it."""
+        """The slices that collapse because their output's scale is too coarse."""
         return {name: at for name, at in self._lost().items() if self._is_by_scale(name, at)}
 
     def _is_by_scale(self, name: str, at: Slices) -> bool:
         output = self._outputs[name]
-        return bool(output.axes[at.axis].too_coarse(output.step)[at.indices].all())
+        return bool(output.axes[at.axis].too_coarse(output.scale)[at.indices].all())
 
     def _lost(self) -> dict[str, Slices]:
-        found = {}
+        lost = {}
         for name, output in self._outputs.items():
-            for axis, tally in output.axes.items():
+            for axis, stats in output.axes.items():
                 enough = output.values >= _FEWEST_VALUES * output.shape[axis]
-                if enough and name not in found and (indices := tally.collapsed(output.step)):
-                    found[name] = Slices(axis=axis, indices=indices)
-        return found
+                if enough and name not in lost and (indices := stats.collapsed(output.scale)):
+                    lost[name] = Slices(axis=axis, indices=indices)
+        return lost
 
     def findings(self) -> list[Finding]:
         swapped = list(self._swapped())
@@ -150,19 +150,21 @@ class OutputChecks:
     def _collapses(self) -> Iterator[Finding]:
         for name, where in self._lost().items():
             output = self._outputs[name]
-            tally, first, last = output.axes[where.axis], where.indices[0], where.indices[-1]
+            stats, first, last = output.axes[where.axis], where.indices[0], where.indices[-1]
             together = 2 < len(where.indices) == last - first + 1
             positions = f"{first} to {last}" if together else format_list(where.indices)
-            low, high = tally.lowest[0][where.indices].min(), tally.highest[0][where.indices].max()
-            spread = (tally.highest[1] - tally.lowest[1])[where.indices].max()
+            low, high = stats.lowest[0][where.indices].min(), stats.highest[0][where.indices].max()
+            spread = (stats.highest[1] - stats.lowest[1])[where.indices].max()
             now = (
-                f"take at most {round(spread / output.step) + 1} values" if spread else "never vary"
+                f"take at most {round(spread / output.scale) + 1} values"
+                if spread
+                else "never vary"
             )
-            step = f"; one step is {output.step:.3g}" if output.step else ""
+            scale = f"; the scale is {output.scale:.3g}" if output.scale else ""
             yield Finding(
                 code="output-collapsed",
                 message=f"in output '{name}', positions {positions} of axis {where.axis} {now}, "
-                f"though the source's span {low:.3g} to {high:.3g}{step}",
+                f"but range from {low:.3g} to {high:.3g} in the source{scale}",
                 hint="small values share one scale with large ones: cut the model before the "
                 "Concat with `model.outputs`, or give the last layers 16 bits"
                 if self._is_by_scale(name, where)
@@ -177,7 +179,7 @@ class OutputChecks:
                 yield Finding(
                     code="output-saturated",
                     message=f"{share:.1%} of the values of output '{name}' lie outside its range "
-                    f"of {low:.3g} to {high:.3g}, reaching {output.peak:.3g}; that alone gives "
+                    f"of {low:.3g} to {high:.3g}, reaching {output.peak:.3g}; clipping alone gives "
                     f"{alone:.1f} dB",
                     hint="calibrate on more samples, or with `range_method: minmax`",
                 )

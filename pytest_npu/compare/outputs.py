@@ -1,4 +1,4 @@
-"""Compares two streams of outputs, in memory that does not grow with the samples."""
+"""Compares two streams of outputs, in constant memory."""
 
 import hashlib
 import math
@@ -71,7 +71,7 @@ def energies(a: Array, b: Array) -> tuple[float, float, float, float]:
     return signal, energy, noise, largest
 
 
-class _OutputTally:
+class _Accumulator:
     def __init__(self) -> None:
         self.signal = self.noise = self.energy = self.max_error = 0.0
         self.worst_sample = MAX_DB
@@ -93,7 +93,7 @@ class _OutputTally:
         self.elements += a.size
         self.samples += 1
         if a.size and self.samples <= _SCATTER_SAMPLES:
-            # A random few would miss the rare values that matter, so the extremes are added.
+            # A random choice would miss the rare values that matter, so the extremes are added.
             drawn = np.random.RandomState(self.samples).randint(a.size, size=_SCATTER_VALUES - 3)
             chosen = {
                 *drawn.tolist(),
@@ -107,7 +107,7 @@ class _OutputTally:
             self.varied[side] = self.varied[side] or not np.array_equal(value, self.first[side])
 
     def figures(self) -> Metrics:
-        if self.broken:  # so that no limit can hold, even where the finding is lowered
+        if self.broken:  # so that every limit fails, even if the finding is made a warning
             return {
                 "sqnr_db": -MAX_DB,
                 "sample_sqnr_db": -MAX_DB,
@@ -115,8 +115,8 @@ class _OutputTally:
                 "max_abs_error": _LARGEST,
             }
         lengths = math.sqrt(self.signal) * math.sqrt(self.energy)
-        sideways = self.noise - (math.sqrt(self.signal) - math.sqrt(self.energy)) ** 2
-        cosine = max(-1.0, min(1 - sideways / lengths / 2, 1.0)) if lengths else 0.0
+        orthogonal = self.noise - (math.sqrt(self.signal) - math.sqrt(self.energy)) ** 2
+        cosine = max(-1.0, min(1 - orthogonal / lengths / 2, 1.0)) if lengths else 0.0
         return {
             "sqnr_db": sqnr_db(self.signal, self.noise),
             "sample_sqnr_db": self.worst_sample,
@@ -126,11 +126,11 @@ class _OutputTally:
 
 
 class Comparison:
-    """Nothing is cropped, reshaped or matched by resemblance: that would be a finding."""
+    """Accumulates each output's SQNR and errors. A missing or misshapen output is a finding."""
 
     def __init__(self, reference_name: str, tested_name: str, *, digested: bool = False) -> None:
         self._sides = reference_name, tested_name
-        self._tallies: dict[str, _OutputTally] = {}
+        self._accumulators: dict[str, _Accumulator] = {}
         self._findings: dict[tuple[str, str], Finding] = {}
         self._digest = hashlib.sha256() if digested else None
         self.samples = 0
@@ -138,17 +138,17 @@ class Comparison:
     def add(self, sample: str, reference: Tensors, tested: Tensors) -> None:
         self.samples += 1
         for name in dict.fromkeys([*reference, *tested]):
-            tally = self._tallies.setdefault(name, _OutputTally())
+            output = self._accumulators.setdefault(name, _Accumulator())
             pair = reference.get(name), tested.get(name)
             if fault := self._fault(*pair):
                 code, problem, hint = fault
-                tally.broken = True
+                output.broken = True
                 message = f"output '{name}' {problem}, first for {sample}"
                 self._findings.setdefault(
                     (code, name), Finding(code=code, message=message, hint=hint)
                 )
             else:
-                tally.add(reference[name], tested[name])
+                output.add(reference[name], tested[name])
                 if self._digest:
                     without_minus_zero = tested[name] + np.float32(0)
                     self._digest.update(np.ascontiguousarray(without_minus_zero).data)
@@ -167,31 +167,31 @@ class Comparison:
         return None
 
     def figures(self) -> dict[str, Metrics]:
-        return {name: tally.figures() for name, tally in self._tallies.items()}
+        return {name: output.figures() for name, output in self._accumulators.items()}
 
     def digest(self) -> str | None:
-        """Of the tested side's outputs."""
+        """A hash of the tested side's outputs."""
         return self._digest.hexdigest() if self._digest else None
 
     def scatter(self) -> Scatter:
-        return {name: tally.points for name, tally in self._tallies.items() if tally.points}
+        return {name: output.points for name, output in self._accumulators.items() if output.points}
 
     def findings(self) -> list[Finding]:
         findings = list(self._findings.values())
-        for name, tally in self._tallies.items():
-            if tally.broken:
+        for name, output in self._accumulators.items():
+            if output.broken:
                 continue
-            if not tally.elements:
-                tally.broken = True
+            if not output.elements:
+                output.broken = True
                 message = f"output '{name}' is empty for every sample, so nothing was compared"
                 findings.append(Finding(code="output-shape", message=message))
-            elif tally.varied == [True, False] and self.samples >= 8:
+            elif output.varied == [True, False] and self.samples >= 8:
                 findings.append(
                     Finding(
                         code="output-constant",
                         message=f"output '{name}' is the same for all {self.samples} samples, "
-                        f"though the {self._sides[0]}'s varies",
-                        hint="check that calibration and evaluation data are on one scale",
+                        f"but it varies on the {self._sides[0]} side",
+                        hint="check that calibration and evaluation data have the same range",
                     )
                 )
         return findings

@@ -21,7 +21,7 @@ def write_request(
     folder: Path,
     about: Mapping[str, str],
     artifact: Path,
-    ports: Sequence[InputSpec],
+    inputs: Sequence[InputSpec],
     samples: Iterable[Tensors],
     outputs: Sequence[Traced],
 ) -> None:
@@ -31,8 +31,8 @@ def write_request(
         shutil.copytree(artifact, copy)
     else:
         shutil.copyfile(artifact, copy)
-    input_files = saved_names([port.name for port in ports])
-    output_files = saved_names([each.name for each in outputs])
+    input_files = saved_names([spec.name for spec in inputs])
+    output_files = saved_names([output.name for output in outputs])
     count = 0
     for sample in samples:
         (folder / "inputs" / str(count)).mkdir(parents=True)
@@ -44,7 +44,7 @@ def write_request(
         **about,
         "artifact": copy.relative_to(folder).as_posix(),
         "samples": count,
-        "inputs": [_entry(p.name, input_files, p.shape, p.encoding) for p in ports],
+        "inputs": [_entry(p.name, input_files, p.shape, p.encoding) for p in inputs],
         "outputs": [_entry(t.name, output_files, t.real.shape, t.encoding) for t in outputs],
     }
     (folder / "request.json").write_text(json.dumps(request, indent=1))
@@ -53,18 +53,18 @@ def write_request(
 def _entry(
     name: str, files: Mapping[str, str], shape: Shape, encoding: Encoding | None
 ) -> dict[str, Any]:
-    coded = {"scale": encoding.scale, "zero_point": encoding.zero_point} if encoding else {}
-    return {"name": name, "file": f"{files[name]}.npy", "shape": list(shape), **coded}
+    quantization = {"scale": encoding.scale, "zero_point": encoding.zero_point} if encoding else {}
+    return {"name": name, "file": f"{files[name]}.npy", "shape": list(shape), **quantization}
 
 
 def run_board(board: Board, root: Path, folder: Path, samples: int, keep_as: Path) -> None:
-    """One pass over the samples. What the command wrote is moved to `keep_as`."""
+    """Runs the board's command once, on all samples. Its outputs are moved to `keep_as`."""
     outputs = folder / "outputs"
     for index in range(samples):
         (outputs / str(index)).mkdir(parents=True)
     program, *arguments = board.command
     command = [os.path.expanduser(program), *arguments, str(folder)]  # noqa: PTH111
-    told = f"the board's command `{program}`"
+    subject = f"the board's command `{program}`"
 
     def log(lines: bytes) -> None:
         sys.stdout.buffer.write(lines)
@@ -75,11 +75,11 @@ def run_board(board: Board, root: Path, folder: Path, samples: int, keep_as: Pat
     except OSError as error:
         raise FindingError(
             "toolchain-error",
-            f"{told} cannot be started: {error.strerror}",
+            f"{subject} cannot be started: {error.strerror}",
             "it runs in the folder of npu.yaml, and a script must be executable",
         ) from None
     if ended.status:
         code = "crash" if ended.status < 0 else "toolchain-error"
-        raise FindingError(code, f"{told} {ended.describe()}")
+        raise FindingError(code, f"{subject} {ended.describe()}")
     if outputs.exists():
         outputs.rename(keep_as)

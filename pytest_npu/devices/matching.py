@@ -1,12 +1,11 @@
-"""Reads a board's tensors in the terms of the emulator's: names, shapes and encodings."""
+"""Gives a board's tensors the names, shapes and encodings of the emulator's."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import methodcaller
 
 import numpy as np
 
-from pytest_npu.compare.alignment import on_grid, shaped_like
+from pytest_npu.compare.alignment import are_integers, on_grid, shaped_like
 from pytest_npu.devices.dump_files import file_name
 from pytest_npu.devices.recording import Frame
 from pytest_npu.errors import InputError, format_list
@@ -14,7 +13,7 @@ from pytest_npu.tensors import Array, Traced
 
 
 def saved_names(tensors: Sequence[str]) -> dict[str, str]:
-    """The name of each tensor's file. Those that would share one are numbered."""
+    """The name of each tensor's file. Names that would collide are numbered."""
     names = {name: name for name in tensors if file_name(name) == name}
     taken = set(names)
     for name in tensors:
@@ -28,51 +27,48 @@ def saved_names(tensors: Sequence[str]) -> dict[str, str]:
 
 
 def with_encodings(outputs: Sequence[Traced], layers: Sequence[Traced]) -> list[Traced]:
-    """An emulator that returns only floats may show their encoding in its trace."""
+    """Adds to float outputs the encodings that the emulator's trace has for them."""
     encodings = {layer.name: layer.encoding for layer in layers}
-    known = []
-    for each in outputs:
-        if each.encoding is None and (encoding := encodings.get(each.name)):
-            codes = on_grid(each.real, encoding)
-            if np.array_equal(codes, np.rint(codes)):
-                each = replace(each, codes=codes.astype(np.int64), encoding=encoding)
-        known.append(each)
-    return known
+    completed = []
+    for output in outputs:
+        encoding = None if output.encoding else encodings.get(output.name)
+        if encoding and are_integers(codes := on_grid(output.real, encoding)):
+            output = replace(output, codes=codes.astype(np.int64), encoding=encoding)
+        completed.append(output)
+    return completed
 
 
 def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced], list[str]]:
     """Those of the expected tensors that the frame has, and the names of its other tensors."""
-    arrays, traces = dict(frame.arrays), {each.name: each for each in frame.traces}
-    found = {}
-    files = saved_names([each.name for each in expected])
-    for each in expected:
-        spellings = each.name, files[each.name]
+    arrays, traces = dict(frame.arrays), {trace.name: trace for trace in frame.traces}
+    files = saved_names([tensor.name for tensor in expected])
+    actual = {}
+    for like in expected:
+        spellings = like.name, files[like.name]
         saved = next((name for name in spellings if name in arrays), None)
-        traced = next((traces.pop(name) for name in spellings if name in traces), None)
-        given: Traced | Array | bytes
-        if saved is not None:  # what the application got goes before a trace of it
-            given = arrays.pop(saved)
-        elif traced:
-            saved, given = traced.name, traced
-            if frame.dump and not frame.dump.has_shapes and traced.real.size == each.real.size:
-                given = traced.map(methodcaller("reshape", each.real.shape))
+        trace = next((traces.pop(name) for name in spellings if name in traces), None)
+        if saved is not None:  # what the application received is preferred to a trace of it
+            array = arrays.pop(saved)
+            if isinstance(array, bytes):
+                array = _from_raw(array, like, f"{frame.place}: '{saved}'")
+            tensor = _from_array(array, like)
+        elif trace:
+            saved = trace.name
+            tensor = _from_trace(trace, like, bool(frame.dump and not frame.dump.has_shapes))
         else:
             continue
-        if isinstance(given, bytes):
-            given = _from_raw(given, each, f"{frame.place}: '{saved}'")
-        tensor = _from_trace(given, each) if isinstance(given, Traced) else _from_array(given, each)
-        if tensor.values is None and each.codes is None and tensor.encoding is None:
+        if like.codes is None and not tensor.has_real_values:
             raise InputError(
-                f"{frame.place}: '{saved}' holds integer codes, but the emulator gives floats "
-                "with no encoding for it; save real values"
+                f"{frame.place}: '{saved}' holds integers, but the emulator gives floats with no "
+                "scale for it; save real values"
             )
-        found[each.name] = tensor
-    return found, [*traces, *arrays]
+        actual[like.name] = tensor
+    return actual, [*traces, *arrays]
 
 
-def require(frame: Frame, outputs: Sequence[Traced], found: dict[str, Traced]) -> None:
-    if missing := [f"'{each.name}'" for each in outputs if each.name not in found]:
-        names = [*frame.arrays, *(each.name for each in frame.traces)]
+def require(frame: Frame, outputs: Sequence[Traced], actual: dict[str, Traced]) -> None:
+    if missing := [f"'{output.name}'" for output in outputs if output.name not in actual]:
+        names = [*frame.arrays, *(trace.name for trace in frame.traces)]
         advice = f"; {frame.dump.names_hint}" if frame.dump and frame.dump.names_hint else ""
         raise InputError(
             f"{frame.place} lacks the output {format_list(missing)}; "
@@ -87,18 +83,17 @@ def _from_array(array: Array, expected: Traced) -> Traced:
     return Traced(expected.name, None, array.astype(np.int64), expected.encoding)
 
 
-def _from_trace(trace: Traced, expected: Traced) -> Traced:
-    values, codes = (
-        None if each is None else shaped_like(each, expected.real.shape)
-        for each in (trace.values, trace.codes)
-    )
-    if values is None and codes is not None:
+def _from_trace(trace: Traced, expected: Traced, is_flat: bool) -> Traced:
+    like = expected.real
+    if is_flat and trace.real.size == like.size:
+        trace = trace.map(lambda array: array.reshape(like.shape))
+    if trace.values is None and (codes := trace.codes) is not None:
         return _from_array(codes.view(_code_type(expected, codes.itemsize)), expected)
-    return replace(trace, name=expected.name, values=values, codes=codes)
+    return replace(trace.map(lambda array: shaped_like(array, like.shape)), name=expected.name)
 
 
 def _code_type(expected: Traced, width: int) -> str:
-    """Bytes do not say whether they are signed."""
+    """The integer type for raw bytes. They are signed if the emulator's values are."""
     like = expected.real if expected.codes is None else expected.codes
     signed = like.dtype.kind != "u"
     if encoding := expected.encoding:

@@ -89,7 +89,7 @@ def test_floats_are_codes_only_on_the_grid():
     assert first_mismatch(trace(), [Traced("d", real)], None) is None
     found = first_mismatch(trace(), [Traced("d", real + 0.005)], None)
     assert (found.count, found.max_lsb) == (CODES.size, 1)
-    assert "between two codes" in found.pattern
+    assert "between two quantization levels" in found.pattern
     assert "NaN" in first_mismatch(trace(), [Traced("d", real * np.nan)], None).pattern
 
 

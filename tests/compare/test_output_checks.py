@@ -80,7 +80,7 @@ def test_swapped_outputs(sizes):
     [
         ((0, 1), (0, 255), "saturates"),
         ((0, 1), (-1, 1), "saturates"),
-        ((0, 255), (0, 1), "few of the codes"),
+        ((0, 255), (0, 1), "few of the quantization levels"),
         ((0, 255), (5, 240), None),
     ],
 )
@@ -91,4 +91,4 @@ def test_data_on_different_scales(calibration, evaluation, effect):
         for span in (calibration, evaluation)
     )
     found = [finding.message for finding in range_findings(*ranges)]
-    assert [effect in message for message in found] == [True] * bool(effect)
+    assert [effect in message for message in found] == ([True] if effect else [])

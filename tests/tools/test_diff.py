@@ -132,7 +132,7 @@ def test_other_signs_and_shapes_are_not_the_same(tmp_path, diff, other):
     ("words", "said"),
     [
         (["a.npz", "other.npz"], "no layer is in both: a.npz has x, and other.npz has y"),
-        (["a.npz", "real.npz"], "codes with no scale in A"),
+        (["a.npz", "real.npz"], "integers with no scale in A"),
         (["empty.npz", "empty.npz"], "the layers that are in both hold no values: x"),
         (["a.npz", "absent"], "absent does not exist"),
         (["a.npz", "."], "holds no .npy files"),

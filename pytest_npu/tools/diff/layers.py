@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npu.compare.alignment import comparable, shaped_like
+from pytest_npu.compare.alignment import are_integers, comparable, shaped_like
 from pytest_npu.compare.mismatch import describe_layer, difference
 from pytest_npu.compare.outputs import MAX_DB, energies, sqnr_db
 from pytest_npu.models.graph import Graph
@@ -93,5 +93,5 @@ def _sqnr(pair: Pair) -> float:
 
 
 def _share_a_grid(pair: Pair) -> bool:
-    *sides, are_codes = comparable(*pair)
-    return are_codes and all(np.array_equal(side, np.rint(side)) for side in sides)
+    *sides, in_lsb = comparable(*pair)
+    return in_lsb and all(map(are_integers, sides))

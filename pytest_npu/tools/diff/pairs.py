@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npu.compare.alignment import grid_step, on_grid, shaped_like
+from pytest_npu.compare.alignment import are_integers, grid_step, on_grid, shaped_like
 from pytest_npu.devices.dump_files import Dump, file_name
 from pytest_npu.devices.recording import open_dump
 from pytest_npu.errors import InputError, format_list
@@ -57,14 +57,15 @@ def pair_dumps(a: Path, b: Path, graph: Graph | None) -> Pairing:
     pairs = {}
     for name in names:
         shape = graph.types[name].shape if graph and name in graph.types else None
-        pairs[name] = _on_one_footing(*_shaped((left[name], right[name]), dumps, shape), dumps)
+        first = _shaped(left[name], right[name], dumps[0], shape)
+        pairs[name] = _in_one_unit(first, _shaped(right[name], left[name], dumps[1], shape), dumps)
     return Pairing(
         pairs, order, [n for n in left if n not in right], [n for n in right if n not in left]
     )
 
 
 def _by_file_name(names: Iterable[str]) -> dict[str, str]:
-    """Each name, also by the name that a file of it would bear, where no other would."""
+    """Maps each name, and its file name if that is unique, to the name."""
     names = list(names)
     counts = Counter(map(file_name, names))
     spelt = {file_name(name): name for name in names if counts[file_name(name)] == 1}
@@ -72,7 +73,7 @@ def _by_file_name(names: Iterable[str]) -> dict[str, str]:
 
 
 def _model_names(graph: Graph) -> dict[str, str]:
-    """Some tools name a dump after its node."""
+    """Maps the names that a dump may have to the model's tensors. Some tools use node names."""
     results = {node.name: node.output[0] for node in graph.nodes}
     by_node = {spelt: results[name] for spelt, name in _by_file_name(results).items()}
     tensors = [*graph.inputs, *(name for node in graph.nodes for name in node.output)]
@@ -88,46 +89,36 @@ def _renamed(layers: dict[str, Traced], names: dict[str, str]) -> dict[str, Trac
     return renamed
 
 
-def _shaped(pair: Pair, dumps: tuple[Dump, Dump], shape: Shape | None) -> Pair:
-    """In the model's shape where that fits. A flat dump takes the other side's."""
+def _shaped(layer: Traced, other: Traced, dump: Dump, model_shape: Shape | None) -> Traced:
+    """Gives a layer the model's shape, if that fits. A flat dump may take the other side's."""
+    like = model_shape or (() if dump.has_shapes else other.real.shape)
 
-    def fitted(array: Array | None, like: Shape, flat: bool) -> Array | None:
-        if array is None or not like or not array.size or array.size % math.prod(like):
+    def fitted(array: Array) -> Array:
+        if not like or not array.size or array.size % math.prod(like):
             return array
-        several = (array.size // math.prod(like) * like[0], *like[1:])
-        return array.reshape(several) if flat else shaped_like(array, several)
+        shape = (array.size // math.prod(like) * like[0], *like[1:])  # for several samples
+        return shaped_like(array, shape) if dump.has_shapes else array.reshape(shape)
 
-    a, b = (
-        replace(
-            layer,
-            values=fitted(layer.values, like, not dump.has_shapes),
-            codes=fitted(layer.codes, like, not dump.has_shapes),
-        )
-        for layer, other, dump in zip(pair, pair[::-1], dumps, strict=True)
-        for like in [shape or (() if dump.has_shapes else other.real.shape)]
-    )
-    return a, b
+    return layer.map(fitted)
 
 
-def _on_one_footing(a: Traced, b: Traced, dumps: tuple[Dump, Dump]) -> Pair:
+def _in_one_unit(a: Traced, b: Traced, dumps: tuple[Dump, Dump]) -> Pair:
     if a.codes is not None and b.codes is not None:
-        if not all(dump.has_signs for dump in dumps):
-            return a, b
-        # Their signs are stated, so equal bytes are not enough.
-        return replace(a, codes=a.codes.astype(np.int64)), replace(
-            b, codes=b.codes.astype(np.int64)
-        )
-    for coded, other, side, dump in ((a, b, "A", dumps[0]), (b, a, "B", dumps[1])):
-        if coded.values is None and not np.array_equal(other.real, np.rint(other.real)):
+        if all(dump.has_signs for dump in dumps):  # so that equal bytes are not enough
+            a = replace(a, codes=a.codes.astype(np.int64))
+            b = replace(b, codes=b.codes.astype(np.int64))
+        return a, b
+    for layer, other, side, dump in ((a, b, "A", dumps[0]), (b, a, "B", dumps[1])):
+        if layer.values is None and not are_integers(other.real):
             hint = f" ({dump.floats_hint})" if dump.floats_hint else ""
             raise InputError(
-                f"'{a.name}' is real values on one side and codes with no scale in {side}; dump "
-                f"real values too{hint}"
+                f"'{a.name}' has real values on one side, and integers with no scale in {side}; "
+                f"dump real values too{hint}"
             )
-    # Floats that were decoded from the same grid can be compared in its steps.
-    if a.codes is None and b.codes is None and (step := grid_step(a.real)):
-        encoding = Encoding(step, 0, -(2**16), 2**16)
-        codes, others = on_grid(a.real, encoding), on_grid(b.real, encoding)
-        if all(np.array_equal(each, np.rint(each)) for each in (codes, others)):
+    # Floats that were dequantized with the same scale can be compared in LSB.
+    if a.codes is None and b.codes is None and (scale := grid_step(a.real)):
+        encoding = Encoding(scale, 0, -(2**16), 2**16)
+        codes = on_grid(a.real, encoding)
+        if are_integers(codes) and are_integers(on_grid(b.real, encoding)):
             return Traced(a.name, a.real, codes.astype(np.int64), encoding), b
     return a, b
