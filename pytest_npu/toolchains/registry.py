@@ -40,7 +40,7 @@ def load_toolchain(name: str, project: Project) -> Toolchain:
 
 
 def installed_classes() -> list[type[Toolchain]]:
-    """For class methods, which need neither settings nor a vendor's software."""
+    """The installed toolchains' classes, whose class methods need no vendor's software."""
     classes = []
     for entry in installed().values():
         with suppress(ImportError, AttributeError):  # `load_toolchain` reports it when it is used

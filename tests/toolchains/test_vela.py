@@ -5,10 +5,11 @@ from ai_edge_litert import schema_py_generated as schema
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import InputError
+from pytest_npu.models.tflite import rewriting
 from pytest_npu.models.tflite.flatbuffer import TfliteFile
 from pytest_npu.tensors import InputSpec
 from pytest_npu.toolchains import Request
-from pytest_npu.toolchains.vela import Vela, rewriting
+from pytest_npu.toolchains.vela import Vela
 from pytest_npu.toolchains.vela.options import command_line
 from tests.models.tflite.builder import Codes, Net, options
 

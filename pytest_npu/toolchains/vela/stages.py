@@ -8,12 +8,12 @@ from typing import Any
 
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, outputs_of
+from pytest_npu.models.tflite.rewriting import SIGNATURE, repacked, standalone, with_float_weights
 from pytest_npu.models.tflite.source import TfliteSource
 from pytest_npu.policy import WEIGHTS_ONLY, Placement, decide_prequantized
 from pytest_npu.results import Finding, Metrics
 from pytest_npu.toolchains.contract import Build, Job
 from pytest_npu.toolchains.vela.options import command_line, compiler_options, quantizer_options
-from pytest_npu.toolchains.vela.rewriting import SIGNATURE, repacked, standalone, with_float_weights
 from pytest_npu.toolchains.vendor import VendorToolchain
 
 _QUANTIZED = "quantized.tflite"

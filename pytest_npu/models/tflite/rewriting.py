@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, inputs_of, outputs_of
+from pytest_npu.models.tflite.writer import drop_unused, pack, set_constant
 from pytest_npu.tensors import InputSpec
 
 SIGNATURE = "serving_default"
@@ -55,11 +55,8 @@ def with_float_weights(file: TfliteFile) -> bytes:
             scale, zero_point, axis = parameters
             shape = [-1 if dim == axis else 1 for dim in range(values.ndim)]
             values = (values - zero_point.reshape(shape)) * scale.reshape(shape)
-        tensor, buffer = graph.tensors[index], schema.BufferT()
-        buffer.data = np.frombuffer(values.astype(np.float32).tobytes(), np.uint8)
-        tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
-        tensor.buffer = len(model.buffers)
-        model.buffers.append(buffer)
+        set_constant(model, graph.tensors[index], values.astype(np.float32))
+        graph.tensors[index].quantization = None
     return _packed(model)
 
 
@@ -76,7 +73,7 @@ def _packed(model: Any) -> bytes:
     graph = model.subgraphs[0]
     model.subgraphs = [graph]
     model.metadata = model.metadataBuffer = None  # a memory plan among them would be stale
-    _drop_unused(model, graph)
+    drop_unused(model)
 
     def tensor_maps(indices: Sequence[int]) -> list[Any]:
         return [schema.TensorMapT(graph.tensors[index].name, index) for index in indices]
@@ -84,26 +81,4 @@ def _packed(model: Any) -> bytes:
     # The quantizer feeds a model through its signature, which older files lack.
     inputs, outputs = tensor_maps(graph.inputs), tensor_maps(graph.outputs)
     model.signatureDefs = [schema.SignatureDefT(inputs, outputs, SIGNATURE)]
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
-
-
-def _drop_unused(model: Any, graph: Any) -> None:
-    def keep(items: list[Any], used: set[int]) -> dict[int, int]:
-        """Removes unused items, and returns the new index of each remaining one."""
-        items[:] = [items[index] for index in sorted(used)]
-        return {old: new for new, old in enumerate(sorted(used))}
-
-    users = [graph, *graph.operators]
-    used = {index for user in users for index in (*inputs_of(user), *outputs_of(user))}
-    tensors = keep(graph.tensors, used - {-1}) | {-1: -1}
-    for user in users:
-        user.inputs = [tensors[index] for index in inputs_of(user)]
-        user.outputs = [tensors[index] for index in outputs_of(user)]
-    codes = keep(model.operatorCodes, {op.opcodeIndex for op in graph.operators})
-    for op in graph.operators:
-        op.opcodeIndex = codes[op.opcodeIndex]
-    buffers = keep(model.buffers, {0, *(tensor.buffer for tensor in graph.tensors)})
-    for tensor in graph.tensors:
-        tensor.buffer = buffers[tensor.buffer]
+    return pack(model)
