@@ -138,3 +138,31 @@ def check_layer_patterns(patterns: Iterable[str], names: Collection[str], where:
                 f"no node matches '{pattern}'{where}; {suggest(pattern, names)}",
                 key=("quantization", "layers", pattern),
             )
+
+
+def unused_layer_entries(
+    layers: Mapping[str, int],
+    every_layer: Iterable[Collection[str]],
+    built_as_asked: Iterable[Collection[str]],
+) -> list[Finding]:
+    """Warns of each entry of `layers` that gave no layer its width. A layer is its nodes' names.
+
+    An entry that later entries override everywhere is left out, since variants do that on purpose.
+    """
+    every_layer = list(every_layer)
+    deciding = {layer_pattern(layers, names) for names in every_layer}
+    applied = {layer_pattern(layers, names) for names in built_as_asked}
+    findings = []
+    for pattern, bits in layers.items():
+        nodes = [name for names in every_layer for name in names if matches(name, pattern)]
+        if pattern not in applied and (pattern in deciding or not nodes):
+            findings.append(
+                Finding(
+                    code="option-unused",
+                    node=next(iter(nodes), None),
+                    message=f"`layers` gives '{pattern}' {bits} bits, but that has no effect: "
+                    "each such node keeps its input's width, runs on the CPU, or was removed",
+                    hint="set the width of the layer before it, or remove the entry",
+                )
+            )
+    return findings

@@ -62,6 +62,7 @@ FINDINGS = {
     "baseline-stale": FindingKind("setup", "warning", about_model=False),
     "baseline-missing": FindingKind("unchecked", "ignore", about_model=False),
     "option-ignored": FindingKind("unchecked"),
+    "option-unused": FindingKind("unchecked", "warning"),
     "limit-unused": FindingKind("unchecked", "warning"),
 }
 DEFAULT_SEVERITY: dict[str, Severity] = {code: kind.severity for code, kind in FINDINGS.items()}

@@ -46,6 +46,27 @@ def test_layers_widens_the_named_layers_and_no_others(layers, wide):
             assert (abs(op.arrays["weights"]).max() > 127) == (op.name in wide)
 
 
+@pytest.mark.parametrize(
+    ("layers", "unused"),
+    [
+        ({"pool": 16}, ["pool"]),
+        ({"sin": 16}, ["sin"]),
+        ({"removed": 16}, [None]),
+        ({"pool": 16, "conv": 16}, []),
+        ({"pool": 8}, []),
+        ({"*": 16}, []),
+        ({"pool": 16, "p*": 8}, []),
+    ],
+)
+def test_an_entry_of_layers_that_has_no_effect_is_reported(layers, unused):
+    net = Network()
+    x = net.node("Conv", net.input(1, 4, 6, 6), net.normal(4, 4, 1, 1), name="conv")
+    x = net.node("MaxPool", x, kernel_shape=[2, 2], name="pool")
+    net.finish(net.node("Sin", x, name="sin"))
+    findings = net.quantize(shipped("kl630"), net.samples(), layers=layers).findings
+    assert [(f.code, f.node) for f in findings] == [("option-unused", node) for node in unused]
+
+
 @pytest.mark.parametrize("target", ["kl630", "tda4vm", "am68a"])
 def test_16_bits_are_far_closer_to_float(target):
     net = chain()

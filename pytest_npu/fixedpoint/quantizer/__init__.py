@@ -25,11 +25,12 @@ from pytest_npu.fixedpoint.quantizer.layers import (
     Layer,
     group_layers,
 )
+from pytest_npu.fixedpoint.quantizer.numbers import same_width
 from pytest_npu.fixedpoint.quantizer.prequantized import why_not_kept
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, reads
 from pytest_npu.models.trained import strip_quantizers
-from pytest_npu.policy import decide_prequantized
+from pytest_npu.policy import decide_prequantized, unused_layer_entries
 from pytest_npu.results import Finding
 
 TRANSLATORS: dict[str, Callable[[ProgramBuilder, Layer], None]] = {
@@ -109,9 +110,19 @@ def quantize(
         program,
         npu_nodes=[name for name, layer in placed if layer.kind != "float"],
         cpu_nodes={name: layer.why_float for name, layer in placed if layer.kind == "float"},
-        findings=scales.findings + build.findings,
+        findings=[*scales.findings, *build.findings, *_unused_entries(build, layers)],
         kept=keep,
     )
+
+
+def _unused_entries(build: ProgramBuilder, layers: list[Layer]) -> list[Finding]:
+    built = []
+    for layer in layers:
+        bits = build.override(layer)
+        if bits and layer.kind != "float" and same_width(build.encoding(layer.output), bits):
+            built.append(layer.source_names(build.graph))
+    every_layer = [layer.source_names(build.graph) for layer in layers]
+    return unused_layer_entries(build.scheme.asked.layers, every_layer, built)
 
 
 def _statistics(
