@@ -11,7 +11,7 @@ from pytest_npu.tensors import Array, Shape
 
 
 class TfliteWriter:
-    """Builds a float model, operator by operator. Tensors are referred to by name."""
+    """Builds a model, operator by operator. Tensors are referred to by name."""
 
     def __init__(self, shapes: dict[str, Shape], constants: dict[str, Array]) -> None:
         self._names = [*shapes, *constants]
@@ -36,6 +36,13 @@ class TfliteWriter:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
             operator.builtinOptions = _table(f"{options}Options", **fields)
         self._graph.operators.append(operator)
+
+    def quantize(self, name: str, scale: float) -> None:
+        """Give a tensor a scale and a zero point of 0. One that is not a constant becomes int8."""
+        tensor = self._graph.tensors[self._names.index(name)]
+        tensor.quantization = _table("QuantizationParameters", scale=[scale], zeroPoint=[0])
+        if not tensor.buffer:
+            tensor.type = schema.TensorType.INT8
 
     def finish(self, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
         self._graph.inputs, self._graph.outputs = self._indices(inputs), self._indices(outputs)
