@@ -10,9 +10,8 @@ import pytest
 from pytest_npu.config.schema import Quantization
 from pytest_npu.digests import tree_digest
 from pytest_npu.errors import InputError
-from pytest_npu.pipeline.matrix import Cell, Matrix
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.session import Session
 from pytest_npu.report.failure import failure_text
 from pytest_npu.results import Result, Stage
 from pytest_npu.toolchains import Request
@@ -30,7 +29,6 @@ _OPPOSITES: dict[str, tuple[Any, Any]] = {
     "percentile": (99.0, 99.9),
     "bias_correction": (True, False),
 }
-_Run = Callable[[Cell, Stage], Result]
 
 
 class ToolchainConformance:
@@ -45,32 +43,32 @@ class ToolchainConformance:
 
     @pytest.fixture(scope="class")
     @classmethod
-    def _cell(
+    def _session(
         cls, npu_yaml: dict[str, Any], tmp_path_factory: pytest.TempPathFactory
-    ) -> Callable[..., Cell]:
+    ) -> Iterator[Session]:
         root = tmp_path_factory.mktemp("conformance")
         (root / "npu.yaml").write_text(json.dumps(npu_yaml))
-        matrix = Matrix(root)
-        (target,) = matrix.catalogue.match(cls.target)
+        # Users' folders have spaces and more than ASCII in their names.
+        with Session(root, cache_dir=root / "ä cache") as session:
+            yield session
 
-        def cell(name: str, more: str = "", seed: int = 0) -> Cell:
-            # Users' folders have spaces and more than ASCII in their names.
-            return smoke_cell(matrix, cls.toolchain, target, root / "ä b" / name, more, seed)
+    @pytest.fixture(scope="class")
+    @classmethod
+    def _cell(cls, _session: Session) -> Callable[..., Cell]:
+        (target,) = _session.matrix.catalogue.match(cls.target)
+
+        def cell(name: str, **keys: Any) -> Cell:
+            folder = _session.root / "ä b" / name
+            return smoke_cell(_session.matrix, cls.toolchain, target, folder, **keys)
 
         return cell
 
     @pytest.fixture(scope="class")
     @classmethod
-    def _run(cls, tmp_path_factory: pytest.TempPathFactory) -> Iterator[_Run]:
-        with open_steps(tmp_path_factory.mktemp("cache") / "ä b") as steps:
-            yield lambda cell, stage: run_stage(cell, stage, steps, None)
-
-    @pytest.fixture(scope="class")
-    @classmethod
-    def _results(cls, _cell: Callable[..., Cell], _run: _Run) -> dict[Stage, Result]:
+    def _results(cls, _cell: Callable[..., Cell], _session: Session) -> dict[Stage, Result]:
         cell = _cell("plain")
         before = tree_digest(cell.variant.folder)
-        results = {stage: _run(cell, stage) for stage in cell.stages}
+        results = {stage: _session.run(cell, stage) for stage in cell.stages}
         assert tree_digest(cell.variant.folder) == before, "the user's files were changed"
         return results
 
@@ -93,19 +91,21 @@ class ToolchainConformance:
     def test_it_states_its_evidence_and_placement(self, _results: dict[Stage, Result]) -> None:
         result = _results["compile"]
         compared = result.evidence != "build-only"
-        assert ("mismatches" in result.metrics) == compared, "the figures belie the evidence"
+        assert ("mismatches" in result.metrics) == compared, "the metrics contradict the evidence"
         assert "cpu_nodes" in result.metrics, "compile does not report cpu_nodes"
 
     def test_it_runs_the_model_that_it_was_given(
-        self, _cell: Callable[..., Cell], _run: _Run, _results: dict[Stage, Result]
+        self, _cell: Callable[..., Cell], _session: Session, _results: dict[Stage, Result]
     ) -> None:
-        other = _run(_cell("other", seed=1), "quantize")
+        other = _session.run(_cell("other", seed=1), "quantize")
         assert other.outcome == "passed", failure_text(other)
         assert other.outputs != _results["quantize"].outputs, "two models gave one result"
 
-    def test_an_unknown_option_never_passes(self, _cell: Callable[..., Cell], _run: _Run) -> None:
-        cell = _cell("misspelt", f"options: {{{self.toolchain}: {{no_such_option: 1}}}}\n")
-        errors = (finding for stage in cell.stages for finding in _run(cell, stage).errors)
+    def test_an_unknown_option_never_passes(
+        self, _cell: Callable[..., Cell], _session: Session
+    ) -> None:
+        cell = _cell("misspelt", options={self.toolchain: {"no_such_option": 1}})
+        errors = (finding for stage in cell.stages for finding in _session.run(cell, stage).errors)
         assert any("no_such_option" in finding.message for finding in errors), "it is ignored"
 
     @pytest.mark.parametrize("name", _OPPOSITES)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import sys
+from functools import cache
 from pathlib import Path
 
 
@@ -31,3 +33,13 @@ def path_digest(path: Path) -> str:
         return file_digest(path)
     except OSError:
         return "unreadable"
+
+
+@cache
+def package_digest(name: str) -> str:
+    """Digest of all the source code of an imported package, or of a single module."""
+    module = sys.modules[name]
+    files = [
+        file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*.py")
+    ]
+    return digest_of([path_digest(file) for file in sorted(files) or [Path(module.__file__ or "")]])

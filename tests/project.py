@@ -14,10 +14,8 @@ from textwrap import dedent
 import numpy as np
 import onnx
 
-from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.standalone import open_steps
-from pytest_npu.pipeline.steps import JOBS_MODULE
+from pytest_npu.pipeline.job_runner import CHILD_MODULE
+from pytest_npu.pipeline.session import Session
 from pytest_npu.process import ForkServer
 from pytest_npu.report.failure import failure_text
 from tests import tiny_model
@@ -34,7 +32,7 @@ evaluation: {data: test.npz#x, labels: test.npz#y}
 
 @cache
 def warm_children():
-    children = ForkServer(JOBS_MODULE)
+    children = ForkServer(CHILD_MODULE)
     atexit.register(children.close)
     return children
 
@@ -107,17 +105,23 @@ class Project:
         run.record = json.loads(record.read_text()) if record.exists() else None
         return run
 
+    def session(self, targets="", toolchains=(), **options):
+        """Its child processes start from a server that is already running."""
+        names = targets.split(",") if targets else ()
+        return Session(
+            self.root, targets=names, toolchains=toolchains, server=warm_children(), **options
+        )
+
     def run_cells(self, targets, toolchains=(), cases="*", stages=None, **matrix_options):
         """As `pytest` would, but within this process, which saves seconds of start-up.
 
         `env` does not apply; give a toolchain's variables in npu.yaml.
         """
-        with chdir(self.root), open_steps(self.root / ".npu_cache", warm_children()) as steps:
-            matrix = Matrix(self.root, targets.split(","), toolchains, **matrix_options)
+        with chdir(self.root), self.session(targets, toolchains, **matrix_options) as session:
             results = [
-                run_stage(cell, stage, steps, None, explain=PATIENCE)
+                session.run(cell, stage, explain=PATIENCE)
                 for path in sorted(self.root.glob(f"{cases}.npu.yaml"))
-                for cell in matrix.cells(path)
+                for cell in session.cells(path)
                 for stage in cell.stages
                 if stage in (stages or cell.stages)
             ]

@@ -11,9 +11,11 @@ from typing import Any
 
 from pytest_npu.config.project import find_root
 from pytest_npu.errors import InputError, UsageError, format_list
-from pytest_npu.option_values import CACHE_FOLDER, CASE_SUFFIXES, names, seconds
-from pytest_npu.pipeline.location import default_cache_folder, fallback_note
-from pytest_npu.pipeline.matrix import Cell, Matrix
+from pytest_npu.ids import CASE_SUFFIXES
+from pytest_npu.option_values import CACHE_FOLDER, names, seconds
+from pytest_npu.pipeline.cache import fallback_note
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.session import Session
 
 
 def listed(help_text: str) -> dict[str, Any]:
@@ -40,7 +42,7 @@ def add_input_shapes(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def with_flag_advice() -> Iterator[None]:
-    """A message that names a case's key would not help where there is no case."""
+    """Name the option in place of the case's key, for commands that have no case."""
     try:
         yield
     except InputError as error:
@@ -65,26 +67,37 @@ def add_cell_options(parser: argparse.ArgumentParser) -> None:
     add_run_options(parser)
 
 
-def chosen_cell(arguments: argparse.Namespace) -> tuple[Cell, Path]:
-    """The one cell that the options come to, and the cache's folder."""
+def open_session(arguments: argparse.Namespace, start: Path | None = None, **given: Any) -> Session:
+    """A session with whichever of the usual options the command has."""
+    options = vars(arguments).get
+    usual: dict[str, Any] = {
+        "targets": options("target") or (),
+        "toolchains": options("toolchain") or (),
+        "thresholds": options("thresholds"),
+        "live_boards": bool(options("device")),
+        "cache_dir": options("cache_dir"),
+        "timeout": options("timeout"),
+    }
+    session = Session(find_root(start or Path.cwd()), **usual | given)
+    is_default = "cache_dir" in arguments and not arguments.cache_dir
+    if is_default and (note := fallback_note(session.root, session.cache.root)):
+        print(note, file=sys.stderr)
+    return session
+
+
+@contextmanager
+def open_cell(arguments: argparse.Namespace) -> Iterator[tuple[Session, Cell]]:
+    """The one cell that the options select."""
     path = Path(os.path.abspath(arguments.case))  # noqa: PTH100 (as pytest: no `..`, but links)
     if not path.name.endswith(CASE_SUFFIXES):
         raise UsageError(f"{arguments.case} is not a case: its name does not end in .npu.yaml")
-    root = find_root(path.parent)
-    chosen = arguments.target or (), arguments.toolchain or ()
-    cells = Matrix(root, *chosen, arguments.thresholds, arguments.device).cells(path)
-    fitting = [cell for cell in cells if arguments.variant in (None, cell.at.variant)]
-    if len(fitting) != 1:
-        choice = f"; it has {format_list((cell.name for cell in cells), 8)}" if cells else ""
-        raise UsageError(
-            f"{arguments.case} has {len(fitting)} such cells; choose one with --target, "
-            f"--toolchain and --variant{choice}"
-        )
-    return fitting[0], cache_folder(arguments, root)
-
-
-def cache_folder(arguments: argparse.Namespace, root: Path) -> Path:
-    folder: Path = arguments.cache_dir or default_cache_folder(root)
-    if not arguments.cache_dir and (note := fallback_note(root, folder)):
-        print(note, file=sys.stderr)
-    return folder
+    with open_session(arguments, path.parent) as session:
+        cells = session.cells(path)
+        fitting = [cell for cell in cells if arguments.variant in (None, cell.at.variant)]
+        if len(fitting) != 1:
+            choice = f"; it has {format_list((cell.name for cell in cells), 8)}" if cells else ""
+            raise UsageError(
+                f"{arguments.case} has {len(fitting)} such cells; choose one with --target, "
+                f"--toolchain and --variant{choice}"
+            )
+        yield session, fitting[0]

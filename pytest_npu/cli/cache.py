@@ -8,7 +8,7 @@ from pytest_npu.config.project import find_root, load_project
 from pytest_npu.errors import InputError
 from pytest_npu.option_values import CACHE_FOLDER
 from pytest_npu.pipeline import eviction
-from pytest_npu.pipeline.location import default_cache_folder
+from pytest_npu.pipeline.cache import default_cache_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     clear = arguments.clear or arguments.action == "clear"
     if clear or arguments.action == "prune":
         try:
-            done = eviction.tidy(folder, 0 if clear else limit, keep_failures=not clear)
+            done = eviction.evict(folder, 0 if clear else limit, keep_failures=not clear)
         except OSError as error:
             raise InputError(f"{shown(folder)} cannot be changed: {error.strerror}") from None
         if not done:

@@ -3,16 +3,13 @@
 import argparse
 from pathlib import Path
 
-from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
+from pytest_npu.cli.arguments import add_input_shapes, listed, open_session, with_flag_advice
 from pytest_npu.config.limits import resolve_severities
 from pytest_npu.config.matching import Coordinates
-from pytest_npu.config.project import find_root
 from pytest_npu.config.schema import ModelSpec
 from pytest_npu.errors import UsageError
-from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.process.errand import run_errand
 from pytest_npu.report.failure import finding_line, printable
-from pytest_npu.tools import check as checking
+from pytest_npu.tools.check import CheckModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    matrix = Matrix(find_root(Path.cwd()), arguments.target)
+    session = open_session(arguments)
+    matrix = session.matrix
     for target in matrix.requested_targets:
         if not target.facts.operators:
             raise UsageError(
@@ -36,20 +34,17 @@ def run(arguments: argparse.Namespace) -> int:
         input_shapes=dict(arguments.input_shape),
         outputs=arguments.outputs,
     )
-    question = checking.Question(model=model, targets=matrix.requested_targets).model_dump()
-    with with_flag_advice():
-        answers = run_errand(f"{checking.__name__}:answer", question, f"reading {arguments.model}")
+    with session, with_flag_advice():
+        answers = session.call(CheckModel(model=model, targets=matrix.requested_targets))
     failed = False
-    for target, fields in zip(matrix.requested_targets, answers, strict=True):
-        answer = checking.Answer(**fields)
-        figures = answer.figures
+    for target, (findings, figures) in zip(matrix.requested_targets, answers, strict=True):
         print(
             f"{target.name}: {figures['npu_nodes']} nodes on the NPU and {figures['cpu_nodes']} on "
             f"the CPU; {figures['weights'] / 1e6:.2f} MB of weights at 8 bits"
         )
         at = Coordinates(arguments.model.stem, target, "default", target.default_toolchain)
         severities = resolve_severities(matrix.thresholds.sources(at))
-        for finding in answer.findings:
+        for finding in findings:
             if (severity := severities[finding.code]) != "ignore":
                 failed |= severity == "error"
                 print(f"  {severity}: {finding_line(finding)}")

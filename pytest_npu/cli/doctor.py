@@ -3,16 +3,12 @@
 import argparse
 import textwrap
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from pytest_npu.cli.arguments import add_run_options, cache_folder, listed
-from pytest_npu.config.project import find_root
+from pytest_npu.cli.arguments import add_run_options, listed, open_session
 from pytest_npu.config.targets import Profile
 from pytest_npu.errors import UsageError
-from pytest_npu.pipeline.matrix import Cell, Matrix
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.standalone import open_steps
-from pytest_npu.pipeline.steps import Steps
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.session import Session
 from pytest_npu.report.failure import failure_text, finding_line, printable
 from pytest_npu.results import Result
 from pytest_npu.toolchains.registry import installed
@@ -27,19 +23,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    matrix = Matrix(find_root(Path.cwd()), arguments.target or (), arguments.toolchain or ())
-    # With no word on them, these are tried only if they happen to be there.
+    session = open_session(arguments, use_cache=False)
+    matrix = session.matrix
+    # Any other toolchain is tried only if its software is found.
     wanted = set(arguments.toolchain or matrix.project.settings.toolchains)
     wanted.update(p.default_toolchain for p in matrix.requested_targets)
     names = arguments.toolchain or dict.fromkeys([*installed(), *sorted(wanted)])
     plan = {name: targets_to_try(matrix, name) for name in names}
     _check_coverage(plan, arguments.toolchain or (), matrix.requested)
     verdicts = []
-    with open_steps(cache_folder(arguments, matrix.project.root), lasting=False) as steps:
+    with session:
         for name, targets in plan.items():
             for target in targets:
                 try:
-                    folder = steps.scratch_folder / f"specimen-{name}-{target.name}"
+                    folder = session.cache.scratch_folder() / f"smoke-{name}-{target.name}"
                     cell = smoke_cell(matrix, name, target, folder)
                 except UsageError as error:
                     if name not in wanted:
@@ -48,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
                     print(f"{name} for {target.name}: FAILED\n{_indented(str(error))}")
                     verdicts.append(False)
                 else:
-                    verdicts.append(_examine(cell, steps, arguments.timeout))
+                    verdicts.append(_examine(session, cell))
     if not verdicts:
         raise UsageError("none of these toolchains serves any of these targets")
     return 0 if all(verdicts) else 1
@@ -59,7 +56,7 @@ def _check_coverage(
     toolchains: Sequence[str],
     targets: Mapping[str, list[Profile]],
 ) -> None:
-    """What was asked for by name must be tried, or an exit with 0 would vouch for it."""
+    """Refuse a toolchain or target that was named but would not be tried."""
     served = {target.name for each in plan.values() for target in each}
     for pattern, profiles in targets.items():
         if served.isdisjoint(profile.name for profile in profiles):
@@ -69,18 +66,19 @@ def _check_coverage(
             raise UsageError(f"{name} serves none of these targets")
 
 
-def _examine(cell: Cell, steps: Steps, timeout: float | None) -> bool:
+def _examine(session: Session, cell: Cell) -> bool:
     version = cell.fingerprint["version"]
     print(printable(f"{cell.at.toolchain} {version} for {cell.at.target.name}"), flush=True)
     healthy = True
     for stage in cell.stages:
-        result = run_stage(cell, stage, steps, timeout)
+        result = session.run(cell, stage)
         healthy &= result.outcome == "passed"
         print(f"  {stage:<9} {_line(result)}", flush=True)
         if result.outcome == "failed":
             print(_indented(failure_text(result), 4))
-        for finding in result.findings if result.outcome == "passed" else ():
-            print(_indented(f"warning: {finding_line(finding)}", 4))
+        elif result.outcome == "passed":
+            for finding in result.findings:
+                print(_indented(f"warning: {finding_line(finding)}", 4))
     return healthy
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from pytest_npu.cli.arguments import add_input_shapes, listed, with_flag_advice
 from pytest_npu.config.project import find_root, load_project
 from pytest_npu.errors import InputError
+from pytest_npu.pipeline.session import Session
 from pytest_npu.report.failure import printable
 from pytest_npu.toolchains.contract import ImportedCase, ImportRequest
 from pytest_npu.toolchains.registry import installed_classes
-from pytest_npu.tools.init import draft_case
 from pytest_npu.tools.init.draft import InitRequest
+from pytest_npu.tools.init.text import case_text
 
 _UNLABELLED = "Without labels, quantize is judged by SQNR, which some sound models miss."
 
@@ -83,7 +84,7 @@ def _from_model(model: str, request: ImportRequest) -> list[str]:
     if not request.data:
         raise InputError(f"a case for {model} needs samples; pass --data")
     path = request.case
-    wish = InitRequest(
+    job = InitRequest(
         folder=str(path.parent.resolve()),
         model=_from_case(path, model),
         data=request.data,
@@ -91,9 +92,9 @@ def _from_model(model: str, request: ImportRequest) -> list[str]:
         input_shapes=request.input_shapes,
         targets=request.targets,
     )
-    with with_flag_advice():
-        text, draft = draft_case(wish)
-    _write(path, text)
+    with Session(request.project.root) as session, with_flag_advice():
+        draft = session.call(job)
+    _write(path, case_text(job, draft))
     notes = draft.notes if draft.labelled else [*draft.notes, _UNLABELLED]
     return [
         f"wrote {path}",

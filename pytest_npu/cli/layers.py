@@ -4,12 +4,10 @@ import argparse
 import math
 from pathlib import Path
 
-from pytest_npu.cli.arguments import add_cell_options, chosen_cell, count
+from pytest_npu.cli.arguments import add_cell_options, count, open_cell
 from pytest_npu.cli.writing import write_json
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.explaining import Effort
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.standalone import open_steps
 from pytest_npu.report.failure import failure_text, printable
 from pytest_npu.report.layers import layer_table
 from pytest_npu.results import STAGES
@@ -30,12 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    cell, cache_folder = chosen_cell(arguments)
-    if arguments.stage not in cell.stages:
-        raise InputError(f"{cell.name} has no {arguments.stage} stage")
-    effort = Effort(samples=arguments.samples, runs=400)
-    with open_steps(cache_folder) as steps:
-        result = run_stage(cell, arguments.stage, steps, arguments.timeout, math.inf, effort)
+    with open_cell(arguments) as (session, cell):
+        if arguments.stage not in cell.stages:
+            raise InputError(f"{cell.name} has no {arguments.stage} stage")
+        effort = Effort(samples=arguments.samples, runs=400)
+        result = session.run(cell, arguments.stage, math.inf, effort)
     analysis = result.layer_analysis
     if analysis and analysis.layers:
         print(
@@ -46,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if result.outcome == "passed":
         print(printable(analysis.note + "\n" if analysis and analysis.note else ""), end="")
-        print(f"{result.stage} meets its limits, so no layer is accused")
+        print(f"{result.stage} meets its limits, so no layer is named as a cause")
     else:
         print(failure_text(result))
     if arguments.json:

@@ -4,13 +4,11 @@ import argparse
 import shlex
 from pathlib import Path
 
-from pytest_npu.cli.arguments import listed
+from pytest_npu.cli.arguments import listed, open_session
 from pytest_npu.cli.writing import new_folder
-from pytest_npu.config.project import find_root
 from pytest_npu.errors import UsageError, format_list
-from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.report.failure import printable
-from pytest_npu.tools.sweep import plan_sweep, write_sweep
+from pytest_npu.tools.sweep import plan_sweep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     chosen = [arguments.toolchain] if arguments.toolchain else []
-    matrix = Matrix(find_root(Path.cwd()), arguments.target.split(","), chosen)
-    with new_folder(arguments.out) as draft:
+    session = open_session(arguments, targets=arguments.target.split(","), toolchains=chosen)
+    matrix = session.matrix
+    with session, new_folder(arguments.out) as draft:
         plan = plan_sweep(matrix, arguments.toolchain, arguments.op or (), draft)
-        written = write_sweep(plan)
+        written = session.call(plan)
     for forms, why in (
         (written.on_cpu, f"the profile of {plan.target.name} gives to the CPU"),
         (written.not_in_format, f"are not written as .{plan.format}"),

@@ -2,12 +2,11 @@
 
 import argparse
 from collections.abc import Iterable
-from pathlib import Path
 
 import yaml
 from tabulate import tabulate
 
-from pytest_npu.config.project import find_root
+from pytest_npu.cli.arguments import open_session
 from pytest_npu.config.targets import Profile
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.toolchains.registry import installed
@@ -19,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    matrix = Matrix(find_root(Path.cwd()), arguments.names)
+    matrix = open_session(arguments, targets=arguments.names).matrix
     for profiles in matrix.requested.values():
         for profile in profiles:
             print(_facts(profile), end="\n\n")

@@ -6,13 +6,12 @@ import sys
 import time
 from typing import Any
 
-from pytest_npu.cli.arguments import add_cell_options, chosen_cell
+from pytest_npu.cli.arguments import add_cell_options, open_cell
 from pytest_npu.option_values import seconds
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.standalone import open_steps
-from pytest_npu.report.cells import main_metric
 from pytest_npu.report.failure import failure_text, printable
 from pytest_npu.results import Metrics
+from pytest_npu.results.metrics import main_metric
 from pytest_npu.tools.tune.search import Trial, Tuner, Tuning
 
 
@@ -26,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Progress goes to stderr, so that what is left is YAML."""
-    (cell, cache_folder), start = chosen_cell(arguments), time.monotonic()
+    start = time.monotonic()
 
     def tell(trial: Trial) -> None:
         if trial.result:
@@ -38,9 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
             text = f"{_summary(trial)}: {_figures(trial.measured.metrics)}"
         print(f"{time.monotonic() - start:5.0f} s  {printable(text)}", file=sys.stderr, flush=True)
 
-    print(f"tuning {cell.at.case} for {cell.name} on its calibration data", file=sys.stderr)
-    with open_steps(cache_folder) as steps:
-        tuning = Tuner(cell, steps, arguments.timeout, arguments.time_limit, tell).run()
+    with open_cell(arguments) as (session, cell):
+        print(f"tuning {cell.at.case} for {cell.name} on its calibration data", file=sys.stderr)
+        tuning = Tuner(session, cell, arguments.time_limit, tell).run()
     if tuning.before and not tuning.before.errors:
         print(f"# The case meets its budget as it is: {_figures(tuning.before.metrics)}.")
         return 0

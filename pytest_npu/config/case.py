@@ -11,6 +11,7 @@ from pytest_npu.config.schema import Settings
 from pytest_npu.config.thresholds import check_metric_names
 from pytest_npu.config.validation import validate
 from pytest_npu.errors import InputError, Key, suggest
+from pytest_npu.ids import CASE_SUFFIXES, case_name
 from pytest_npu.results.metrics import TASK_METRICS
 
 DEFAULT_VARIANT = "default"
@@ -35,8 +36,18 @@ class Variant:
         return _where(self.document, self.name, key)
 
 
-def load_case(path: Path) -> list[Variant]:
-    document = read_document(path)
+class _KeysInMemory(Document):
+    def where(self, key: Key = ()) -> str:
+        return " ".join([f"case {case_name(self.path)}", ".".join(map(str, key))]).strip()
+
+
+def case_from_keys(name: str, folder: Path, keys: dict[str, Any]) -> Document:
+    """A case that is not a file. Its paths are relative to `folder`."""
+    return _KeysInMemory(folder / f"{name}{CASE_SUFFIXES[0]}", keys, {})
+
+
+def load_case(case: Path | Document) -> list[Variant]:
+    document = read_document(case) if isinstance(case, Path) else case
     base = dict(document.data)
     for key in base:
         if key not in (known := (*Settings.model_fields, "variants")):
@@ -76,8 +87,7 @@ def _variant(document: Document, base: dict[str, Any], name: str, changes: Any) 
     settings = validate(Settings, written, lambda key: _where(document, name, key))
     for source in sources:
         check_metric_names(source, (*TASK_METRICS, *settings.evaluation.metrics))
-    case = document.path.name.rpartition(".npu.")[0]
-    return Variant(case, name, settings, document, sources)
+    return Variant(case_name(document.path), name, settings, document, sources)
 
 
 def _threshold_source(document: Document, key: Key, written: Any) -> ThresholdSource:
@@ -104,4 +114,4 @@ def _where(document: Document, variant: str, key: Key) -> str:
         for candidate in (("variants", variant, *key[:length]), key[:length]):
             if candidate in document.lines:
                 return document.where(candidate)
-    return document.where()
+    return document.where(key)

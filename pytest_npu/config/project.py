@@ -1,6 +1,7 @@
 """npu.yaml: what belongs to the project or the machine instead of a case."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -51,6 +52,17 @@ class Project:
     @property
     def cache_bytes(self) -> float:
         return self.settings.max_cache_gb * 1e9
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The values under every `env`, one a line for each name. Any process may print them."""
+        values = defaultdict(list)
+        of_toolchains = ((entry or {}).get("env") for entry in self.settings.toolchains.values())
+        for env in (*of_toolchains, *(board.env for board in self.settings.devices.values())):
+            if isinstance(env, dict):
+                for name, value in env.items():
+                    values[name].append(str(value))
+        return {name: "\n".join(lines) for name, lines in values.items()}
 
     def toolchain_settings(self, name: str) -> dict[str, Any]:
         written = self.settings.toolchains.get(name) or {}

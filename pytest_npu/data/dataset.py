@@ -99,6 +99,9 @@ class Dataset:
         rows = zip(*by_input.values(), strict=True)
         return [digest_of(dict(zip(by_input, row, strict=True))) for row in rows]
 
+    def sample_names(self) -> list[str]:
+        return [self._name(index) for index in self.indices]
+
     def samples(
         self, ports: Sequence[InputSpec], preprocess: Preprocess | None, count: int | None = None
     ) -> Iterator[Sample]:

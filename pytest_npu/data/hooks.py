@@ -17,7 +17,7 @@ import numpy as np
 
 from pytest_npu.config.schema import HOOK
 from pytest_npu.data.folders import locate
-from pytest_npu.digests import path_digest
+from pytest_npu.digests import digest_of, path_digest
 from pytest_npu.errors import InputError, Key, suggest
 from pytest_npu.tensors import Array
 
@@ -69,6 +69,12 @@ def _reads() -> _Reads:
 def files_read_by_hooks() -> dict[str, str]:
     """Digests by absolute path: the hooks' files, their local imports, and what they opened."""
     return dict(_reads().digests)
+
+
+def hooks_digest() -> str | None:
+    """A digest of the contents of those files, or None if there are none."""
+    digests = sorted(digest for path, digest in _reads().digests.items() if Path(path).is_file())
+    return digest_of(digests) if digests else None
 
 
 class Hook:

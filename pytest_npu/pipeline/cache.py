@@ -2,12 +2,13 @@
 
 entries/KEY/IDENTITY/   a finished job; IDENTITY also covers the files that its hooks read
 locks/KEY
-runs/RUN/               what holds for one run alone: surveys, shared work and failed jobs
+runs/RUN/               what is valid for one run only: scans, shared work and failed jobs
 """
 
 import math
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pytest_npu.digests import digest_of, file_digest, path_digest
-from pytest_npu.pipeline.eviction import mark_in_use, tidy
+from pytest_npu.option_values import CACHE_FOLDER
+from pytest_npu.pipeline.eviction import evict, mark_in_use
 from pytest_npu.results import Record
 
 _MANIFEST = "manifest.json"
@@ -27,7 +29,7 @@ _CHECKED_UP_TO = 16 * 2**20  # a larger file is read again only if it has been t
 
 
 class Busy(Exception):
-    """Another process has the job in hand, and this one would not wait."""
+    """Another process is running the job, and this process does not wait for it."""
 
     def __init__(self, lock: Path) -> None:
         self._lock = lock
@@ -40,22 +42,23 @@ class Busy(Exception):
 class Manifest(Record):
     run: str
     case_folder: str
-    record: dict[str, Any]
+    result: Any
     reads: dict[str, str]  # by hooks, relative to the case's folder
     files: dict[str, tuple[int, int, str]]  # size, time of change, digest
-    seal: str = ""
+    checksum: str = ""
 
     def digests(self) -> dict[str, str]:
         return {name: digest for name, (_, _, digest) in self.files.items()}
 
-    def sealed(self) -> "Manifest":
-        return self.model_copy(update={"seal": digest_of(self.model_dump(exclude={"seal"}))})
+    def with_checksum(self) -> "Manifest":
+        checksum = digest_of(self.model_dump(exclude={"checksum"}))
+        return self.model_copy(update={"checksum": checksum})
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     folder: Path
-    record: dict[str, Any]
+    result: Any
     cached: bool  # made by an earlier run
     digests: dict[str, str]  # of its files
 
@@ -69,8 +72,9 @@ class Cache:
         self.root, self._run, self._lasting = root, run, lasting
         self._in_use: IO[bytes] | None = None
         self.run_folder = root / "runs" / run
+        self.shared_folder = self.run_folder / "shared"
 
-    def _shelf(self, key: str, lasting: bool) -> Path:
+    def _folder_for(self, key: str, lasting: bool) -> Path:
         return (self.root if lasting and self._lasting else self.run_folder) / "entries" / key
 
     def prepare(self) -> None:
@@ -80,6 +84,11 @@ class Cache:
                 (self.root / ".gitignore").write_text("*\n")
             self._in_use = mark_in_use(self.root)
 
+    def scratch_folder(self) -> Path:
+        """A folder that is removed with the run's, so that a failed job can still be replayed."""
+        self.prepare()
+        return self.run_folder / "scratch"
+
     def close(self) -> None:
         if self._in_use:
             self._in_use.close()
@@ -87,7 +96,7 @@ class Cache:
 
     @contextmanager
     def lock(self, key: str, lasting: bool, *, wait: bool = True) -> Iterator[None]:
-        locks = self._shelf(key, lasting).parents[1] / "locks"
+        locks = self._folder_for(key, lasting).parents[1] / "locks"
         self.prepare()
         locks.mkdir(parents=True, exist_ok=True)
         try:
@@ -97,10 +106,10 @@ class Cache:
         with held:
             yield
 
-    def find(self, key: str, lasting: bool, case_folder: Path) -> Entry | None:
+    def find(self, key: str, lasting: bool, case_folder: Path) -> CacheEntry | None:
         """Call under the key's lock. A damaged entry is removed."""
-        shelf = self._shelf(key, lasting)
-        for folder in sorted(shelf.iterdir()) if shelf.exists() else []:
+        versions = self._folder_for(key, lasting)
+        for folder in sorted(versions.glob("*")):
             manifest = _intact_manifest(folder)
             if manifest is None:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -109,7 +118,9 @@ class Cache:
             reads = manifest.reads.items()
             if is_ours or all(path_digest(case_folder / name) == seen for name, seen in reads):
                 os.utime(folder)  # for pruning
-                return Entry(folder, manifest.record, manifest.run != self._run, manifest.digests())
+                return CacheEntry(
+                    folder, manifest.result, manifest.run != self._run, manifest.digests()
+                )
         return None
 
     def store(
@@ -118,32 +129,32 @@ class Cache:
         lasting: bool,
         case_folder: Path,
         work: Path,
-        record: dict[str, Any],
+        result: Any,
         reads: dict[str, str],
-    ) -> Entry:
+    ) -> CacheEntry:
         """Move a finished job's folder into place, in one step. Call under the key's lock."""
         reads = {os.path.relpath(path, case_folder): seen for path, seen in reads.items()}
-        files = {str(p.relative_to(work)): _stamp(p) for p in work.rglob("*") if p.is_file()}
+        files = {str(p.relative_to(work)): _stat(p) for p in work.rglob("*") if p.is_file()}
         manifest = Manifest(
-            run=self._run, case_folder=str(case_folder), record=record, reads=reads, files=files
+            run=self._run, case_folder=str(case_folder), result=result, reads=reads, files=files
         )
-        (work / _MANIFEST).write_text(manifest.sealed().model_dump_json())
-        folder = self._shelf(key, lasting) / digest_of(key, reads)[:32]
+        (work / _MANIFEST).write_text(manifest.with_checksum().model_dump_json())
+        folder = self._folder_for(key, lasting) / digest_of(key, reads)[:32]
         folder.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         work.rename(folder)
-        return Entry(folder, record, False, manifest.digests())
+        return CacheEntry(folder, result, False, manifest.digests())
 
     def end_run(self, most_bytes: float = math.inf) -> None:
-        """A run with failed jobs keeps its folder for a week, for their logs and replays."""
+        """Remove this run's folder. With failed jobs it stays for a week, for their logs."""
         self.close()
         failed = any(self.run_folder.glob("work/*"))
-        shutil.rmtree(self.run_folder / "shared" if failed else self.run_folder, ignore_errors=True)
+        shutil.rmtree(self.shared_folder if failed else self.run_folder, ignore_errors=True)
         with suppress(OSError):
-            tidy(self.root, most_bytes)
+            evict(self.root, most_bytes)
 
 
-def _stamp(path: Path) -> tuple[int, int, str]:
+def _stat(path: Path) -> tuple[int, int, str]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns, file_digest(path)
 
@@ -157,7 +168,33 @@ def _is_whole(path: Path, size: int, changed: int, digest: str) -> bool:
 def _intact_manifest(folder: Path) -> Manifest | None:
     try:
         manifest = Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-        whole = all(_is_whole(folder / name, *stamp) for name, stamp in manifest.files.items())
+        whole = all(_is_whole(folder / name, *stat) for name, stat in manifest.files.items())
     except (OSError, ValidationError):
         return None
-    return manifest if whole and manifest == manifest.sealed() else None
+    return manifest if whole and manifest == manifest.with_checksum() else None
+
+
+def default_cache_folder(root: Path) -> Path:
+    """In the project; if that is read-only, in the user's cache folder or the temporary one."""
+    usual = root / CACHE_FOLDER
+    if _is_writable(usual):
+        return usual
+    users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pytest-npu")  # noqa: PTH111
+    if users.is_absolute() and _is_writable(users):
+        return users
+    with suppress(OSError):
+        temporary = Path(tempfile.gettempdir(), f"pytest-npu-{os.getuid()}")
+        temporary.mkdir(mode=0o700, exist_ok=True)
+        if temporary.lstat().st_uid == os.getuid():  # another user could plant results in theirs
+            return temporary
+    return usual
+
+
+def fallback_note(root: Path, folder: Path) -> str | None:
+    usual = root / CACHE_FOLDER
+    return None if folder == usual else f"npu cache: {folder}, since {usual} cannot be written"
+
+
+def _is_writable(folder: Path) -> bool:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    return os.access(nearest, os.W_OK | os.X_OK)

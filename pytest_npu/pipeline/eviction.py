@@ -14,14 +14,14 @@ _IN_USE = "in-use"  # also the mark of a folder that is ours to clear
 
 
 @dataclass(frozen=True, order=True)
-class Stored:
+class EntrySize:
     last_used: float
     size: int
     folder: Path
 
 
 def mark_in_use(root: Path) -> IO[bytes]:
-    """Until the file is closed, or its process dies."""
+    """Mark the cache as in use, until the file is closed or its process dies."""
     file = (root / _IN_USE).open("ab+")
     fcntl.flock(file, fcntl.LOCK_SH)
     return file
@@ -36,17 +36,17 @@ def size_of(folder: Path) -> int:
     return sum(sizes())
 
 
-def entries(root: Path) -> list[Stored]:
-    """The least recently used first."""
-    found = []
+def entries(root: Path) -> list[EntrySize]:
+    """The cache's entries, the least recently used first."""
+    sizes = []
     for folder in root.glob("entries/*/*"):
         with suppress(OSError):
-            found.append(Stored(folder.stat().st_mtime, size_of(folder), folder))
-    return sorted(found)
+            sizes.append(EntrySize(folder.stat().st_mtime, size_of(folder), folder))
+    return sorted(sizes)
 
 
-def tidy(root: Path, most_bytes: float, *, keep_failures: bool = True) -> bool:
-    """False if a run is using the cache; the last one to end will do it."""
+def evict(root: Path, most_bytes: float, *, keep_failures: bool = True) -> bool:
+    """Remove old runs and the least recently used entries. False if a run is using the cache."""
     if not (root / _IN_USE).exists():
         return True
     with (root / _IN_USE).open("ab+") as file:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pytest_npu.config.case import Variant, load_case
+from pytest_npu.config.documents import Document
 from pytest_npu.config.limits import ThresholdSource
 from pytest_npu.config.matching import Coordinates
 from pytest_npu.config.project import PROJECT_FILE, Board, load_project
@@ -16,7 +16,8 @@ from pytest_npu.config.schema import StageSettings
 from pytest_npu.config.targets import Profile
 from pytest_npu.config.thresholds import ProjectThresholds, check_targets
 from pytest_npu.errors import InputError, Key, UsageError, suggest
-from pytest_npu.pipeline.secrets import hidden, secrets_of
+from pytest_npu.ids import StageId
+from pytest_npu.process.redaction import redacted_text
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Request, Toolchain
 from pytest_npu.toolchains.registry import installed, load_toolchain
@@ -31,7 +32,7 @@ class Cell:
     at: Coordinates
     toolchain: Toolchain
     threshold_sources: tuple[ThresholdSource, ...]
-    fingerprint: dict[str, str]  # the toolchain's, less any secret
+    fingerprint: dict[str, str]  # the toolchain's, without any secret
     stage_defaults: dict[Stage, StageSettings]  # those that npu.yaml gives the toolchain
     device: Board | int | None = None  # a live board, or an index into the case's `device`
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
@@ -46,14 +47,14 @@ class Cell:
         return StageSettings(**{key: value for dump in dumps for key, value in dump.items()})
 
     def changed(self, **settings: Any) -> "Cell":
-        """As if its case said otherwise, for trials."""
+        """A copy with other settings, for trials."""
         new = self.variant.settings.model_copy(update=settings)
         return replace(self, variant=replace(self.variant, settings=new))
 
     def with_quantization(self, **options: Any) -> "Cell":
         return self.changed(quantization=self.request.quantization.model_copy(update=options))
 
-    def widened(self, nodes: Sequence[str]) -> "Cell":
+    def with_16_bit_layers(self, nodes: Sequence[str]) -> "Cell":
         others = {k: v for k, v in self.request.quantization.layers.items() if k not in nodes}
         return self.with_quantization(layers=others | dict.fromkeys(nodes, 16))
 
@@ -66,12 +67,8 @@ class Cell:
         return f"{self.at.target.name}-{self.at.toolchain}-{self.at.variant}"
 
     def test_id(self, stage: Stage) -> str:
-        """The same wherever the case lies and however pytest is started."""
-        return f"{self._id}::{stage}"
-
-    @cached_property
-    def _id(self) -> str:
-        return f"{self.variant.document.path.name}::{self.name}"
+        """The test's id. It does not depend on the case's folder, or on how pytest is started."""
+        return str(StageId(self.variant.document.path.name, self.name, stage))
 
     @property
     def request(self) -> Request:
@@ -91,7 +88,7 @@ class Matrix:
     ) -> None:
         self.project = load_project(root)
         self.catalogue = self.project.catalogue
-        self._secrets = secrets_of(self.project)
+        self._secrets = self.project.secrets
         self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
         by_name = {p.name: p for profiles in self.requested.values() for p in profiles}
         self.requested_targets = list(by_name.values())
@@ -119,8 +116,9 @@ class Matrix:
             self._loaded[name] = load_toolchain(name, self.project)
         return self._loaded[name]
 
-    def cells(self, path: Path) -> list[Cell]:
-        variants = load_case(path)
+    def cells(self, case: Path | Document) -> list[Cell]:
+        variants = load_case(case)
+        path = variants[0].document.path
         if (other := self._case_files.setdefault(variants[0].case, path)) != path:
             raise InputError(f"{path}:1: the case's name is taken by {other}; rename one")
         cells, siblings = [], [variant.name for variant in variants]
@@ -134,9 +132,9 @@ class Matrix:
                 raise InputError(f"{place}: the case has more than {MAX_CELLS} cells; split it")
         return cells
 
-    def bare_cell(self, path: Path, target: Profile, name: str) -> Cell:
-        """Of a case that we wrote, to which the project's limits and boards do not apply."""
-        (variant,), toolchain = load_case(path), self.toolchain(name)
+    def bare_cell(self, case: Document, target: Profile, name: str) -> Cell:
+        """The cell of a case of our own, to which the project's limits and boards do not apply."""
+        (variant,), toolchain = load_case(case), self.toolchain(name)
         at = Coordinates(variant.case, target, variant.name, name)
         stages = self.project.stages.get(name, {})
         fingerprint = self._fingerprint(toolchain, target)
@@ -152,14 +150,16 @@ class Matrix:
         )
 
     def _fingerprint(self, toolchain: Toolchain, target: Profile) -> dict[str, str]:
-        """A version stays, even if `env` states it: `xfail` ranges need it."""
+        """The fingerprint without secrets. The version is kept, since `xfail` ranges need it."""
         try:
             found = toolchain.fingerprint(target)
         except UsageError as error:
-            raise UsageError(hidden(str(error), self._secrets)) from None
+            raise UsageError(redacted_text(str(error), self._secrets)) from None
         if not self._secrets:
             return found
-        return {k: v if k == "version" else hidden(v, self._secrets) for k, v in found.items()}
+        return {
+            k: v if k == "version" else redacted_text(v, self._secrets) for k, v in found.items()
+        }
 
     def _cell(self, variant: Variant, target: Profile, name: str) -> Cell:
         at, toolchain = Coordinates(variant.case, target, variant.name, name), self.toolchain(name)
@@ -180,11 +180,11 @@ class Matrix:
         # A board is for the cell of its vendor's toolchain, which may run beside this one.
         if recordings or (board and len(self._toolchains(variant, at.target)) == 1):
             key = ("device", recordings[-1]) if recordings else ("toolchain",)
+            in_match = ", and name it in `match`" if recordings else ""
             raise UsageError(
                 f"{variant.where(key)}: {at.toolchain} is not bit-true to a {at.target.name}, so "
                 f"no board can be compared with it; use the toolchain {at.target.vendor_toolchain}"
-                + ", and name it in `match`"
-                * bool(recordings)
+                + in_match
             )
         return None
 
@@ -235,7 +235,12 @@ class Matrix:
         names = self._chosen_toolchains or variant.settings.toolchain
         if not names and vendor in self.project.settings.toolchains:
             names = [vendor]
-        if not names and vendor and vendor != default and (key := _needs(variant, target, vendor)):
+        if (
+            not names
+            and vendor
+            and vendor != default
+            and (key := _key_for_vendor(variant, target, vendor))
+        ):
             what = "options" if key[0] == "options" else "a recording"
             raise UsageError(
                 f"{variant.where(key)}: the case has {what} for {vendor}, which is not "
@@ -257,8 +262,8 @@ class Matrix:
         return serving
 
 
-def _needs(variant: Variant, target: Profile, vendor: str) -> Key | None:
-    """What in the case only the vendor's toolchain would heed."""
+def _key_for_vendor(variant: Variant, target: Profile, vendor: str) -> Key | None:
+    """The key of something in the case that only the vendor's toolchain would use."""
     if vendor in variant.settings.options:
         return "options", vendor
     at = Coordinates(variant.case, target, variant.name, vendor)

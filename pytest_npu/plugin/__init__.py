@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npu.option_values import CASE_SUFFIXES
+from pytest_npu.ids import is_case_file
 from pytest_npu.plugin.controller import Controller
 from pytest_npu.plugin.options import REPORTS, add_options, is_remote, options_given
 
@@ -16,7 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """If this run dies, even in a conftest.py, an earlier run's reports must not pass for its."""
+    """Remove old reports at once, so that a run that dies early leaves none that look current."""
     for kind in REPORTS:
         if text := getattr(early_config.known_args_namespace, f"npu_{kind}", None):
             from pytest_npu.report.writing import remove_stale
@@ -46,8 +46,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    # macOS leaves a "._NAME" beside each file on foreign disks.
-    if not file_path.name.endswith(CASE_SUFFIXES) or file_path.name.startswith("._"):
+    if not is_case_file(file_path):
         return None
     from pytest_npu.plugin.worker import Worker
 

@@ -1,26 +1,21 @@
-"""The side that reports. Under xdist it collects nothing, and learns all from workers' reports."""
+"""The process that reports. Under xdist it collects nothing, and reads the workers' reports."""
 
+import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_npu.option_values import CASE_SUFFIXES
+from pytest_npu.ids import StageId
 from pytest_npu.plugin.options import options_given, run_id
-
-
-def _case_id(node_id: str) -> str | None:
-    """A node id less its folder, if it is one of ours."""
-    path, _, inner = node_id.partition("::")
-    return f"{path.rpartition('/')[2]}::{inner}" if path.endswith(CASE_SUFFIXES) else None
 
 
 class Controller:
     """Only gathers plain values, so that a run without cases never loads the rest."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+        self._config, self._started = config, time.time()
         self._selected: list[str] = []
         self._results: dict[str, dict[str, Any]] = {}
         self._crashed: dict[str, str] = {}
@@ -32,7 +27,7 @@ class Controller:
         self._allure_folder = Path(allure).absolute() if allure else None
 
     def _header(self, node_ids: Sequence[str]) -> list[str]:
-        self._selected = list(filter(None, map(_case_id, node_ids)))
+        self._selected = [str(ours) for ours in map(StageId.of_node, node_ids) if ours]
         if not self._selected:
             return []
         from pytest_npu.plugin.session_finish import header_lines
@@ -81,15 +76,15 @@ class Controller:
         self._deliver(vars(report))
         if result := getattr(report, "npu_result", None):
             self._results[result["id"]] = result
-        elif report.failed and (test_id := _case_id(report.nodeid)):
-            self._crashed[test_id] = report.longreprtext
+        elif report.failed and (test_id := StageId.of_node(report.nodeid)):
+            self._crashed[str(test_id)] = report.longreprtext
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         yield
         if not (self._selected or self._results or self._errors or options_given(self._config)):
             return
-        from pytest_npu.plugin.plan import agreed_plan
+        from pytest_npu.plugin.inputs import agreed_plan
         from pytest_npu.plugin.session_finish import close_run, gathered
         from pytest_npu.plugin.worker import Worker
 
@@ -100,7 +95,9 @@ class Controller:
         plan, errors = agreed_plan(self._plans, self._selected)
         results = gathered(self._config, plan, self._results, self._crashed)
         unread = list(self._errors)
-        self._summary = close_run(session, plan, results, unread, errors, self._allure_folder)
+        self._summary = close_run(
+            session, self._started, plan, results, unread, errors, self._allure_folder
+        )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._summary:

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 import pytest
 
 from pytest_npu.errors import InputError
-from pytest_npu.pipeline.ahead import Backlog
 from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.runner import is_blocked_as_expected, run_stage
-from pytest_npu.pipeline.steps import Steps
+from pytest_npu.pipeline.prefetch import Prefetcher
+from pytest_npu.pipeline.session import Session
+from pytest_npu.pipeline.stage_result import is_blocked_as_expected
 from pytest_npu.plugin import allure_results
 from pytest_npu.plugin.options import rerun_command
 from pytest_npu.report.failure import failure_text, one_line, printable
@@ -21,9 +21,9 @@ from pytest_npu.results import Result, Stage
 
 
 class Harness(Protocol):
-    steps: Steps
+    session: Session
     selected: set[str]
-    backlog: Backlog | None
+    prefetcher: Prefetcher | None
 
     def cells(self, file: "CaseFile") -> list[Cell]: ...
 
@@ -78,14 +78,14 @@ class StageItem(pytest.Item):
         self.own_markers.append(_mark(stage))  # its name is a keyword already
 
     def runtest(self) -> None:
-        cell, timeout = self.cell, self.config.getoption("npu_timeout")
+        cell = self.cell
         given = self.config.getoption("npu_explain")
         explain = EXPLAIN_SECONDS if given is None else given
         updating = self.config.getoption("npu_update_baselines")
-        if backlog := self._harness.backlog:
-            backlog.work_toward(cell, self.stage)
-        self.result = result = run_stage(
-            cell, self.stage, self._harness.steps, timeout, explain, updating_baselines=updating
+        if prefetcher := self._harness.prefetcher:
+            prefetcher.prepare(cell, self.stage)
+        self.result = result = self._harness.session.run(
+            cell, self.stage, explain, updating_baselines=updating
         )
         self.user_properties += flat_properties(result)
         if self.config.getoption("allure_report_dir", None):

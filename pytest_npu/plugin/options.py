@@ -2,14 +2,16 @@
 
 import argparse
 import os
+import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from pytest_npu.option_values import CACHE_FOLDER, CASE_SUFFIXES, names, seconds
-from pytest_npu.plugin.shards import shard
+from pytest_npu.ids import CASE_SUFFIXES, StageId, is_case_file
+from pytest_npu.option_values import CACHE_FOLDER, names, seconds
 
 REPORTS = ("html", "markdown", "json")
 _NAMES = (
@@ -17,6 +19,27 @@ _NAMES = (
     "update_baselines", *REPORTS,
 )  # fmt: skip
 _RUN_ID = pytest.StashKey[str]()
+
+
+class Shard(NamedTuple):
+    number: int  # from 1
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+    def others(self, test_ids: Iterable[str]) -> set[str]:
+        """The tests of the other shards. Cells are assigned by name, which has no folder."""
+        cell_of = {test_id: StageId.parse(test_id).cell_id for test_id in test_ids}
+        own = set(sorted(set(cell_of.values()))[self.number - 1 :: self.of])
+        return {test_id for test_id, cell in cell_of.items() if cell not in own}
+
+
+def shard(text: str) -> Shard:
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, as in 2/4")
+    return Shard(int(match[1]), int(match[2]))
 
 
 def _seconds_or_none(text: str) -> float:
@@ -70,19 +93,19 @@ def path_option(config: pytest.Config, name: str) -> Path | None:
 
 
 def narrowing_arguments(config: pytest.Config, collected: Collection[Path]) -> list[str]:
-    """Those that hide tests without deselecting them."""
+    """The arguments that hide tests without deselecting them."""
     flags = {"lf": "--lf", "stepwise": "--stepwise"}
-    found = [flag for name, flag in flags.items() if config.getoption(name, False)]
-    found += [argument for argument in config.args if "::" in argument]
+    narrowing = [flag for name, flag in flags.items() if config.getoption(name, False)]
+    narrowing += [argument for argument in config.args if "::" in argument]
     if any(
-        path.name.endswith(CASE_SUFFIXES) and not path.name.startswith("._")
+        is_case_file(path)
         for folder in {path.parent for path in collected}
         for path in set(folder.iterdir()).difference(collected)
     ):
-        found += [argument for argument in config.args if argument.endswith(CASE_SUFFIXES)]
+        narrowing += [argument for argument in config.args if argument.endswith(CASE_SUFFIXES)]
         for name in ("ignore", "ignore-glob"):
-            found += [f"--{name}={value}" for value in config.getoption(f"--{name}") or ()]
-    return found
+            narrowing += [f"--{name}={value}" for value in config.getoption(f"--{name}") or ()]
+    return narrowing
 
 
 def is_remote(config: pytest.Config) -> bool:
@@ -91,7 +114,7 @@ def is_remote(config: pytest.Config) -> bool:
 
 
 def run_id(config: pytest.Config) -> str:
-    """One for the controller and its local workers. A remote one has its own, and ends it."""
+    """The id that the controller and its local workers share. A remote worker has its own."""
     from_controller = getattr(config, "workerinput", {}).get("npu_run")
     return config.stash.setdefault(_RUN_ID, from_controller or os.urandom(6).hex())
 
@@ -104,7 +127,8 @@ def rerun_command(config: pytest.Config, path: Path, inner_id: str, target: str)
     for name in ("thresholds", "cache-dir", "timeout"):
         if value := config.getoption(f"--npu-{name}"):
             words.append(f"--npu-{name}={value}")
-    words += ["--npu-device"] * config.getoption("npu_device")
+    if config.getoption("npu_device"):
+        words.append("--npu-device")
     # Without an ini file the rootdir, and with it thresholds.yaml, depends on the arguments.
     if config.inipath is None or config.getoption("rootdir"):
         root = os.path.relpath(config.rootpath, config.invocation_params.dir)

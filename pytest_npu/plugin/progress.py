@@ -3,9 +3,10 @@
 import os
 import threading
 import time
-from pathlib import PurePosixPath
 
 import pytest
+
+from pytest_npu.ids import StageId
 
 QUIET_SECONDS = 2.0
 _TICK_SECONDS = 0.5
@@ -22,7 +23,7 @@ class Progress:
         self._thread = threading.Thread(target=self._tick, daemon=True)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        if ".npu.y" in nodeid:
+        if StageId.of_node(nodeid):
             with self._lock:
                 self._started[nodeid] = time.monotonic()
             if not self._thread.ident:
@@ -58,6 +59,6 @@ class Progress:
 
 
 def _short(node_id: str) -> str:
-    file, _, inner = node_id.partition("::")
-    words = f"{PurePosixPath(file).name.rpartition('.npu.')[0]} {inner.replace('::', ' ')}"
+    test = StageId.parse(node_id)
+    words = f"{test.case} {test.cell} {test.stage}"
     return "".join(filter(str.isprintable, words))

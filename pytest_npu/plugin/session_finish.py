@@ -1,18 +1,20 @@
-"""What is said before a run, and what is written and said after it."""
+"""The header of a run, and the reports, summary and exit status at its end."""
 
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_npu.errors import InputError
-from pytest_npu.pipeline.location import fallback_note
+from pytest_npu.ids import StageId, case_name
+from pytest_npu.pipeline.cache import fallback_note
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.plugin import allure_results
+from pytest_npu.plugin.inputs import Plan
 from pytest_npu.plugin.options import REPORTS, path_option
-from pytest_npu.plugin.plan import Plan
 from pytest_npu.plugin.worker import Worker
 from pytest_npu.regression.baselines import update_baselines
 from pytest_npu.report.failure import printable
@@ -23,18 +25,18 @@ from pytest_npu.toolchains.registry import installed
 
 
 def _first_name(text: str, known: Iterable[str]) -> str:
-    """Names may hold hyphens, and a remote worker may know one that is not known here."""
+    """The name that the text starts with. Names may have hyphens, or be unknown on this machine."""
     fitting = (name for name in known if text.startswith(f"{name}-"))
     return max(fitting, key=len, default=text.partition("-")[0])
 
 
 def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
-    """Only for tests that sent no result, and for the header, which comes before any."""
-    file, cell, stage = test_id.split("::")
+    """The fields of a result, as far as its id shows them. For when there is no result yet."""
+    file, cell, stage = StageId.parse(test_id)
     target = _first_name(cell, matrix.catalogue.profiles)
     toolchain = _first_name(cell.removeprefix(f"{target}-"), installed())
     return {
-        "case": file.rpartition(".npu.")[0],
+        "case": case_name(file),
         "target": target,
         "toolchain": toolchain,
         "variant": cell.removeprefix(f"{target}-{toolchain}-"),
@@ -43,7 +45,7 @@ def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
 
 
 def _toolchain_lines(matrix: Matrix, used: Iterable[tuple[str, str | None]]) -> list[str]:
-    """From names and versions. Only workers need have the software, so only they know those."""
+    """A line for each name and version. Only the workers know the versions."""
     lines = []
     for name, version in dict.fromkeys(used):
         note = matrix.toolchain(name).note if name in installed() else None
@@ -55,7 +57,7 @@ def _toolchain_lines(matrix: Matrix, used: Iterable[tuple[str, str | None]]) -> 
 
 def header_lines(config: pytest.Config, test_ids: Sequence[str]) -> list[str]:
     matrix = Worker.of(config).matrix
-    one_for_each_cell = {test_id.split("::")[1]: test_id for test_id in test_ids}
+    one_for_each_cell = {StageId.parse(test_id).cell: test_id for test_id in test_ids}
     cells = [_parts(matrix, test_id) for test_id in one_for_each_cell.values()]
     targets = ", ".join(dict.fromkeys(cell["target"] for cell in cells))
     used = ((cell["toolchain"], None) for cell in cells)
@@ -68,7 +70,7 @@ def gathered(
     reported: Mapping[str, dict[str, Any]],
     crashed: Mapping[str, str],
 ) -> list[Result]:
-    """In the plan's order."""
+    """All results in the plan's order, with a failure for each test whose worker crashed."""
     by_id = {test_id: Result(**result) for test_id, result in reported.items()}
     for test_id, cause in crashed.items():
         fields = {"id": test_id, "outcome": "failed", **_parts(Worker.of(config).matrix, test_id)}
@@ -79,18 +81,19 @@ def gathered(
 
 def close_run(
     session: pytest.Session,
+    started: float,
     plan: Plan,
     results: list[Result],
     unread: list[str],
     errors: list[str],
     allure_folder: Path | None,
 ) -> list[str]:
-    """Settle the exit status, write the reports, and return the closing lines.
+    """Decide the exit status, write the reports, and return the lines of the summary.
 
     pytest has shown the errors in `unread` already.
     """
     config = session.config
-    Worker.of(config).end_run()
+    Worker.of(config).session.close()
     lines = _summary(config, results) if results else []
     shard = config.getoption("npu_shard")
     if is_empty_shard := bool(plan.other_shards and not plan.planned):
@@ -102,6 +105,8 @@ def close_run(
     ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
     run = Run(
         complete=ended and (bool(results) or is_empty_shard) and not (missing or unread or errors),
+        started=datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        commit=plan.inputs.get("commit"),
         shard=str(shard) if shard else None,
         updated_baselines=config.getoption("npu_update_baselines"),
         errors=[*unread, *errors],
@@ -126,7 +131,7 @@ def _update_baselines(
     config: pytest.Config, plan: Plan, results: list[Result], errors: list[str]
 ) -> list[str]:
     if errors:
-        raise InputError("nothing was written, since it is not known what the figures are of")
+        raise InputError("nothing was written, because the inputs of this run are not certain")
     case_files = {case: config.rootpath / path for case, path in plan.case_files.items()}
     try:
         return [f"baseline {printable(line)}" for line in update_baselines(results, case_files)]
@@ -135,7 +140,7 @@ def _update_baselines(
 
 
 def _write_reports(session: pytest.Session, record: Results, allure_folder: Path | None) -> None:
-    """The JSON comes last, so that it tells of any other that could not be written."""
+    """Write the JSON last, so that it records any other report that could not be written."""
     record.run.exit_status = int(session.exitstatus)
     if allure_folder:
         allure_results.describe_run(allure_folder, record)
@@ -149,13 +154,13 @@ def _write_reports(session: pytest.Session, record: Results, allure_folder: Path
 
 
 def _blocked_without_cause(results: Sequence[Result]) -> int:
-    """pytest counts a blocked test as skipped, which is safe only if its cause went red."""
+    """Count the blocked tests whose cause did not fail. pytest shows them only as skipped."""
     green = {result.id for result in results if result.outcome in ("passed", "skipped")}
-    return sum(f"{r.id.rpartition('::')[0]}::{r.blocked_by}" in green for r in results)
+    return sum(f"{StageId.parse(r.id).cell_id}::{r.blocked_by}" in green for r in results)
 
 
 def _cache_lines(config: pytest.Config) -> list[str]:
-    note = fallback_note(config.rootpath, Worker.of(config).cache.root)
+    note = fallback_note(config.rootpath, Worker.of(config).session.cache.root)
     return [note] if note and not config.getoption("npu_cache_dir") else []
 
 

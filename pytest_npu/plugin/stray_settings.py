@@ -1,4 +1,4 @@
-"""Finds a thresholds.yaml or npu.yaml that a run would not read, though it is meant to."""
+"""Finds a thresholds.yaml or npu.yaml that is meant for a run, but that it would not read."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,11 +14,13 @@ class StraySettings:
     def __init__(self, config: pytest.Config) -> None:
         self._root = config.rootpath
         self._root_is_guessed = not (config.inipath or config.getoption("rootdir"))
-        self._names = [PROJECT_FILE, *[THRESHOLDS_FILE] * (not config.getoption("npu_thresholds"))]
+        self._names = [PROJECT_FILE]
+        if not config.getoption("npu_thresholds"):
+            self._names.append(THRESHOLDS_FILE)
         self._searched: set[Path] = set()
 
     def refuse_those_above(self) -> None:
-        """With no ini file, the rootdir is wherever pytest is started."""
+        """Refuse such files above the rootdir, which without an ini file is where pytest starts."""
         missing = [name for name in self._names if not (self._root / name).exists()]
         folder = self._root
         while self._root_is_guessed and folder != folder.parent and not (folder / ".git").exists():
@@ -26,11 +28,11 @@ class StraySettings:
             if name := next((name for name in missing if (folder / name).is_file()), None):
                 raise UsageError(
                     f"{folder / name} would be ignored, since pytest's rootdir is {self._root}; "
-                    f"put an empty pytest.ini in whichever of the two is the project's top"
+                    f"put an empty pytest.ini in whichever of the two is the project's top folder"
                 )
 
     def warnings_for(self, case: Path) -> Iterator[str]:
-        """Of those between the case and the rootdir, each once."""
+        """One warning for each such file between the case and the rootdir."""
         if case.parent in self._searched:  # and so are the folders above it
             return
         inside = [folder for folder in case.parents if folder.is_relative_to(self._root)]

@@ -1,6 +1,5 @@
-"""The side that collects and runs: pytest's only process, or each of xdist's workers."""
+"""The process that collects and runs: pytest's only process, or each of xdist's workers."""
 
-import gc
 import os
 import platform
 from collections.abc import Generator
@@ -12,13 +11,18 @@ import pytest
 
 from pytest_npu.config.project import PROJECT_FILE, Board
 from pytest_npu.errors import InputError, UsageError
-from pytest_npu.pipeline.ahead import Backlog
-from pytest_npu.pipeline.cache import Cache
-from pytest_npu.pipeline.location import default_cache_folder
+from pytest_npu.pipeline.job_runner import library_versions
 from pytest_npu.pipeline.matrix import THRESHOLDS_FILE, Cell, Matrix
-from pytest_npu.pipeline.runner import blank_result
-from pytest_npu.pipeline.steps import Steps, library_versions
-from pytest_npu.plugin.inputs import case_inputs, data_inputs, project_inputs, toolchain_inputs
+from pytest_npu.pipeline.prefetch import Prefetcher
+from pytest_npu.pipeline.session import Session
+from pytest_npu.pipeline.stage_result import blank_result
+from pytest_npu.plugin.inputs import (
+    Plan,
+    case_inputs,
+    data_inputs,
+    project_inputs,
+    toolchain_inputs,
+)
 from pytest_npu.plugin.items import CaseFile, StageItem
 from pytest_npu.plugin.options import (
     is_remote,
@@ -26,27 +30,32 @@ from pytest_npu.plugin.options import (
     path_option,
     run_id,
 )
-from pytest_npu.plugin.plan import Plan
 from pytest_npu.plugin.stray_settings import StraySettings
 from pytest_npu.results import STAGES, Finding
 
 _NAME = "npu-worker"
-_CASES_BETWEEN_FREEZES = 50
 
 
 class Worker:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        lasting = not config.getoption("npu_no_cache")
-        folder = path_option(config, "npu_cache_dir") or default_cache_folder(config.rootpath)
-        self.cache = Cache(folder, run_id(config), lasting=lasting)
-        self.steps = Steps(self.cache)
+        self.session = Session(
+            config.rootpath,
+            targets=config.getoption("npu_target") or (),
+            toolchains=config.getoption("npu_toolchain") or (),
+            thresholds=path_option(config, "npu_thresholds"),
+            live_boards=config.getoption("npu_device"),
+            cache_dir=path_option(config, "npu_cache_dir"),
+            use_cache=not config.getoption("npu_no_cache"),
+            timeout=config.getoption("npu_timeout"),
+            run_id=run_id(config),
+        )
         self._cells: dict[Path, list[Cell]] = {}
         self._usage_errors: set[str] = set()
         self._unreadable = False
         self._stray_settings = StraySettings(config)
         self.selected: set[str] = set()
-        self.backlog: Backlog | None = None
+        self.prefetcher: Prefetcher | None = None
         self._other_shards: set[str] = set()
         self._inputs: dict[str, str] = {}
         # Their digests serve only to compare this run with other shards, runs or machines.
@@ -65,16 +74,9 @@ class Worker:
 
     @cached_property
     def matrix(self) -> Matrix:
-        config = self._config
         try:
             self._stray_settings.refuse_those_above()
-            return Matrix(
-                config.rootpath,
-                config.getoption("npu_target") or (),
-                config.getoption("npu_toolchain") or (),
-                path_option(config, "npu_thresholds"),
-                live_boards=config.getoption("npu_device"),
-            )
+            return self.session.matrix
         except InputError as error:
             raise UsageError(str(error)) from None
 
@@ -97,8 +99,6 @@ class Worker:
             raise
         for warning in self._stray_settings.warnings_for(file.path):
             file.warn(pytest.PytestWarning(warning))
-        if len(self._cells) % _CASES_BETWEEN_FREEZES == 0:
-            gc.freeze()  # the tree lasts to the end, and each full collection would walk it again
         if self._is_compared or hasattr(self._config, "workerinput"):  # workers must agree too
             self._inputs.update(case_inputs(file.path, self._cells[file.path]))
         return self._cells[file.path]
@@ -127,21 +127,21 @@ class Worker:
             | library_versions(),
         ).model_dump()
 
-    def _survey_inputs(self) -> None:
-        """Of other shards' cells too: else a shard run on an old model would go unnoticed."""
+    def _record_inputs(self) -> None:
+        """Record the inputs of other shards' cells too, so that `gate` notices an old model."""
         config = self._config
         thresholds = path_option(config, "npu_thresholds") or config.rootpath / THRESHOLDS_FILE
         self._inputs |= project_inputs(config.rootpath, thresholds)
         wanted = self.selected | self._other_shards
         variants = {(c.at.case, c.at.variant): c for i, c in self._tests().items() if i in wanted}
         for cell in variants.values():
-            self._inputs.update(data_inputs(cell, self.steps, config.getoption("npu_timeout")))
+            self._inputs.update(data_inputs(self.session.pipeline(cell)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         outcome = yield
         if self._cells and self._is_compared and not self._config.getoption("collectonly"):
-            self._survey_inputs()
+            self._record_inputs()
         return outcome
 
     @pytest.hookimpl(wrapper=True)
@@ -171,7 +171,7 @@ class Worker:
         self.selected = {item.test_id for item in ours}
         if hasattr(self._config, "workerinput"):
             tests = ((i.cell, i.stage) for i in ours if not _may_be_skipped(i))
-            self.backlog = Backlog(tests, self.steps, self._config.getoption("npu_timeout"))
+            self.prefetcher = Prefetcher(self.session, tests)
 
     def _leave_to_other_shards(self, items: list[pytest.Item]) -> None:
         if shard := self._config.getoption("npu_shard"):
@@ -213,19 +213,14 @@ class Worker:
                     result.outcome, result.reason = "skipped", cause
                 else:
                     result.findings = [Finding(code="toolchain-error", message=cause)]
+            result.duration = round(call.duration, 3)
             vars(report)["npu_result"] = result.model_dump(mode="json")
         return report
 
-    def end_run(self) -> None:
-        try:
-            self.cache.end_run(self.matrix.project.cache_bytes)
-        except UsageError:  # it has been reported
-            self.cache.end_run()
-
     def pytest_sessionfinish(self) -> None:
-        self.steps.close()
+        self.session.stop()
         if is_remote(self._config):
-            self.end_run()
+            self.session.close()
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["npu_plan"] = self.plan()
 

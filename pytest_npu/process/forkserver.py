@@ -102,8 +102,9 @@ def serve(module: str) -> None:
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         # glibc would hand each large array back to the kernel, and fault it in again.
-        for option, size in _MALLOC_OPTIONS if hasattr(libc, "mallopt") else ():
-            libc.mallopt(option, size)
+        if hasattr(libc, "mallopt"):
+            for option, size in _MALLOC_OPTIONS:
+                libc.mallopt(option, size)
     replies = os.dup(1)
     os.dup2(2, 1)  # a library that prints on import must not be taken for a reply
     jobs = importlib.import_module(module)

@@ -18,3 +18,7 @@ def redacted(text: bytes, secrets: Mapping[str, str]) -> bytes:
     for spelling in sorted(names, key=len, reverse=True):
         text = text.replace(os.fsencode(spelling), f"${{{names[spelling]}}}".encode())
     return text
+
+
+def redacted_text(text: str, secrets: Mapping[str, str]) -> str:
+    return redacted(text.encode(errors="backslashreplace"), secrets).decode(errors="replace")

@@ -1,5 +1,6 @@
 """A whole run: what `--npu-json` writes."""
 
+import codecs
 import json
 from pathlib import Path
 from typing import Literal
@@ -15,6 +16,8 @@ FORMAT = 1
 
 class Run(Record):
     complete: bool
+    started: str | None = None  # ISO 8601, UTC
+    commit: str | None = None  # of the project, if it is a Git checkout
     exit_status: int = 0  # pytest's, which also answers for tests that are not ours
     shard: str | None = Field(default=None, pattern=r"^[1-9][0-9]{0,5}/[1-9][0-9]{0,5}$")
     planned: list[str]
@@ -35,7 +38,7 @@ class Results(Record):
 
 def read_results(path: Path) -> Results:
     try:
-        text = path.read_bytes()
+        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         written = json.loads(text)
     except OSError as error:
         is_pattern = not path.exists() and any(sign in str(path) for sign in "*?[")

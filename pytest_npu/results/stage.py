@@ -110,6 +110,7 @@ class Result(Record):
     artifact: str | None = None
     log: ProcessLog | None = None
     cached: bool = False
+    duration: float | None = None  # in seconds
 
     @property
     def errors(self) -> list[Finding]:

@@ -1,7 +1,9 @@
-"""Takes the specimen through a toolchain, to prove the set-up and our adapter on it."""
+"""`doctor`: runs a smoke-test model through a toolchain, to test its set-up and our adapter."""
 
 from pathlib import Path
+from typing import Any
 
+from pytest_npu.config.case import case_from_keys
 from pytest_npu.config.targets import Profile
 from pytest_npu.errors import UsageError
 from pytest_npu.pipeline.matrix import Cell, Matrix
@@ -9,7 +11,7 @@ from pytest_npu.tools.smoke_model import write_smoke_model
 
 
 def targets_to_try(matrix: Matrix, name: str) -> list[Profile]:
-    """Those asked for; or else the first for which the software is there, the project's first."""
+    """The requested targets, or else one whose software is installed, preferably the project's."""
     toolchain = matrix.toolchain(name)
     if matrix.requested:
         return list(filter(toolchain.serves, matrix.requested_targets))
@@ -27,8 +29,8 @@ def targets_to_try(matrix: Matrix, name: str) -> list[Profile]:
 
 
 def smoke_cell(
-    matrix: Matrix, name: str, target: Profile, folder: Path, more: str = "", seed: int = 0
+    matrix: Matrix, name: str, target: Profile, folder: Path, seed: int = 0, **more_keys: Any
 ) -> Cell:
-    """Its limits are its own: the project's thresholds are about other models."""
-    case = write_smoke_model(folder, matrix.toolchain(name).formats[0], more, seed)
-    return matrix.bare_cell(case, target, name)
+    """A cell for the smoke-test model. The project's thresholds do not apply to it."""
+    keys = write_smoke_model(folder, matrix.toolchain(name).formats[0], seed) | more_keys
+    return matrix.bare_cell(case_from_keys(folder.name, folder, keys), target, name)

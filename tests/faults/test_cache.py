@@ -14,9 +14,7 @@ from PIL import Image
 from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Dataset, Sample
 from pytest_npu.pipeline.jobs.sharing import shared_samples, shared_tensors
-from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.pipeline.session import Session
 from pytest_npu.tensors import InputSpec
 from pytest_npu.toolchains.builtin import Builtin
 from tests import tiny_model
@@ -203,9 +201,9 @@ def test_damage_to_a_runs_shared_files_changes_no_sample(tmp_path):
 def test_two_runs_at_once_share_a_cache_and_measure_nothing_twice(tmp_path):
     def run(name):
         case = Project(tmp_path / name).add_case()
-        (cell,) = Matrix(case.parent, ["630"]).cells(case)
-        with open_steps(tmp_path / "cache") as steps:
-            return [run_stage(cell, stage, steps, None) for stage in cell.stages]
+        with Session(case.parent, targets=["630"], cache_dir=tmp_path / "cache") as session:
+            (cell,) = session.cells(case)
+            return [session.run(cell, stage) for stage in cell.stages]
 
     with ThreadPoolExecutor(2) as pool:
         for one, other in zip(*pool.map(run, "ab"), strict=True):

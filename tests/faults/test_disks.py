@@ -9,8 +9,8 @@ import sys
 import psutil
 import pytest
 
-from pytest_npu.pipeline.location import default_cache_folder
-from pytest_npu.pipeline.steps import JOBS_MODULE
+from pytest_npu.pipeline.cache import default_cache_folder
+from pytest_npu.pipeline.job_runner import CHILD_MODULE
 from tests.faults.sabotage import figures
 from tests.project import Project
 
@@ -25,8 +25,8 @@ def test_wherever_the_disk_fills_nothing_wrong_is_reported_or_kept(tmp_path):
         return project.run_cells("630", stages=["convert"])
 
     truth = figures(convert(Project(tmp_path / "whole")))
-    stored = next(tmp_path.rglob("outputs.npys")).stat().st_size
-    limited = [0, *(p.pid for p in psutil.Process().children() if JOBS_MODULE in p.cmdline())]
+    stored = next(tmp_path.rglob("outputs.tensors")).stat().st_size
+    limited = [0, *(p.pid for p in psutil.Process().children() if CHILD_MODULE in p.cmdline())]
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     for room in (0, 2000, stored - 10):
         project = Project(tmp_path / str(room))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npu.pipeline.eviction import tidy
+from pytest_npu.pipeline.eviction import evict
 from pytest_npu.process.logs import MAX_LOG_BYTES
 from tests.faults.sabotage import PASSED, sabotage
 from tests.process.watching import all_end, soon
@@ -17,7 +17,7 @@ from tests.process.watching import all_end, soon
 
 def assert_recovers(project):
     assert project.run_cells("630", stages=["convert"]).outcomes() == {"convert": "passed"}
-    assert tidy(project.root / ".npu_cache", 10**9), "something still holds the cache"
+    assert evict(project.root / ".npu_cache", 10**9), "something still holds the cache"
 
 
 @pytest.mark.parametrize("victim", ["os.getpid()", "os.getppid()"], ids=["child", "its-server"])

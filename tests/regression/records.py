@@ -3,7 +3,7 @@
 import json
 
 from pytest_npu.cli import main
-from pytest_npu.plugin.shards import shard as parsed_shard
+from pytest_npu.plugin.options import shard as parsed_shard
 
 STAGES = ("convert", "quantize", "compile")
 

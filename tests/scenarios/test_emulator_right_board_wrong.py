@@ -14,10 +14,7 @@ from pytest_npu.cli import main
 from pytest_npu.config.case import load_case
 from pytest_npu.errors import UsageError
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.standalone import open_steps
 from tests.models.onnx_builder import model_of, weights
-from tests.project import warm_children
 from tests.scenarios import stand_in_ti_board
 from tests.stand_ins.vendors.tidl.install import Tools
 
@@ -111,10 +108,10 @@ def test_the_reproduction_is_that_layer_with_what_each_side_gave(ssd, given, tmp
 
 def test_a_sweep_finds_the_bug_with_no_model(ssd):
     assert main(["sweep", "--target", "tda4vm", "--op", "AveragePool", "--out", "sweep"]) == 0
-    matrix, found = Matrix(ssd.root, live_boards=True), {}
-    with open_steps(ssd.root / ".npu_cache", warm_children()) as steps:
+    found = {}
+    with ssd.session(live_boards=True) as session:
         for case in ssd.root.glob("sweep/*_k3_s?_p0.npu.yaml"):
-            result = run_stage(matrix.cells(case)[0], "device", steps, None)
+            result = session.run(session.cells(case)[0], "device")
             found[result.case] = [finding.code for finding in result.errors]
     assert found == {
         "tda4vm_AveragePool_k3_s1_p0": [],

@@ -13,27 +13,19 @@ from pytest_npu.cli import main
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.models.files import open_model
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.pipeline.runner import blank_result
-from pytest_npu.pipeline.standalone import open_steps
+from pytest_npu.pipeline.stage_result import blank_result
 from pytest_npu.results import Finding
 from pytest_npu.tools.repro import package, reproducing
 from pytest_npu.tools.repro.failure import Failure
+from pytest_npu.tools.repro.jobs import CutPart, ReadOutline
 from pytest_npu.tools.repro.outline import Operation, Outline
 from pytest_npu.tools.repro.privacy import Redactor
 from pytest_npu.tools.repro.search import smallest_failing
-from pytest_npu.tools.repro.workshop import open_workshop
 from tests.models.onnx_builder import model_of, weights
-from tests.project import warm_children
 from tests.toolchains.kneron_image import KneronImage
 from tests.tools import planted
 
 SUITE = Path(__file__).parents[2] / "model_suite"
-
-
-@pytest.fixture(scope="module")
-def workshop():
-    with open_workshop(None) as opened:
-        yield opened
 
 
 def cell_of(case, target="630"):
@@ -42,14 +34,14 @@ def cell_of(case, target="630"):
 
 
 @pytest.fixture
-def repro(project, workshop, tmp_path_factory):
+def repro(project, tmp_path_factory):
     """As the command does it, but on processes that are warm. Gives the folder and the trials."""
 
     def run(case):
         folder, trials = tmp_path_factory.mktemp("sent"), []
-        with chdir(project.root), open_steps(project.root / "cache", warm_children()) as steps:
-            failure = reproducing.first_failure(cell_of(case), "quantize", steps, None)
-            reproducing.reduced(failure, workshop, steps, 900, trials.append, folder)
+        with chdir(project.root), project.session() as session:
+            failure = reproducing.first_failure(session, cell_of(case), "quantize")
+            reproducing.reduced(session, failure, 900, trials.append, folder)
         return folder, trials
 
     return run
@@ -143,7 +135,7 @@ def test_a_bit_mismatch_is_cut_to_its_layer_by_the_command(project):
 
 @pytest.mark.parametrize("kind", ["qdq", "tflite"])
 def test_each_part_of_another_kind_of_source_computes_what_it_did_in_the_whole(
-    project, workshop, kind
+    project, kind, request
 ):
     if kind == "qdq":
         path = SUITE / "models/mobile_qdq.onnx"
@@ -154,19 +146,21 @@ def test_each_part_of_another_kind_of_source_computes_what_it_did_in_the_whole(
     (port,) = open_model(path, {}, None).inputs
     np.save(project.root / "x.npy", weights(2, *port.shape[1:], low=0))
     cell = cell_of(project.write("net.npu.yaml", f"model: {path}\nevaluation: x.npy\n"))
-    order = workshop.order(cell, "quantize", {})
-    outline = Outline(**workshop.do("outline", order=order))
+    session = project.session()
+    request.addfinalizer(session.close)
+    evaluation = session.pipeline(cell).samples("evaluation")
+    outline = session.call(ReadOutline(model=evaluation.model))
     for index in outline.nodes[1:3]:
         part, folder = outline.part([index]), project.root / str(index)
         folder.mkdir()
-        cut = workshop.do("cut", order=order, part=part.model_dump(), samples=1, folder=folder)
+        cut = session.call(
+            CutPart(evaluation=evaluation, calibration=None, part=part, samples=1, folder=folder)
+        )
         (file,) = folder.glob("model.*")
         assert file.suffix == path.suffix and file.stat().st_size < path.stat().st_size / 2
         source = open_model(file, {}, None)
         assert bool(source.parameters()) == (kind == "qdq")
-        found = source.run(
-            {n: np.load(folder / f)[0] for n, f in cut["evaluation"]["data"].items()}
-        )
+        found = source.run({n: np.load(folder / f)[0] for n, f in cut.evaluation["data"].items()})
         sample = {port.name: np.load(project.root / "x.npy")[:1]}
         for name, value in open_model(path, {}, part.outputs).run(sample).items():
             np.testing.assert_allclose(found[name], value, atol=1e-5)

@@ -1,84 +1,269 @@
-"""The work that child processes do. `python -m pytest_npu.pipeline.jobs JOB.json` replays one."""
+"""The pipeline's jobs, and the inputs that they take.
 
-import importlib
-import json
-import traceback
-from collections.abc import Callable
+pytest's own process imports this file, so each `run` imports the code that does the work.
+`python -m pytest_npu.pipeline.jobs JOB.json` runs a failed job again in the foreground.
+"""
+
 from pathlib import Path
+from typing import Any, Self
 
-from PIL import Image
+from pytest_npu.config.schema import DataSpec, Evaluation, ModelSpec, Preprocess, Quantization
+from pytest_npu.config.targets import Profile
+from pytest_npu.digests import digest_of, package_digest
+from pytest_npu.pipeline.job import ByDigest, ChildJob, JobFields, R, Workspace
+from pytest_npu.results import Finding, LayerAnalysis, Measurement, Record, Slices, Stage
+from pytest_npu.toolchains.contract import Build, Toolchain
 
-from pytest_npu.config.project import ProjectFile
-from pytest_npu.config.targets import Catalogue
-from pytest_npu.data.hooks import files_read_by_hooks
-from pytest_npu.errors import FindingError, InputError
-from pytest_npu.pipeline.jobs import device, explaining, inputs, measuring
-from pytest_npu.pipeline.jobs.context import Context
-from pytest_npu.pipeline.protocol import REPLY_FILE, JobKind, Order, Reply, Survey
-from pytest_npu.results import Finding, Measurement, Record
-from pytest_npu.toolchains.contract import Build
-from pytest_npu.toolchains.registry import installed
+OUTPUTS_FILE = "outputs.tensors"
+Ranges = dict[str, list[float]]
 
 
-def build(context: Context) -> Build:
-    stage = context.order.stage
-    result = context.toolchain.build(stage, context.job)
-    artifact = context.folder / result.artifact
-    if not artifact.exists() or not (
-        any(artifact.iterdir()) if artifact.is_dir() else artifact.stat().st_size
-    ):
-        raise FindingError("toolchain-error", f"{stage} reported success, but left no artifact")
-    return result
+class Scan(Record):
+    """What the user's files hold at the time of this run."""
+
+    digest: str
+    labels_digest: str | None = None
+    names_digest: str | None = None
+    sample_digests: list[str] = []
+
+    @property
+    def fingerprint(self) -> str:
+        return digest_of(self.digest, self.labels_digest)
 
 
-JOBS: dict[JobKind, Callable[[Context], Record]] = {
-    "model": inputs.survey,
-    "evaluation": inputs.survey,
-    "calibration": inputs.survey,
-    "source": inputs.run_source,
-    "build": build,
-    "measure": measuring.measure,
-    "ranges": inputs.calibration_ranges,
-    "layers": explaining.analyse_layers,
-    "check": explaining.check_profile,
-    "recording": device.survey_recording,
-    "emulation": device.run_emulator,
-    "device": device.compare_with_board,
-}
+class ScanJob(ChildJob[Scan]):
+    reuse = "within-run"  # the files may change between runs
+    case_folder: Path
+    section: str  # of the case
+
+    def run(self, workspace: Workspace) -> Scan:
+        from pytest_npu.pipeline.jobs.reading import scan
+
+        return scan(self, workspace.folder)
 
 
-def warm_up() -> None:
-    """Do once, before forking, what nearly every child would do."""
-    for module in ("quantizer", "emulator", "reference", "binary"):
-        importlib.import_module(f"pytest_npu.fixedpoint.{module}")
-    for record in (Order, Reply, Finding, Build, Measurement, Survey):
-        record.model_rebuild()
-    installed()
-    Catalogue()
-    ProjectFile.model_rebuild()
-    Image.preinit()
+class ScanModel(ScanJob):
+    activity = "reading the model"
+    section: str = "model"
+    spec: ModelSpec
 
 
-def main(argv: list[str]) -> int:
-    path = Path(argv[0]).absolute()
-    order = Order.model_validate(json.loads(path.read_bytes()))
-    try:
-        context = Context(order, path.parent)
-        record = JOBS[order.kind](context)
-        reply = Reply(record=record.model_dump(), reads=files_read_by_hooks())
-        inputs.check_surveys_hold(context)
-    except InputError as error:
-        reply = Reply(problem=Finding(code="bad-input", message=_text(error)), key=list(error.key))
-    except FindingError as error:
-        reply = Reply(problem=Finding(code=error.code, message=_text(error), hint=error.hint))
-    except Exception as error:
-        traceback.print_exc()
-        message = f"{type(error).__name__}: {' '.join(_text(error).split()):.400}"
-        reply = Reply(problem=Finding(code="toolchain-error", message=message))
-    path.with_name(REPLY_FILE).write_text(reply.model_dump_json())
-    return 1 if reply.problem else 0
+class LabelSettings(JobFields):
+    """The keys of `evaluation` that decide how its labels are read."""
+
+    labels: str | None
+    classes: str | None
+    unlabelled: str
+    task: str | None
 
 
-def _text(error: Exception) -> str:
-    """File names need not be valid UTF-8, but results must be."""
-    return str(error).encode(errors="backslashreplace").decode()
+class ScanData(ScanJob):
+    activity = "reading the {section} data"
+    spec: DataSpec
+    labels: LabelSettings | None = None
+
+
+class ScannedFiles(ByDigest):
+    scan: ScanJob
+    folder: Path  # of that job
+
+    def check_unchanged(self) -> None:
+        from pytest_npu.pipeline.jobs.reading import check_unchanged
+
+        check_unchanged(self.scan, self.folder)
+
+
+class ModelFile(ScannedFiles):
+    scan: ScanModel
+
+
+class DataFiles(ScannedFiles):
+    scan: ScanData
+
+
+class Samples(JobFields):
+    """A data set, prepared for a model's inputs."""
+
+    model: ModelFile
+    data: DataFiles
+    preprocess: Preprocess | None
+
+
+class StoredFile(ByDigest):
+    """A file or folder that an earlier job wrote."""
+
+    path: Path
+
+
+class ToolchainSetup(ByDigest):
+    """The child process reads the settings from npu.yaml, so that no secret is written down."""
+
+    name: str
+    root: Path
+    fingerprint: dict[str, str]
+
+    @classmethod
+    def of(cls, toolchain: Toolchain, fingerprint: dict[str, str]) -> Self:
+        package = type(toolchain).__module__.partition(".")[0]
+        code = None if package == "pytest_npu" else package_digest(package)  # ours is in every key
+        digest = digest_of(toolchain.name, fingerprint, dict(toolchain.settings), code)
+        root = toolchain.root.absolute()
+        return cls(digest=digest, name=toolchain.name, root=root, fingerprint=fingerprint)
+
+
+class Target(ByDigest):
+    """All targets have the same digest at a stage for which `depends_on_target` is false."""
+
+    profile: Profile
+
+
+class SourceRun(Record):
+    format: str
+    node_names: list[str]
+    ranges: Ranges
+
+
+class RunSource(ChildJob[SourceRun]):
+    activity = "running the source model"
+    evaluation: Samples
+
+    def run(self, workspace: Workspace) -> SourceRun:
+        from pytest_npu.pipeline.jobs.reading import run_source
+
+        return run_source(self, workspace)
+
+
+class MeasureInputRanges(ChildJob[Ranges]):
+    activity = "reading the calibration data"
+    calibration: Samples
+
+    def run(self, workspace: Workspace) -> Ranges:
+        from pytest_npu.pipeline.jobs.reading import calibration_ranges
+
+        return calibration_ranges(self, workspace)
+
+
+class BuildStage(ChildJob[Build]):
+    activity = "building {stage}"
+    stage: Stage
+    toolchain: ToolchainSetup
+    target: Target
+    quantization: Quantization
+    options: dict[str, Any]  # the case's, for this toolchain
+    effective_options: dict[str, Any]
+    model: ModelFile
+    calibration: Samples | None
+    earlier: dict[Stage, StoredFile]
+
+    def run(self, workspace: Workspace) -> Build:
+        from pytest_npu.pipeline.jobs.opening import OpenToolchain
+
+        return OpenToolchain(self, self.earlier, workspace).build()
+
+
+class BuiltStage(ByDigest):
+    """A stage's artifact. Builds that state the same `behaviour` have the same digest."""
+
+    build: BuildStage
+    artifacts: dict[Stage, StoredFile]  # of the earlier stages too
+
+
+class ExecutionJob(ChildJob[R]):
+    """Runs a stage's artifact on the evaluation data."""
+
+    activity = "running what {built.build.stage} built"
+    built: BuiltStage
+    evaluation: Samples
+    samples: int | None
+
+
+class CompareWithSource(ExecutionJob[Measurement]):
+    source_outputs: StoredFile
+    scoring: Evaluation  # without the keys that say where the data is
+
+    def run(self, workspace: Workspace) -> Measurement:
+        from pytest_npu.pipeline.jobs.measuring import compare_with_source
+
+        return compare_with_source(self, workspace)
+
+
+class CompareWithReference(ExecutionJob[Measurement]):
+    def run(self, workspace: Workspace) -> Measurement:
+        from pytest_npu.pipeline.jobs.exactness import compare_with_reference
+
+        return compare_with_reference(self, workspace)
+
+
+class AnalyseLayers(ExecutionJob[LayerAnalysis]):
+    activity = "tracing the layers"
+    float_runs: int
+    focus: dict[str, Slices]
+
+    def run(self, workspace: Workspace) -> LayerAnalysis:
+        from pytest_npu.pipeline.jobs.explaining import analyse_layers
+
+        return analyse_layers(self, workspace)
+
+
+class CheckProfile(ChildJob[list[Finding]]):
+    activity = "checking the model against the profile"
+    model: ModelFile
+    target: Profile
+
+    def run(self, workspace: Workspace) -> list[Finding]:
+        from pytest_npu.pipeline.jobs.explaining import check_profile
+
+        return check_profile(self)
+
+
+class Emulation(Record):
+    stage: Stage
+    samples: list[str]  # their names
+    findings: list[Finding]
+
+
+class RunEmulator(ExecutionJob[Emulation]):
+    activity = "running the emulator"
+
+    def run(self, workspace: Workspace) -> Emulation:
+        from pytest_npu.pipeline.jobs.device import run_emulator
+
+        return run_emulator(self, workspace)
+
+
+class RecordingEntry(JobFields):
+    index: int  # in the case's `device`
+    dumps: str
+
+
+class RecordingScan(Record):
+    digest: str
+    samples: int  # to compare
+
+
+class ScanRecording(ExecutionJob[RecordingScan]):
+    activity = "reading the recording"
+    reuse = "never"
+    samples: int
+    exactly: bool  # the case asks for this number of samples
+    recording: RecordingEntry
+    artifact_sha256: str
+
+    def run(self, workspace: Workspace) -> RecordingScan:
+        from pytest_npu.pipeline.jobs.device import scan_recording
+
+        return scan_recording(self, workspace)
+
+
+class CompareWithBoard(ExecutionJob[Measurement]):
+    activity = "running on the board"
+    reuse = "never"
+    emulation: Emulation
+    emulated_outputs: StoredFile
+    recording: RecordingEntry | None  # None for a live board
+    artifact_sha256: str
+
+    def run(self, workspace: Workspace) -> Measurement:
+        from pytest_npu.pipeline.jobs.device import compare_with_board
+
+        return compare_with_board(self, workspace)

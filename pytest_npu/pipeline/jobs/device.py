@@ -1,13 +1,9 @@
 """Holds a board's outputs, live or recorded, against the emulator's."""
 
-import json
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import astuple
 from functools import cache
-from pathlib import Path
-
-import numpy as np
 
 from pytest_npu.data.folders import locate
 from pytest_npu.devices.board import run_board, write_request
@@ -16,104 +12,98 @@ from pytest_npu.devices.recording import Frame, Recording
 from pytest_npu.devices.tally import BoardTally, worst_of_repeats
 from pytest_npu.digests import tree_digest
 from pytest_npu.errors import FindingError, InputError, blame, format_list
-from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs import (
+    OUTPUTS_FILE,
+    CompareWithBoard,
+    Emulation,
+    RecordingEntry,
+    RecordingScan,
+    RunEmulator,
+    ScanRecording,
+)
+from pytest_npu.pipeline.jobs.opening import Execution
 from pytest_npu.pipeline.jobs.pairing import paired
-from pytest_npu.results import Finding, Measurement, Record, Stage
+from pytest_npu.results import Finding, Measurement, Stage
+from pytest_npu.tensor_store import read_records, write_record
 from pytest_npu.tensors import Encoding, Traced
 
 _SIDES: dict[Stage, str] = {"compile": "emulator", "quantize": "quantized", "convert": "converted"}
-_EMULATION_FILE = "emulation.json"
 
 
-class RecordingSurvey(Record):
-    digest: str
-    samples: int  # to compare
-
-
-class Emulation(Record):
-    stage: Stage
-    samples: list[str]  # their names
-    findings: list[Finding]
-
-
-def survey_recording(context: Context) -> RecordingSurvey:
-    arguments, available = context.order.arguments, len(context.evaluation.indices)
-    with blame("device", arguments["recording"], "dumps"):
-        recording = _recording(context)
-        path, held, built = recording.path, recording.samples, arguments["artifact_sha256"]
+def scan_recording(job: ScanRecording, workspace: Workspace) -> RecordingScan:
+    execution = Execution(job, workspace)
+    available = len(execution.dataset.indices)
+    with blame("device", job.recording.index, "dumps"):
+        recording = open_recording(execution, job.recording)
+        path, held, built = recording.path, recording.samples, job.artifact_sha256
         if recording.fingerprint not in (None, built):
             raise InputError(
                 f"{path} is stale: it was recorded with the artifact {recording.fingerprint:.12}, "
                 f"and this run built {built:.12}; record it again"
             )
-        wanted = min(arguments["samples"], available)
-        if held < wanted and (arguments["exactly"] or not recording.is_one_frame):
+        wanted = min(job.samples, available)
+        if held < wanted and (job.exactly or not recording.is_one_frame):
             raise InputError(
                 f"{path} holds {held} sample(s), and {wanted} are wanted; record more, or set "
                 f"`stages: {{device: {{samples: {held}}}}}`"
             )
-        if held > available and not arguments["exactly"]:
+        if held > available and not job.exactly:
             raise InputError(f"{path} holds {held} samples, but `evaluation` has only {available}")
-    count = wanted if arguments["exactly"] else held
-    return RecordingSurvey(digest=tree_digest(path), samples=count)
+    return RecordingScan(digest=tree_digest(path), samples=wanted if job.exactly else held)
 
 
-def _recording(context: Context) -> Recording:
-    written = context.settings.device[context.order.arguments["recording"]].dumps
-    return Recording(locate(context.case_folder, written), context.last_artifact.parent)
+def open_recording(execution: Execution, entry: RecordingEntry) -> Recording:
+    return Recording(locate(execution.case_folder, entry.dumps), execution.last_artifact.parent)
 
 
-def run_emulator(context: Context) -> Emulation:
-    stage, executor = context.last_executor()
+def run_emulator(job: RunEmulator, workspace: Workspace) -> Emulation:
+    execution = Execution(job, workspace)
+    stage, executor = execution.last_executor()
     names: list[str] = []
-    samples = context.samples(context.order.arguments["samples"])
-    for sample, outputs in paired(executor.run, samples):
-        if outputs.values.keys() != set(context.source.outputs):
-            gave, has = (
-                format_list(outputs.values) or "nothing",
-                format_list(context.source.outputs),
-            )
-            raise FindingError("toolchain-error", f"the emulator gave {gave} in place of {has}")
-        with (context.folder / f"{len(names)}.npys").open("wb") as file:
-            known = {name: asdict(each) for name, each in outputs.encodings.items()}
-            np.save(file, json.dumps([list(outputs.values), list(outputs.codes), known]))
-            for array in (*outputs.values.values(), *outputs.codes.values()):
-                np.save(file, array, allow_pickle=False)
-        names.append(sample.name)
-    emulation = Emulation(stage=stage, samples=names, findings=executor.findings())
-    (context.folder / _EMULATION_FILE).write_text(emulation.model_dump_json())
-    return emulation
+    with (workspace.folder / OUTPUTS_FILE).open("wb") as file:
+        for sample, outputs in paired(executor.run, execution.samples(job.samples)):
+            if outputs.values.keys() != set(execution.source.outputs):
+                gave = format_list(outputs.values) or "nothing"
+                message = (
+                    f"the emulator gave {gave} in place of {format_list(execution.source.outputs)}"
+                )
+                raise FindingError("toolchain-error", message)
+            encodings = {name: astuple(encoding) for name, encoding in outputs.encodings.items()}
+            write_record(file, None, outputs.values)
+            write_record(file, encodings, outputs.codes)
+            names.append(sample.name)
+    return Emulation(stage=stage, samples=names, findings=executor.findings())
 
 
-def _emulated(context: Context, index: int) -> list[Traced]:
-    with (Path(context.order.folders["emulation"]) / f"{index}.npys").open("rb") as file:
-        names, coded, known = json.loads(np.lib.format.read_array(file).item())
-        values, codes = ({n: np.lib.format.read_array(file) for n in of} for of in (names, coded))
-    encodings = {name: Encoding(**each) for name, each in known.items()}
-    return [Traced(name, values[name], codes.get(name), encodings.get(name)) for name in names]
+def _emulated(job: CompareWithBoard) -> Iterator[list[Traced]]:
+    records = read_records(job.emulated_outputs.path)
+    for (_, values), (known, codes) in zip(records, records, strict=True):
+        encodings = {name: Encoding(*fields) for name, fields in known.items()}
+        yield [Traced(name, values[name], codes.get(name), encodings.get(name)) for name in values]
 
 
-def compare_with_board(context: Context) -> Measurement:
-    stored = Path(context.order.folders["emulation"]) / _EMULATION_FILE
-    emulation = Emulation.model_validate_json(stored.read_bytes())
-    if (index := context.order.arguments.get("recording")) is None:
-        measured = _live(context, emulation)
+def compare_with_board(job: CompareWithBoard, workspace: Workspace) -> Measurement:
+    execution = Execution(job, workspace)
+    if job.recording is None:
+        measured = _live(job, execution)
     else:
-        with blame("device", index, "dumps"):
-            measured = _compare(context, emulation, _recording(context))
-    measured.findings += emulation.findings
+        with blame("device", job.recording.index, "dumps"):
+            measured = _compare(job, execution, open_recording(execution, job.recording))
+    measured.findings += job.emulation.findings
     return measured
 
 
-def _compare(context: Context, emulation: Emulation, recording: Recording) -> Measurement:
-    count = len(emulation.samples)
-    tally = BoardTally(_SIDES[emulation.stage], cache(context.source.graph))
+def _compare(job: CompareWithBoard, execution: Execution, recording: Recording) -> Measurement:
+    emulation, count = job.emulation, len(job.emulation.samples)
+    emulated = _emulated(job)
+    tally = BoardTally(_SIDES[emulation.stage], cache(execution.source.graph))
     traces: Iterator[list[Traced]] | None = None
     for index, frame in enumerate(recording.frames(count)):
-        outputs = _emulated(context, index)
+        outputs = next(emulated)
         layers = None
         if traces or len(frame.arrays) > len(outputs) or frame.traces:
-            traces = traces or _traces(context, index, count)
+            traces = traces or _traces(execution, index, count)
             layers = next(traces)
             outputs = with_encodings(outputs, layers)
         found, others = matched(frame, outputs)
@@ -132,32 +122,32 @@ def _compare(context: Context, emulation: Emulation, recording: Recording) -> Me
     return tally.measurement()
 
 
-def _traces(context: Context, start: int, count: int) -> Iterator[list[Traced]]:
-    _, executor = context.last_executor()
+def _traces(execution: Execution, start: int, count: int) -> Iterator[list[Traced]]:
+    _, executor = execution.last_executor()
     if not executor.can_trace:
         return iter([[]] * (count - start))
-    samples = (sample for index, sample in enumerate(context.samples(count)) if index >= start)
+    samples = (sample for index, sample in enumerate(execution.samples(count)) if index >= start)
     return (layers for _, layers in paired(executor.trace, samples))
 
 
-def _live(context: Context, emulation: Emulation) -> Measurement:
-    order, count = context.order, len(emulation.samples)
-    board, folder = context.project.boards[order.target.name], context.folder / "board"
-    about = {"target": order.target.name, "toolchain": order.toolchain, **order.arguments}
-    inputs = (sample.inputs for sample in context.samples(count))
-    artifact = context.last_artifact
-    write_request(folder, about, artifact, context.source.inputs, inputs, _emulated(context, 0))
+def _live(job: CompareWithBoard, execution: Execution) -> Measurement:
+    request, count = execution.job.request, len(job.emulation.samples)
+    board, folder = execution.project.boards[request.target.name], execution.folder / "board"
+    about = {"target": request.target.name, "toolchain": request.toolchain}
+    about["artifact_sha256"] = job.artifact_sha256
+    inputs, artifact = execution.inputs(count), execution.last_artifact
+    write_request(folder, about, artifact, execution.source.inputs, inputs, next(_emulated(job)))
     recordings, repeats = [], []
     for repeat in range(board.repeats):
-        kept = context.folder / f"outputs-{repeat + 1}"
-        run_board(board, context.project.root, folder, count, kept)
+        kept = execution.folder / f"outputs-{repeat + 1}"
+        run_board(board, execution.project.root, folder, count, kept)
         try:
             recording = Recording(kept, artifact.parent)
             if recording.fingerprint not in (None, about["artifact_sha256"]):
                 raise InputError(f"they are of another artifact, {recording.fingerprint:.12}")
             if recording.samples != count:
                 raise InputError(f"there are {recording.samples} samples in place of {count}")
-            repeats.append(_compare(context, emulation, recording))
+            repeats.append(_compare(job, execution, recording))
         except InputError as error:
             problem = str(error).replace(str(kept), "outputs")
             raise FindingError(
@@ -165,7 +155,7 @@ def _live(context: Context, emulation: Emulation) -> Measurement:
             ) from None
         recordings.append(recording)
     measured = worst_of_repeats(repeats)
-    measured.findings += _unrepeatable(recordings, emulation.samples)
+    measured.findings += _unrepeatable(recordings, job.emulation.samples)
     shutil.rmtree(folder, ignore_errors=True)
     return measured
 

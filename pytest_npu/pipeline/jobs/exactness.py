@@ -3,9 +3,12 @@
 from pytest_npu.compare.mismatch import first_mismatch
 from pytest_npu.compare.outputs import CodeTally, Comparison, worst_of
 from pytest_npu.data.dataset import Sample
+from pytest_npu.data.hooks import hooks_digest
 from pytest_npu.errors import FindingError
-from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs import CompareWithReference
 from pytest_npu.pipeline.jobs.explaining import float_graph
+from pytest_npu.pipeline.jobs.opening import Execution
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Finding, Measurement, Metrics, Mismatch
 from pytest_npu.tensors import Traced
@@ -29,13 +32,16 @@ class _InnerLayers:
                 self.first = index, sample
 
 
-def against_reference(context: Context, emulator: Executor, count: int) -> Measurement:
+def compare_with_reference(job: CompareWithReference, workspace: Workspace) -> Measurement:
     """A vendor's verdict comes from the untraced run, since tracing can change fusion."""
-    both = reference, _ = context.toolchain.reference(context.job), emulator
+    execution, count = Execution(job, workspace), job.samples
+    if (emulator := execution.executor()) is None:
+        return Measurement(compared=[], samples=0, evidence="build-only")
+    both = reference, _ = execution.toolchain.reference(execution.job), emulator
     comparison, inner = Comparison("reference", "emulator", digested=True), _InnerLayers()
     tallies: dict[str, CodeTally] = {}
     differing: Sample | None = None
-    runs = (paired(executor.run, context.samples(count)) for executor in both)
+    runs = (paired(executor.run, execution.samples(count)) for executor in both)
     for (sample, expected), (_, found) in zip(*runs, strict=True):
         comparison.add(sample.name, expected.values, found.values)
         for name, values in expected.values.items():
@@ -56,7 +62,7 @@ def against_reference(context: Context, emulator: Executor, count: int) -> Measu
     findings += _scale_findings(outputs)
     layer_figures = inner.tally.figures() if inner.compared else {}
     witness = inner.first[1] if inner.first else differing
-    mismatch = _explained(context, both, witness) if witness else None
+    mismatch = _explained(execution, both, witness) if witness else None
     return Measurement(
         compared=["reference", "emulator"],
         samples=comparison.samples,
@@ -68,6 +74,7 @@ def against_reference(context: Context, emulator: Executor, count: int) -> Measu
         first_bad_layer=mismatch.layer if mismatch else None,
         mismatch=mismatch,
         output_digest=comparison.digest(),
+        hooks_digest=hooks_digest(),
     )
 
 
@@ -85,7 +92,7 @@ def _scale_findings(outputs: dict[str, Metrics]) -> list[Finding]:
 
 
 def _explained(
-    context: Context, both: tuple[Executor, Executor], sample: Sample
+    execution: Execution, both: tuple[Executor, Executor], sample: Sample
 ) -> Mismatch | None:
     if not all(executor.can_trace for executor in both):
         return None
@@ -93,4 +100,4 @@ def _explained(
         (expected,), (found,) = (executor.trace([sample.inputs]) for executor in both)
     except FindingError:
         return None  # the verdict stands without it
-    return first_mismatch(expected, found, float_graph(context))
+    return first_mismatch(expected, found, float_graph(execution.source))

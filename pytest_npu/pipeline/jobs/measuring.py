@@ -1,4 +1,4 @@
-"""Runs a stage's artifact beside what it must agree with."""
+"""Compares the outputs of `convert` or `quantize` with those of the source model."""
 
 import os
 import re
@@ -9,55 +9,50 @@ import onnx
 
 from pytest_npu.compare.output_checks import OutputChecks
 from pytest_npu.compare.outputs import Comparison, worst_of
-from pytest_npu.data.hooks import files_read_by_hooks
-from pytest_npu.digests import digest_of
+from pytest_npu.data.hooks import hooks_digest
 from pytest_npu.errors import FindingError, blame
 from pytest_npu.judge.intervals import drop_intervals
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.parameters import lost_parameters, read_parameters
-from pytest_npu.pipeline.jobs.context import Context
-from pytest_npu.pipeline.jobs.exactness import against_reference
-from pytest_npu.pipeline.jobs.inputs import stored_outputs
+from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs import CompareWithSource
+from pytest_npu.pipeline.jobs.opening import Execution
 from pytest_npu.pipeline.jobs.pairing import paired
-from pytest_npu.pipeline.protocol import EXACTNESS_SAMPLES
 from pytest_npu.results import Finding, Flip, Interval, Measurement
+from pytest_npu.results.metrics import TASKS, is_labelled
 from pytest_npu.tasks import Scorer, scorers_for
+from pytest_npu.tensor_store import read_records
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Executor
 
 
-def measure(context: Context) -> Measurement:
-    stage, count = context.order.stage, context.order.arguments["samples"]
-    executor = context.toolchain.executor(stage, context.job)
-    if executor is None:
-        if stage != "compile":
-            raise FindingError("toolchain-error", f"the toolchain cannot run what {stage} built")
-        return Measurement(compared=[], samples=0, evidence="build-only")
-    if stage == "compile":
-        measured = against_reference(context, executor, count or EXACTNESS_SAMPLES)
-    else:
-        measured = _against_source(context, executor, count)
-    if stage == "convert" and context.source.parameters():
-        _add_parameter_survival(context, measured)
-    read = sorted(seen for path, seen in files_read_by_hooks().items() if Path(path).is_file())
-    measured.hooks_digest = digest_of(read) if read else None
+def compare_with_source(job: CompareWithSource, workspace: Workspace) -> Measurement:
+    execution = Execution(job, workspace)
+    if (executor := execution.executor()) is None:
+        raise FindingError(
+            "toolchain-error", f"the toolchain cannot run what {execution.stage} built"
+        )
+    measured = _compare(job, execution, executor)
+    if execution.stage == "convert" and execution.source.parameters():
+        _add_parameter_survival(execution, measured)
+    measured.hooks_digest = hooks_digest()
     return measured
 
 
-def _against_source(context: Context, executor: Executor, count: int | None) -> Measurement:
-    stage, dataset = context.order.stage, context.evaluation
+def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -> Measurement:
+    stage, dataset, count = execution.stage, execution.dataset, job.samples
     sides = "source", "converted" if stage == "convert" else "quantized"
     comparison, checks = Comparison(*sides, digested=stage == "quantize"), OutputChecks()
-    scorers = scorers_for(context.settings.evaluation, dataset.labels, context.case_folder)
+    scorers = scorers_for(job.scoring, dataset.labels, execution.case_folder)
     labels = dataset.labels.read(dataset.indices[:count]) if dataset.labels else repeat(None)
-    stored = stored_outputs(context)
-    for sample, outputs in paired(executor.run, context.samples(count)):
-        reference = next(stored, None) or context.run_source(sample)
+    stored = (outputs for _, outputs in read_records(job.source_outputs.path))
+    for sample, outputs in paired(executor.run, execution.samples(count)):
+        reference = next(stored, None) or execution.run_source(sample)
         comparison.add(sample.name, reference, outputs.values)
         checks.add(reference, outputs.values, outputs.encodings)
         with blame("evaluation", "labels"):
             label = next(labels)
-        if not _can_be_scored(context, reference, outputs.values):
+        if not _can_be_scored(job, reference, outputs.values):
             scorers = []  # the comparison has a finding for it, and no task limit can then pass
         for scorer in scorers:
             scorer.add(sample, reference, outputs.values, label)
@@ -84,13 +79,13 @@ def _against_source(context: Context, executor: Executor, count: int | None) -> 
         evidence=executor.evidence,
         metrics=metrics,
         intervals=intervals,
-        flipped=_flipped(scorers, context.case_folder),
+        flipped=_flipped(scorers, execution.case_folder),
         outputs=comparison.figures(),
         findings=findings,
         collapsed=checks.collapsed(),
         scatter=comparison.scatter() if stage == "quantize" else {},
         output_digest=comparison.digest(),
-        labelled=any(name in metrics for name in ("top1", "map", "miou")),
+        labelled=is_labelled(metrics),
     )
 
 
@@ -104,17 +99,18 @@ def _flipped(scorers: list[Scorer], case_folder: Path) -> list[Flip]:
     return flips
 
 
-def _can_be_scored(context: Context, reference: Tensors, tested: Tensors) -> bool:
+def _can_be_scored(job: CompareWithSource, reference: Tensors, tested: Tensors) -> bool:
     """Only a detector's outputs may differ in shape, as they do after its own NMS."""
     if reference.keys() != tested.keys():
         return False
     same_shapes = all(tested[name].shape == value.shape for name, value in reference.items())
-    return same_shapes or context.settings.evaluation.effective_task == "detection"
+    task = job.scoring.effective_task
+    return same_shapes or (task is not None and TASKS[task].shapes_may_differ)
 
 
-def _add_parameter_survival(context: Context, measured: Measurement) -> None:
-    trained = context.source.parameters()
-    converted = Graph.from_model(onnx.load(context.toolchain.imported_model(context.job)))
+def _add_parameter_survival(execution: Execution, measured: Measurement) -> None:
+    trained = execution.source.parameters()
+    converted = Graph.from_model(onnx.load(execution.toolchain.imported_model(execution.job)))
     lost = lost_parameters(trained, read_parameters(converted))
     measured.source_is_quantized = True
     measured.layers = {"mismatches": len(lost)}

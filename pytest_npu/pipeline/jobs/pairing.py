@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from pytest_npu.data.dataset import Sample
 from pytest_npu.errors import FindingError
+from pytest_npu.tensor_store import read_record, write_record
 from pytest_npu.tensors import Tensors
 
 _T = TypeVar("_T")
@@ -18,8 +17,8 @@ _T = TypeVar("_T")
 def paired(
     run: Callable[[Iterable[Tensors]], Iterable[_T]], samples: Iterable[Sample]
 ) -> Iterator[tuple[Sample, _T]]:
-    """An executor that returns too few results or too many has failed."""
-    waiting: deque[tuple[Sample, list[str], int | None]] = deque()
+    """Each sample with its result. Too few or too many results are an error of the toolchain."""
+    waiting: deque[tuple[Sample, int | None]] = deque()
     remaining = iter(samples)
 
     with tempfile.TemporaryFile(dir=".") as spool:
@@ -28,12 +27,11 @@ def paired(
             for sample in remaining:
                 if waiting:  # a batch waits on disk
                     start = spool.seek(0, 2)
-                    for array in sample.inputs.values():
-                        np.save(spool, array)
-                    waiting.append((replace(sample, inputs={}), list(sample.inputs), start))
+                    write_record(spool, None, sample.inputs)
+                    waiting.append((replace(sample, inputs={}), start))
                 else:
                     spool.truncate(0)
-                    waiting.append((sample, [], None))
+                    waiting.append((sample, None))
                 yield sample.inputs
 
         for result in run(feed()):
@@ -41,10 +39,10 @@ def paired(
                 raise FindingError(
                     "toolchain-error", "the toolchain gave more results than samples"
                 )
-            sample, names, start = waiting.popleft()
+            sample, start = waiting.popleft()
             if start is not None:
                 spool.seek(start)
-                sample.inputs.update({name: np.lib.format.read_array(spool) for name in names})
+                sample.inputs.update(read_record(spool)[1])
             yield sample, result
     if left := waiting[0][0] if waiting else next(remaining, None):
         raise FindingError("toolchain-error", f"the toolchain gave no result for {left.name}")

@@ -1,114 +1,88 @@
 """Work that several jobs of one run would repeat: decoding images, and calibrating.
 
-It is only ever a saving. What cannot be stored, or read back whole, is done again.
-A file is a row of records, each behind its length and checksum.
+It only saves time. What cannot be stored, or cannot be read back whole, is computed again.
 """
 
-import contextlib
-import io
-import json
 import os
-import struct
-import zlib
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import astuple
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import numpy as np
 from filelock import FileLock
 
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.preprocessing import Canvas, Geometry
+from pytest_npu.tensor_store import read_records, write_record
 from pytest_npu.tensors import Tensors
 
 MAX_SHARED_BYTES = 3 * 2**30
-_HEAD = struct.Struct("<QI")
 
 
-def _write(file: IO[bytes], about: object, tensors: Tensors) -> bool:
-    record = io.BytesIO()
-    record.write(json.dumps([about, list(tensors)]).encode() + b"\n")
-    for array in tensors.values():
-        np.save(record, array, allow_pickle=False)
-    body = record.getbuffer()
-    try:
-        written = file.write(_HEAD.pack(len(body), zlib.crc32(body))) + file.write(body)
-    except OSError:
-        return False
-    return written == _HEAD.size + len(body)
-
-
-def _records(path: Path) -> Iterator[tuple[Any, Tensors]]:
-    """Up to the first that is damaged."""
-    with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        while True:
-            length, checksum = _HEAD.unpack(file.read(_HEAD.size))
-            if not 0 < length < size or zlib.crc32(body := file.read(length)) != checksum:
-                return
-            record = io.BytesIO(body)
-            about, names = json.loads(record.readline())
-            yield about, {name: np.lib.format.read_array(record) for name in names}
+def _intact_records(path: Path) -> Iterator[tuple[Any, Tensors]]:
+    with suppress(OSError):
+        yield from read_records(path)
 
 
 def shared_tensors(path: Path, compute: Callable[[], Tensors]) -> Tensors:
-    """Whoever comes second waits for the first."""
+    """Compute the tensors in the first job that asks. Other jobs wait, and read them."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        for _, stored in _records(path):
+        for _, stored in _intact_records(path):
             return stored
         tensors = compute()
-        with contextlib.suppress(OSError), path.open("wb", buffering=0) as file:
-            _write(file, None, tensors)
+        with suppress(OSError), path.open("wb") as file:
+            write_record(file, None, tensors)
         return tensors
 
 
 def shared_samples(
     path: Path, count: int | None, decode: Callable[[int | None], Iterator[Sample]]
 ) -> Iterator[Sample]:
-    """The first `count` samples. The first job to go through them all leaves them for the rest."""
+    """The first `count` samples. The first job that reads them all stores them for the others."""
     done = 0
-    for about, inputs in _records(path):
-        if about is None:  # the last record, without which a file cut short would pass for whole
+    for about, inputs in _intact_records(path):
+        if about is None:  # the end mark, without which a file cut short would look complete
             return
         name, geometry = about
         yield Sample(name, inputs, geometry and _geometry(*geometry))
         if (done := done + 1) == count:
             return
-    yield from islice(decode(count) if count else _stored_meanwhile(path, decode(None)), done, None)
+    yield from islice(decode(count) if count else _storing(path, decode(None)), done, None)
 
 
 def _geometry(size: Any, scale: Any, offset: Any, canvas: Any) -> Geometry:
     return Geometry(tuple(size), tuple(scale), tuple(offset), Canvas(*canvas))
 
 
-def _stored_meanwhile(path: Path, samples: Iterator[Sample]) -> Iterator[Sample]:
+def _storing(path: Path, samples: Iterator[Sample]) -> Iterator[Sample]:
     partial = path.with_suffix(f".{os.getpid()}")
-    file: IO[bytes] | None = None
-    try:
-        with contextlib.suppress(OSError):
-            _make_room(path.parent)
-            file = partial.open("wb", buffering=0)
+
+    def append(about: object, tensors: Tensors) -> bool:
+        with suppress(OSError), partial.open("ab") as file:
+            write_record(file, about, tensors)
+            file.flush()
+            return file.tell() < MAX_SHARED_BYTES // 2
+        return False
+
+    with suppress(OSError):
+        _make_room(path.parent)
+    with ExitStack() as cleanup:
+        cleanup.callback(partial.unlink, missing_ok=True)
         for sample in samples:
-            if file and not _append(file, sample):
-                file.close()
-                partial.unlink(missing_ok=True)
-                file = None
+            if not append(
+                [sample.name, sample.geometry and astuple(sample.geometry)], sample.inputs
+            ):
+                cleanup.close()
+                yield sample
+                yield from samples
+                return
             yield sample
-        if file and _write(file, None, {}):
-            with contextlib.suppress(OSError):
+        if append(None, {}):
+            with suppress(OSError):
                 partial.rename(path)
-    finally:
-        if file:
-            file.close()
-        partial.unlink(missing_ok=True)
-
-
-def _append(file: IO[bytes], sample: Sample) -> bool:
-    about = sample.name, sample.geometry and astuple(sample.geometry)
-    return _write(file, about, sample.inputs) and file.tell() < MAX_SHARED_BYTES // 2
 
 
 def _make_room(folder: Path) -> None:

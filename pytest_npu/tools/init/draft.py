@@ -2,18 +2,8 @@
 
 from typing import Any
 
+from pytest_npu.pipeline.job import ChildJob, Workspace
 from pytest_npu.results import Record
-
-
-class InitRequest(Record):
-    """Paths are relative to `folder`, where the case will lie."""
-
-    folder: str
-    model: str
-    data: str
-    labels: str | None
-    input_shapes: dict[str, list[int]]
-    targets: list[str]
 
 
 class Draft(Record):
@@ -25,3 +15,20 @@ class Draft(Record):
     evaluation_samples: int
     labelled: bool
     notes: list[str]
+
+
+class InitRequest(ChildJob[Draft]):
+    """Paths are relative to `folder`, where the case will lie."""
+
+    activity = "reading {model} and its data"
+    folder: str
+    model: str
+    data: str
+    labels: str | None
+    input_shapes: dict[str, list[int]]
+    targets: list[str]
+
+    def run(self, workspace: Workspace) -> Draft:
+        from pytest_npu.tools.init.probe import Probe
+
+        return Probe(self, workspace.folder / "from-hooks").draft()

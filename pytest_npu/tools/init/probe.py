@@ -184,7 +184,3 @@ def _arrays_in(path: Path, written: str, ports: list[InputSpec]) -> Keys:
     if len(labels) == len(rest) == 1:
         return {"data": f"{written}#{rest[0]}", "labels": f"{written}#{labels[0]}"}
     return {"data": written}
-
-
-def answer(**wish: object) -> Draft:
-    return Probe(InitRequest.model_validate(wish), Path.cwd() / "from-hooks").draft()

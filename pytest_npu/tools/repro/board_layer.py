@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from pytest_npu.compare.mismatch import first_mismatch
-from pytest_npu.data.folders import locate
 from pytest_npu.devices.matching import matched, with_encodings
 from pytest_npu.devices.recording import Recording
 from pytest_npu.errors import InputError, format_list
 from pytest_npu.models.files import about_model, open_model
 from pytest_npu.models.graph import Graph
-from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs.device import open_recording
+from pytest_npu.pipeline.jobs.opening import Execution
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Mismatch
 from pytest_npu.tensors import Array, Traced, shape_text
@@ -22,9 +23,9 @@ from pytest_npu.tools.diff.layers import compare_dumps
 from pytest_npu.tools.diff.pairs import Pair, pair_dumps
 from pytest_npu.tools.repro.cutting import Cutter, cutter_for
 from pytest_npu.tools.repro.executions import outputs_of
+from pytest_npu.tools.repro.jobs import BoardLayer, CutRecordedLayer
 from pytest_npu.tools.repro.outline import Part
-from pytest_npu.tools.repro.tensors import Samples, calibration_for, write_outputs, write_part
-from pytest_npu.tools.repro.workshop import BoardLayer
+from pytest_npu.tools.repro.tensors import CountedSamples, part_inputs, write_outputs, write_part
 
 
 def from_dumps(
@@ -46,26 +47,26 @@ def from_dumps(
     return _written(cutter, graph, part, pairs, found.mismatch, folder, None)
 
 
-def from_recording(context: Context, count: int, tensor: str | None, folder: Path) -> BoardLayer:
+def from_recording(job: CutRecordedLayer, workspace: Workspace) -> BoardLayer:
     """For the first sample in which `tensor` is the first to differ, or with none, any is."""
-    graph, cutter = context.source.graph(), cutter_for(context.source, context.model_path)
-    for pairs in _recorded(context, count):
+    execution = Execution(job, workspace)
+    graph, cutter = execution.source.graph(), cutter_for(execution.source, execution.model_path)
+    for pairs in _recorded(execution, open_recording(execution, job.recording), job.samples):
         expected, found = ([pair[side] for pair in pairs.values()] for side in (0, 1))
         mismatch = first_mismatch(expected, found, graph)
-        if mismatch and tensor in (None, mismatch.tensor):
+        if mismatch and job.tensor in (None, mismatch.tensor):
             part = _layer(cutter, mismatch, pairs)
-            calibration = calibration_for(part, cutter, context)
-            return _written(cutter, graph, part, pairs, mismatch, folder, calibration)
+            data = execution.calibration
+            calibration = part_inputs(part, cutter, data) if data else None
+            return _written(cutter, graph, part, pairs, mismatch, job.folder, calibration)
     raise InputError("no tensor of the recording differs from the emulator's when it is run again")
 
 
-def _recorded(context: Context, count: int) -> Iterator[dict[str, Pair]]:
+def _recorded(execution: Execution, recording: Recording, count: int) -> Iterator[dict[str, Pair]]:
     """For each sample, the emulator's tensors and the board's, in execution order."""
-    written = context.settings.device[context.order.arguments["recording"]].dumps
-    recording = Recording(locate(context.case_folder, written), context.last_artifact.parent)
-    _, executor = context.last_executor()
-    runs = context.samples(count), outputs_of(executor, context, count), recording.frames(count)
-    traces = paired(executor.trace, context.samples(count))
+    _, executor = execution.last_executor()
+    runs = execution.samples(count), outputs_of(executor, execution, count), recording.frames(count)
+    traces = paired(executor.trace, execution.samples(count))
     for sample, outputs, frame in zip(*runs, strict=True):
         has_layers = frame.traces or len(frame.arrays) > len(outputs)
         layers = next(traces)[1] if has_layers and executor.can_trace else []
@@ -97,7 +98,7 @@ def _written(
     pairs: Mapping[str, Pair],
     mismatch: Mismatch,
     folder: Path,
-    calibration: Samples | None,
+    calibration: CountedSamples | None,
 ) -> BoardLayer:
     def rows(name: str, array: Array) -> Array:
         """A dump may hold several samples."""

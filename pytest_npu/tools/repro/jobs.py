@@ -1,57 +1,99 @@
-"""What the workshop's child processes do."""
+"""The jobs of `repro`. None of them is cached."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-from pytest_npu.pipeline.jobs.context import Context
-from pytest_npu.pipeline.protocol import Order
-from pytest_npu.process.errand import main, warm_up
-from pytest_npu.tools.repro import board_layer
-from pytest_npu.tools.repro.cutting import cutter_for
-from pytest_npu.tools.repro.executions import both_sides, source_outputs
+from pytest_npu.pipeline.job import ChildJob, Workspace
+from pytest_npu.pipeline.jobs import ExecutionJob, ModelFile, RecordingEntry, Samples
+from pytest_npu.results import Mismatch, Record
 from pytest_npu.tools.repro.outline import Outline, Part
-from pytest_npu.tools.repro.tensors import as_seen_by, calibration_for, write_outputs, write_part
-from pytest_npu.tools.repro.workshop import BoardLayer, Cut
-
-__all__ = ["main", "warm_up"]  # what a fork server calls
 
 
-def _context(order: dict[str, Any]) -> Context:
-    return Context(Order(**order), Path.cwd())
+class Cut(Record):
+    """The keys of a case for a part that has been written out."""
+
+    model: str | dict[str, Any]
+    calibration: dict[str, Any] | None = None
+    evaluation: dict[str, Any]
 
 
-def outline(order: dict[str, Any]) -> Outline:
-    context = _context(order)
-    return cutter_for(context.source, context.model_path).outline
+class BoardLayer(Record):
+    outline: Outline
+    part: Part
+    cut: Cut
+    mismatch: Mismatch
+    inputs_are_codes: bool
 
 
-def cut(order: dict[str, Any], part: dict[str, Any], samples: int, folder: str) -> Cut:
-    context, chosen = _context(order), Part(**part)
-    cutter = cutter_for(context.source, context.model_path)
-    inputs = as_seen_by(chosen, cutter, context, (s.inputs for s in context.samples(samples)))
-    evaluation = min(samples, len(context.evaluation.indices)), inputs
-    calibration = calibration_for(chosen, cutter, context)
-    return write_part(cutter, chosen, Path(folder), calibration, evaluation)
+class ReadOutline(ChildJob[Outline]):
+    activity = "reading the model's graph"
+    model: ModelFile
+
+    def run(self, workspace: Workspace) -> Outline:
+        from pytest_npu.pipeline.jobs.opening import model_path, open_source
+        from pytest_npu.tools.repro.cutting import cutter_for
+
+        return cutter_for(open_source(self.model), model_path(self.model.scan)).outline
 
 
-def outputs(order: dict[str, Any], both: bool) -> None:
-    """Into the folder of the order's case, which is the reproduction's."""
-    context = _context(order)
-    pairs = both_sides(context) if both else ((each, []) for each in source_outputs(context))
-    for index, (expected, actual) in enumerate(pairs):
-        write_outputs(context.case_folder, index, {"expected": expected, "actual": actual})
+class CutPart(ChildJob[Cut]):
+    activity = "cutting a part out of the model"
+    evaluation: Samples
+    calibration: Samples | None
+    part: Part
+    samples: int
+    folder: Path
+
+    def run(self, workspace: Workspace) -> Cut:
+        from pytest_npu.tools.repro.tensors import cut_part
+
+        return cut_part(self, workspace)
 
 
-def recorded_layer(
-    order: dict[str, Any], samples: int, tensor: str | None, folder: str
-) -> BoardLayer:
-    return board_layer.from_recording(_context(order), samples, tensor, Path(folder))
+class SaveSourceOutputs(ChildJob[None]):
+    activity = "running the source model"
+    evaluation: Samples
+
+    def run(self, workspace: Workspace) -> None:
+        from pytest_npu.tools.repro.executions import save_source_outputs
+
+        save_source_outputs(self, workspace)
 
 
-def dumped_layer(
-    start: str, paths: list[str], shapes: dict[str, list[int]], folder: str
-) -> BoardLayer | None:
-    os.chdir(start)  # so that messages have the paths as they were given
-    a, b, model = map(Path, paths)
-    return board_layer.from_dumps(a, b, model, shapes, Path(folder))
+class SaveOutputs(ExecutionJob[None]):
+    on_board: bool
+
+    def run(self, workspace: Workspace) -> None:
+        from pytest_npu.tools.repro.executions import save_outputs
+
+        save_outputs(self, workspace)
+
+
+class CutRecordedLayer(ExecutionJob[BoardLayer]):
+    activity = "reading the recording"
+    samples: int
+    recording: RecordingEntry
+    tensor: str | None
+    folder: Path
+
+    def run(self, workspace: Workspace) -> BoardLayer:
+        from pytest_npu.tools.repro.board_layer import from_recording
+
+        return from_recording(self, workspace)
+
+
+class CutDumpedLayer(ChildJob[BoardLayer | None]):
+    activity = "reading the dumps"
+    working_folder: Path
+    emulator: Path
+    board: Path
+    model: Path
+    input_shapes: dict[str, list[int]]
+    folder: Path
+
+    def run(self, workspace: Workspace) -> BoardLayer | None:
+        from pytest_npu.tools.repro.board_layer import from_dumps
+
+        os.chdir(self.working_folder)  # so that messages have the paths as they were given
+        return from_dumps(self.emulator, self.board, self.model, self.input_shapes, self.folder)

@@ -12,7 +12,7 @@ import yaml
 from pytest_npu.config.project import PROJECT_FILE
 from pytest_npu.config.targets import Catalogue, Profile
 from pytest_npu.errors import format_list
-from pytest_npu.pipeline.steps import library_versions
+from pytest_npu.pipeline.job_runner import library_versions
 from pytest_npu.report.failure import one_line
 from pytest_npu.results import Stage
 from pytest_npu.tools.repro.outline import Outline, Part

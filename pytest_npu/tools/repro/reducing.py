@@ -10,16 +10,15 @@ from typing import Any
 
 from pytest_npu.config.case import load_case
 from pytest_npu.errors import InputError
-from pytest_npu.fixedpoint.scheme import matches
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.steps import Steps
+from pytest_npu.pipeline.session import Session
+from pytest_npu.policy import matches
 from pytest_npu.results import Result
 from pytest_npu.tools.repro.failure import Failure
+from pytest_npu.tools.repro.jobs import Cut, CutPart, ReadOutline
 from pytest_npu.tools.repro.outline import Outline, Part
 from pytest_npu.tools.repro.package import described, write_case
 from pytest_npu.tools.repro.search import Nodes, smallest_failing
-from pytest_npu.tools.repro.workshop import Cut, Workshop
 
 _SAMPLES = 8
 
@@ -60,11 +59,12 @@ def case_for(failure: Failure, outline: Outline, part: Part, cut: Cut) -> dict[s
 
 class Reducer:
     def __init__(
-        self, failure: Failure, workshop: Workshop, steps: Steps, tell: Callable[[str], None]
+        self, failure: Failure, session: Session, trials: Session, tell: Callable[[str], None]
     ) -> None:
-        self._failure, self._workshop, self._steps, self._tell = failure, workshop, steps, tell
-        self._order = workshop.order(failure.cell, failure.result.stage, {})
-        self.outline = Outline(**workshop.do("outline", order=self._order))
+        """The parts are run in `trials`, so that they do not fill the project's cache."""
+        self._failure, self._trials, self._tell = failure, trials, tell
+        self._pipeline = session.pipeline(failure.cell)
+        self.outline = trials.call(ReadOutline(model=self._pipeline.model()))
         self.smallest: Trial | None = None
         self.out_of_time = False
 
@@ -86,7 +86,7 @@ class Reducer:
             self.out_of_time = True
 
     def _fails(self, part: Part) -> bool:
-        folder, trial = Path(tempfile.mkdtemp(dir=self._workshop.folder)), None
+        folder, trial = Path(tempfile.mkdtemp(dir=self._trials.root)), None
         try:
             trial = self._try(part, folder)
         except InputError as error:
@@ -109,11 +109,16 @@ class Reducer:
         samples = result.samples or _SAMPLES
         if result.stage in ("convert", "quantize") and part != self.outline.whole():
             samples = min(samples, _SAMPLES)
-        about = {"order": self._order, "part": part.model_dump(), "samples": samples}
-        cut = Cut(**self._workshop.do("cut", **about, folder=folder))
+        job = CutPart(
+            evaluation=self._pipeline.samples("evaluation"),
+            calibration=self._pipeline.calibration(),
+            part=part,
+            samples=samples,
+            folder=folder,
+        )
+        cut = self._trials.call(job)
         case = case_for(self._failure, self.outline, part, cut)
         (variant,) = load_case(write_case(folder, case))
         at = replace(whole.at, case=variant.case, variant=variant.name)
         cell = replace(whole, variant=variant, at=at, threshold_sources=variant.threshold_sources)
-        found = run_stage(cell, result.stage, self._steps, self._workshop.timeout, explain=0)
-        return Trial(part, case, cell, found)
+        return Trial(part, case, cell, self._trials.run(cell, result.stage, explain=0))

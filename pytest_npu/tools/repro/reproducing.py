@@ -1,7 +1,8 @@
 """Fills a folder with a reproduction, from a case or from two sets of dumps."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +12,18 @@ from pytest_npu.config.project import Board
 from pytest_npu.config.targets import Profile
 from pytest_npu.devices.lock import board_lock
 from pytest_npu.errors import InputError
-from pytest_npu.pipeline.chain import Chain
+from pytest_npu.pipeline.job_runner import JobFailed
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.steps import Steps
+from pytest_npu.pipeline.session import Session
 from pytest_npu.process.logs import readable
 from pytest_npu.report.failure import failure_text, finding_line, mismatch_lines
 from pytest_npu.results import Stage
+from pytest_npu.tools.repro import jobs
 from pytest_npu.tools.repro.failure import Failure
+from pytest_npu.tools.repro.jobs import BoardLayer
 from pytest_npu.tools.repro.package import LOG_FILE, described, write_case, write_package
 from pytest_npu.tools.repro.privacy import Redactor
 from pytest_npu.tools.repro.reducing import Reducer, Trial, case_for
-from pytest_npu.tools.repro.workshop import BoardLayer, Workshop
 
 _SET_UP = {"toolchain_version", "toolchain_fingerprint", "options"}
 _MEASURED = {"samples", "metrics", "outputs", "findings", "mismatch"}
@@ -44,15 +45,15 @@ class Reproduction:
     notes: list[str]
 
 
-def first_failure(cell: Cell, stage: Stage | None, steps: Steps, timeout: float | None) -> Failure:
+def first_failure(session: Session, cell: Cell, stage: Stage | None) -> Failure:
     """An expected failure counts: it is the kind that gets reported to a vendor."""
     if stage and stage not in cell.stages:
         raise InputError(f"{cell.name} has no {stage} stage")
     cell, stages = cell.changed(xfail=[]), [stage] if stage else cell.stages
     for each in stages:
-        result = run_stage(cell, each, steps, timeout)
+        result = session.run(cell, each)
         if result.blocked_by:
-            result = run_stage(cell, result.blocked_by, steps, timeout)
+            result = session.run(cell, result.blocked_by)
         if (failure := Failure(cell, result)).codes:
             return failure
         if result.errors:
@@ -61,15 +62,23 @@ def first_failure(cell: Cell, stage: Stage | None, steps: Steps, timeout: float 
 
 
 def reduced(
-    failure: Failure,
-    workshop: Workshop,
-    steps: Steps,
-    seconds: float,
-    tell: Callable[[str], None],
-    folder: Path,
+    session: Session, failure: Failure, seconds: float, tell: Callable[[str], None], folder: Path
 ) -> Reproduction:
-    reducer = Reducer(failure, workshop, steps, tell)
-    reducer.run(seconds)
+    with (
+        tempfile.TemporaryDirectory(prefix="npu-") as root,
+        Session(Path(root), timeout=session.timeout, server=session.server) as trials,
+    ):
+        try:
+            reducer = Reducer(failure, session, trials, tell)
+            reducer.run(seconds)
+        except JobFailed as error:
+            raise InputError(error.finding.message) from None
+        return _from_smallest(trials, failure, reducer, folder)
+
+
+def _from_smallest(
+    trials: Session, failure: Failure, reducer: Reducer, folder: Path
+) -> Reproduction:
     if (trial := reducer.smallest) is None:
         raise NoReproduction(_why_not(failure, reducer.out_of_time))
     result = trial.result
@@ -78,7 +87,7 @@ def reduced(
         notes.append("The search ran out of time, so a smaller part may fail too.")
     elif len(reducer.outline.nodes) > 1 and trial.part == reducer.outline.whole():
         notes.append("No smaller part that was tried fails in the same way.")
-    notes += _keep_outputs(trial, workshop, steps)
+    notes += _keep_outputs(trials, trial)
     shutil.copytree(trial.cell.variant.folder, folder, dirs_exist_ok=True)
     redactor = Redactor(failure.cell)
     if result.log:
@@ -105,17 +114,22 @@ def _why_not(failure: Failure, out_of_time: bool) -> str:
     return f"{text}; the failure may not be repeatable"
 
 
-def _keep_outputs(trial: Trial, workshop: Workshop, steps: Steps) -> list[str]:
+def _keep_outputs(session: Session, trial: Trial) -> list[str]:
     cell, result = trial.cell, trial.result
-    chain = Chain(cell, steps, workshop.timeout)
-    if result.compared:
-        chain.build(cell.toolchain.stages[-1] if result.stage == "device" else result.stage)
-    order = workshop.order(cell, result.stage, chain.artifacts)
-    board = cell.device if result.stage == "device" else None
+    pipeline, on_board = session.pipeline(cell), result.stage == "device"
+    board = cell.device if on_board else None
     try:
-        with board_lock(board) if isinstance(board, Board) else nullcontext():
-            workshop.do("outputs", order=order, both=bool(result.compared))
-    except InputError:
+        evaluation = pipeline.samples("evaluation")
+        if result.compared:
+            built, _ = pipeline.build(cell.toolchain.stages[-1] if on_board else result.stage)
+            job = jobs.SaveOutputs(
+                built=built, evaluation=evaluation, samples=None, on_board=on_board
+            )
+            with board_lock(board) if isinstance(board, Board) else nullcontext():
+                session.call(job)
+        else:
+            session.call(jobs.SaveSourceOutputs(evaluation=evaluation))
+    except (InputError, JobFailed):
         return ["The outputs could not be saved, since running the model again failed."]
     if not result.compared:
         return ["`expected` is the source model's outputs; the toolchain gave none."]
@@ -144,32 +158,31 @@ def is_recorded(failure: Failure) -> bool:
     return failure.result.stage == "device" and isinstance(failure.cell.device, int)
 
 
-def recorded(failure: Failure, workshop: Workshop, steps: Steps, folder: Path) -> Reproduction:
+def recorded(session: Session, failure: Failure, folder: Path) -> Reproduction:
     cell, result = failure.cell, failure.result
     if not result.compared:
         raise NoReproduction(f"the recording was not compared:\n{failure_text(result)}")
-    chain = Chain(cell, steps, workshop.timeout)
-    chain.build(cell.toolchain.stages[-1])
-    about = {"samples": result.samples, "tensor": result.mismatch and result.mismatch.tensor}
-    order = workshop.order(cell, "device", chain.artifacts)
-    layer = BoardLayer(**workshop.do("recorded_layer", order=order, **about, folder=folder))
+    pipeline = session.pipeline(cell)
+    ready, recording = pipeline.prepare(cell.toolchain.stages[-1]), pipeline.recording()
+    assert recording is not None
+    job = jobs.CutRecordedLayer(
+        built=ready.built,
+        evaluation=ready.evaluation,
+        samples=result.samples,
+        recording=recording,
+        tensor=result.mismatch.tensor if result.mismatch else None,
+        folder=folder.absolute(),
+    )
+    layer = session.call(job)
     case = case_for(failure, layer.outline, layer.part, layer.cut)
     record = result.model_dump(include=_SET_UP) | _record_of(layer)
     return _package(failure, case, _about(layer), record, folder)
 
 
-def dumped(
-    paths: Sequence[Path],
-    shapes: Mapping[str, Sequence[int]],
-    target: Profile,
-    workshop: Workshop,
-    folder: Path,
-) -> Reproduction:
-    """`paths` are the emulator's dumps, the board's, and the model."""
-    found = workshop.do("dumped_layer", start=Path.cwd(), paths=paths, shapes=shapes, folder=folder)
-    if found is None:
+def dumped(session: Session, job: jobs.CutDumpedLayer, target: Profile) -> Reproduction:
+    if (layer := session.call(job)) is None:
         raise NoReproduction("nothing to reproduce: the dumps are the same")
-    layer, toolchain = BoardLayer(**found), target.vendor_toolchain or target.default_toolchain
+    folder, toolchain = job.folder, target.vendor_toolchain or target.default_toolchain
     write_case(folder, layer.cut.model_dump() | {"targets": [target.name], "toolchain": toolchain})
     about = _about(layer)
     about.notes.append("Dumps do not tell the toolchain's version or options; send those too.")

@@ -9,18 +9,36 @@ import numpy as np
 
 from pytest_npu.devices.matching import saved_names
 from pytest_npu.models.files import open_model
-from pytest_npu.pipeline.jobs.context import Context
+from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs.opening import OpenSamples
 from pytest_npu.tensors import Tensors, Traced
-from pytest_npu.tools.repro.cutting import Cutter
+from pytest_npu.tools.repro.cutting import Cutter, cutter_for
+from pytest_npu.tools.repro.jobs import Cut, CutPart
 from pytest_npu.tools.repro.outline import Part
-from pytest_npu.tools.repro.workshop import Cut
 
-Samples = tuple[int, Iterable[Tensors]]
+CountedSamples = tuple[int, Iterable[Tensors]]
 """How many there are, and a stream of them."""
 
 
+def cut_part(job: CutPart, workspace: Workspace) -> Cut:
+    evaluation = OpenSamples(job.evaluation, workspace)
+    cutter = cutter_for(evaluation.source, evaluation.model_path)
+    calibration = OpenSamples(job.calibration, workspace) if job.calibration else None
+    return write_part(
+        cutter,
+        job.part,
+        job.folder,
+        part_inputs(job.part, cutter, calibration) if calibration else None,
+        part_inputs(job.part, cutter, evaluation, job.samples),
+    )
+
+
 def write_part(
-    cutter: Cutter, part: Part, folder: Path, calibration: Samples | None, evaluation: Samples
+    cutter: Cutter,
+    part: Part,
+    folder: Path,
+    calibration: CountedSamples | None,
+    evaluation: CountedSamples,
 ) -> Cut:
     path = folder / f"model.{cutter.outline.format}"
     path.write_bytes(cutter.cut(part))
@@ -50,25 +68,22 @@ def _write_inputs(
     return {"data": files}, {name: list(array.shape) for name, array in first.items()}
 
 
-def as_seen_by(
-    part: Part, cutter: Cutter, context: Context, samples: Iterable[Tensors]
-) -> Iterator[Tensors]:
+def part_inputs(
+    part: Part, cutter: Cutter, data: OpenSamples, count: int | None = None
+) -> CountedSamples:
     """The part's inputs, as the source model computes them."""
-    whole, tap = cutter.outline.whole(), None
-    if inner := [name for name in part.inputs if name not in whole.inputs]:
-        path = context.folder / f"tap.{cutter.outline.format}"
-        path.write_bytes(cutter.cut(whole.model_copy(update={"outputs": inner})))
-        tap = open_model(path, {port.name: port.shape for port in context.source.inputs}, None)
-    for sample in samples:
-        known = sample | tap.run(sample) if tap else sample
-        yield {name: known[name] for name in part.inputs}
 
+    def inputs() -> Iterator[Tensors]:
+        whole, before = cutter.outline.whole(), None
+        if inner := [name for name in part.inputs if name not in whole.inputs]:
+            path = data.folder / f"before.{cutter.outline.format}"
+            path.write_bytes(cutter.cut(whole.model_copy(update={"outputs": inner})))
+            before = open_model(path, {spec.name: spec.shape for spec in data.source.inputs}, None)
+        for sample in data.inputs(count):
+            known = sample | before.run(sample) if before else sample
+            yield {name: known[name] for name in part.inputs}
 
-def calibration_for(part: Part, cutter: Cutter, context: Context) -> Samples | None:
-    if context.settings.calibration is None:
-        return None
-    count = len(context.dataset("calibration").indices)
-    return count, as_seen_by(part, cutter, context, context.job.calibration_samples())
+    return len(data.dataset.indices[:count]), inputs()
 
 
 def write_outputs(folder: Path, sample: int, sides: Mapping[str, Sequence[Traced]]) -> None:

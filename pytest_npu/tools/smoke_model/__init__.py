@@ -5,6 +5,7 @@ so that it shows if a toolchain hands its outputs back in another order.
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from pytest_npu.tools.smoke_model.weights import samples
 SIZE = 16
 
 
-def write_smoke_model(folder: Path, model_format: str, more: str = "", seed: int = 0) -> Path:
-    """Write the model, its data and a case, and return the case. `more` is further YAML."""
+def write_smoke_model(folder: Path, model_format: str, seed: int = 0) -> dict[str, Any]:
+    """Write the model and its data, and return the keys of a case for them."""
     folder.mkdir(parents=True, exist_ok=True)
     if model_format == "onnx":
         model, axes = onnx_model(SIZE, seed, contrast=True).SerializeToString(), (0, 1, 2, 3)
@@ -26,16 +27,17 @@ def write_smoke_model(folder: Path, model_format: str, more: str = "", seed: int
         except ModuleNotFoundError:
             raise missing_extra("a TFLite model", "tflite") from None
         model, axes = tflite_model(SIZE, seed), (0, 2, 3, 1)
-    (folder / f"specimen.{model_format}").write_bytes(model)
+    (folder / f"smoke.{model_format}").write_bytes(model)
     np.save(folder / "calibration.npy", samples(24, SIZE, seed=1)[0].transpose(axes).copy())
     images, labels = samples(9, SIZE, seed=2)
     np.savez(folder / "test.npz", x=images.transpose(axes).copy(), y=labels)
-    case = folder / f"{folder.name}.npu.yaml"
-    case.write_text(
-        f"model: specimen.{model_format}\n"
-        "calibration: calibration.npy\n"
-        "evaluation: {data: test.npz#x, labels: test.npz#y, output: scores}\n"
-        "thresholds: {quantize: {min_sqnr_db: 20}, findings: {budget-unresolvable: ignore}}\n"
-        "stages: {compile: {samples: 2}}\n" + more
-    )
-    return case
+    return {
+        "model": f"smoke.{model_format}",
+        "calibration": "calibration.npy",
+        "evaluation": {"data": "test.npz#x", "labels": "test.npz#y", "output": "scores"},
+        "thresholds": {
+            "quantize": {"min_sqnr_db": 20},
+            "findings": {"budget-unresolvable": "ignore"},
+        },
+        "stages": {"compile": {"samples": 2}},
+    }

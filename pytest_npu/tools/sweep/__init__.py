@@ -5,12 +5,13 @@ from pathlib import Path
 
 from pytest_npu.errors import UsageError, format_list, suggest
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.process.errand import run_errand
 from pytest_npu.tools.sweep.forms import all_forms
-from pytest_npu.tools.sweep.plan import Plan, Written, precisions_of
+from pytest_npu.tools.sweep.plan import WriteSweep, precisions_of
 
 
-def plan_sweep(matrix: Matrix, name: str | None, operators: Sequence[str], folder: Path) -> Plan:
+def plan_sweep(
+    matrix: Matrix, name: str | None, operators: Sequence[str], folder: Path
+) -> WriteSweep:
     """The toolchain need not be set up yet."""
     if len(targets := matrix.requested_targets) != 1:
         raise UsageError(
@@ -26,7 +27,7 @@ def plan_sweep(matrix: Matrix, name: str | None, operators: Sequence[str], folde
     for operator in operators:
         if operator.lower() not in known:
             raise UsageError(f"unknown operator '{operator}'; {suggest(operator, known.values())}")
-    return Plan(
+    return WriteSweep(
         folder=str(folder.absolute()),
         target=target,
         toolchain=toolchain.name,
@@ -34,8 +35,3 @@ def plan_sweep(matrix: Matrix, name: str | None, operators: Sequence[str], folde
         precisions=precisions_of(toolchain, target),
         operators=[known[operator.lower()] for operator in operators or known],
     )
-
-
-def write_sweep(plan: Plan) -> Written:
-    function = f"{__name__}.writing:write_sweep"
-    return Written(**run_errand(function, plan.model_dump(), "writing the sweep"))

@@ -6,6 +6,7 @@ from typing import Any
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Profile
 from pytest_npu.errors import InputError
+from pytest_npu.pipeline.job import ChildJob, Workspace
 from pytest_npu.results import Record
 from pytest_npu.toolchains.contract import Request, Toolchain
 
@@ -24,7 +25,16 @@ PRECISIONS = {
 }
 
 
-class Plan(Record):
+class Written(Record):
+    """Forms, by name."""
+
+    cases: list[str] = []
+    on_cpu: list[str] = []
+    not_in_format: list[str] = []
+
+
+class WriteSweep(ChildJob[Written]):
+    activity = "writing the sweep"
     folder: str
     target: Profile
     toolchain: str
@@ -32,13 +42,10 @@ class Plan(Record):
     precisions: list[str]
     operators: list[str]
 
+    def run(self, workspace: Workspace) -> Written:
+        from pytest_npu.tools.sweep.writing import write_sweep
 
-class Written(Record):
-    """Forms, by name."""
-
-    cases: list[str] = []
-    on_cpu: list[str] = []
-    not_in_format: list[str] = []
+        return write_sweep(self)
 
 
 def precisions_of(toolchain: Toolchain, target: Profile) -> list[str]:

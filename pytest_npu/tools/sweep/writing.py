@@ -15,14 +15,14 @@ from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.tensors import Array, Shape
 from pytest_npu.tools.sweep.forms import INPUTS, Form, all_forms
-from pytest_npu.tools.sweep.plan import PRECISIONS, Plan, Written
+from pytest_npu.tools.sweep.plan import PRECISIONS, WriteSweep, Written
 
 # Each has a count and a peak. Evaluation stays well inside the calibrated ranges.
 _DATA = {"calibration": (24, 4.0), "evaluation": (4, 3.0)}
 
 
-def write_sweep(**fields: Any) -> Written:
-    plan, written = Plan(**fields), Written()
+def write_sweep(plan: WriteSweep) -> Written:
+    written = Written()
     for form in all_forms():
         if form.operator not in plan.operators:
             continue
@@ -70,7 +70,7 @@ def _samples(section: str, name: str, shape: Shape) -> Array:
     return ((levels + rng.uniform(-1, 1, (count, *shape[1:]))) * peak / 2).astype(np.float32)
 
 
-def _write_case(plan: Plan, form: Form, model: bytes) -> None:
+def _write_case(plan: WriteSweep, form: Form, model: bytes) -> None:
     folder, model_file = Path(plan.folder), f"models/{form.name}.{plan.format}"
     for name in ("models", "data"):
         (folder / name).mkdir(parents=True, exist_ok=True)

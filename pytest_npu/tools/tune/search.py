@@ -12,12 +12,13 @@ from typing import Any
 
 from pytest_npu.compare.layers.suspects import harm, wide_share
 from pytest_npu.errors import InputError
-from pytest_npu.pipeline.chain import Chain
 from pytest_npu.pipeline.explaining import Effort, Explainer, names_to_widen
+from pytest_npu.pipeline.job_runner import JobFailed
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.runner import run_stage
-from pytest_npu.pipeline.steps import StepFailed, Steps
+from pytest_npu.pipeline.session import Session
 from pytest_npu.results import Check, LayerFigures, Measurement, Result
+from pytest_npu.results.findings import finding_kind
+from pytest_npu.results.metrics import TASKS
 from pytest_npu.tools.tune.mixed_precision import SHARES, choose_layers, next_share
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
@@ -57,14 +58,12 @@ class _OutOfTime(Exception):
 class Tuner:
     def __init__(
         self,
+        session: Session,
         cell: Cell,
-        steps: Steps,
-        timeout: float | None,
         seconds: float,
         tell: Callable[[Trial], None],
     ) -> None:
-        """`timeout` is for each child process, and `seconds` for the search."""
-        self._cell, self._steps, self._timeout, self._tell = cell, steps, timeout, tell
+        self._session, self._cell, self._tell = session, cell, tell
         self._deadline = time.monotonic() + seconds
         self._tuning = Tuning()
         self._harms: dict[str, float] = {}
@@ -77,7 +76,7 @@ class Tuner:
         try:
             self._tuning.before = before = self._judge(self._cell)
             errors = {finding.code for finding in before.errors}
-            if errors and errors <= {"limit-missed", "output-collapsed", "output-constant"}:
+            if errors and all(finding_kind(code).tunable for code in errors):
                 self._tuning.found = self._search()
         except _OutOfTime:
             self._tuning.out_of_time = True
@@ -140,7 +139,9 @@ class Tuner:
         changes = {name: value for name, value in options.items() if name != "layers"}
         if changes.get("range_method") not in (None, "percentile"):
             changes["percentile"] = None
-        return self._cell.with_quantization(**changes).widened(list(options.get("layers", ())))
+        return self._cell.with_quantization(**changes).with_16_bit_layers(
+            list(options.get("layers", ()))
+        )
 
     def _on_calibration(self, cell: Cell) -> Cell:
         settings = cell.variant.settings
@@ -151,7 +152,7 @@ class Tuner:
             "classes": None,
             "metrics": {},
         }
-        changes["task"] = task if task in ("detection", "segmentation") else None
+        changes["task"] = task if task and TASKS[task].tune_by_agreement else None
         evaluation = settings.evaluation.model_copy(update=changes)
         return cell.changed(evaluation=evaluation).with_samples("quantize", _TRIAL_SAMPLES)
 
@@ -165,7 +166,7 @@ class Tuner:
             ):
                 return None
             measured = self._measure(cell)
-        except (InputError, StepFailed):
+        except (InputError, JobFailed):
             self._check_time()
             return None
         self._tuning.trials.append(trial := Trial(options, share, measured))
@@ -173,7 +174,7 @@ class Tuner:
         return trial
 
     def _measure(self, cell: Cell) -> Measurement:
-        return Chain(cell, self._steps, self._timeout, self._deadline).measure("quantize")
+        return self._session.pipeline(cell, self._deadline).measure("quantize")
 
     def _effective(self, cell: Cell) -> dict[str, Any]:
         return cell.toolchain.options("quantize", cell.request)
@@ -182,8 +183,7 @@ class Tuner:
         """A layer's harm is measured while it is narrow, and anew as those before it are mended."""
         self._check_time()
         cell = self._on_calibration(self._with(trial.options))
-        seconds = min(self._deadline - time.monotonic(), self._timeout or math.inf)
-        explainer = Explainer(cell, self._steps, seconds)
+        explainer = Explainer(cell, self._session.pipeline, self._deadline - time.monotonic())
         layers = explainer.layers("quantize", _EFFORT, trial.measured.collapsed).layers
         wide = trial.options.get("layers", {})
         for layer in layers:
@@ -196,12 +196,10 @@ class Tuner:
     def _judge(self, cell: Cell) -> Result:
         try:
             self._measure(cell)
-        except StepFailed:
+        except JobFailed:
             self._check_time()
         plain = cell.changed(xfail=[])  # it is the budget that counts, and no baseline
-        return run_stage(
-            plain, "quantize", self._steps, self._timeout, explain=0, updating_baselines=True
-        )
+        return self._session.run(plain, "quantize", explain=0, updating_baselines=True)
 
     def _check_time(self) -> None:
         if time.monotonic() >= self._deadline:

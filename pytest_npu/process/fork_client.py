@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -50,10 +49,6 @@ class ForkServer:
             self.close()
             return Exit(server.returncode or 1)
         return Exit(**json.loads(reply))
-
-    def command(self, argv: list[str]) -> str:
-        """The shell command that does the same job by itself."""
-        return shlex.join([sys.executable, "-m", self._module, *argv])
 
     def close(self) -> None:
         """End the server, and with it any child that is still running."""

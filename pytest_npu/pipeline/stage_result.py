@@ -1,29 +1,30 @@
 """Runs one stage of one cell, and gives its result."""
 
+import math
+import time
 from pathlib import Path
 
 from pytest_npu.config.limits import resolve_severities
 from pytest_npu.config.schema import ExpectedFailure
 from pytest_npu.judge.expected_limits import unlike_expected
 from pytest_npu.judge.verdict import judge
-from pytest_npu.pipeline.chain import Chain
-from pytest_npu.pipeline.device_stage import measure_device
-from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS, Effort, Explainer
+from pytest_npu.pipeline.cell_pipeline import CellPipeline
+from pytest_npu.pipeline.explaining import Effort, Explainer, PipelineFactory
+from pytest_npu.pipeline.job_runner import JobFailed
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.pipeline.steps import StepFailed, Steps
 from pytest_npu.process.logs import first_error_line
 from pytest_npu.regression.baselines import compare_with_baseline, settings_fingerprints
 from pytest_npu.results import Finding, Measurement, Result, Severity, Stage
+from pytest_npu.results.findings import finding_kind
 
 _MEASURED = (
     "compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer", "mismatch",
-    "scatter", "output_digest", "intervals", "flipped",
+    "scatter", "output_digest", "intervals", "flipped", "source_is_quantized",
 )  # fmt: skip
-_INACCURATE = ("limit-missed", "output-collapsed", "output-constant", "baseline-regressed")
 
 
 def blank_result(cell: Cell, stage: Stage) -> Result:
-    """A failure, until it is shown to be something better."""
+    """A result that starts as a failure, and stays one unless the stage is shown to pass."""
     at = cell.at
     return Result(
         id=cell.test_id(stage),
@@ -39,48 +40,48 @@ def blank_result(cell: Cell, stage: Stage) -> Result:
 def run_stage(
     cell: Cell,
     stage: Stage,
-    steps: Steps,
-    timeout: float | None,
-    explain: float = EXPLAIN_SECONDS,
-    effort: Effort | None = None,
-    *,
-    updating_baselines: bool = False,
+    pipelines: PipelineFactory,
+    explain: float,
+    effort: Effort | None,
+    updating_baselines: bool,
 ) -> Result:
-    """A failure is explained for `explain` seconds at most; with an `effort`, so is a pass.
-
-    While `updating_baselines`, the old baseline fails nothing, so that the stage can be recorded.
-    """
-    result = blank_result(cell, stage)
+    result, start = blank_result(cell, stage), time.monotonic()
     result.toolchain_version = cell.fingerprint["version"]
     result.toolchain_note = cell.toolchain.note or None
     result.toolchain_fingerprint = cell.fingerprint
-    chain = Chain(cell, steps, timeout)
+    pipeline = pipelines(cell, math.inf)
     try:
-        measured = measure_device(chain) if stage == "device" else chain.measure(stage)
-    except StepFailed as failure:
-        result.options, result.fingerprints = chain.options, chain.fingerprints
+        measured = pipeline.measure(stage)
+    except JobFailed as failure:
+        result.options, result.fingerprints = pipeline.options, pipeline.fingerprints
         _record_failure(cell, result, failure)
-        if explain and result.outcome == "failed" and result.log and _is_opaque(failure, chain):
-            found = Explainer(cell, steps, explain).profile_findings(chain, stage)
+        if (
+            explain
+            and result.outcome == "failed"
+            and result.log
+            and _is_unexplained(failure, pipeline)
+        ):
+            found = Explainer(cell, pipelines, explain).profile_findings(stage)
             result.findings += [f.model_copy(update={"severity": "warning"}) for f in found]
     else:
-        result.options = chain.options
-        result.fingerprints = chain.fingerprints | settings_fingerprints(
+        result.options = pipeline.options
+        result.fingerprints = pipeline.fingerprints | settings_fingerprints(
             cell.variant, cell.at.target, result, measured
         )
         _record_verdict(cell, result, measured, updating_baselines)
-        inaccurate = any(finding.code in _INACCURATE for finding in result.errors)
+        inaccurate = any(finding_kind(finding.code).analyse_layers for finding in result.errors)
         wanted = effort or (explain and inaccurate and result.outcome == "failed")
         if wanted and stage in ("convert", "quantize") and not result.first_bad_layer:
-            explainer = Explainer(cell, steps, explain)
+            explainer = Explainer(cell, pipelines, explain)
             result.layer_analysis = explainer.layers(stage, effort or Effort(), measured.collapsed)
             if inaccurate:
-                result.first_bad_layer = explainer.accuse(stage, result.layer_analysis)
-    result.artifact, result.cached = chain.artifacts.get(stage), chain.cached
+                result.first_bad_layer = explainer.find_cause(stage, result.layer_analysis)
+    result.artifact = str(pipeline.artifacts[stage].path) if stage in pipeline.artifacts else None
+    result.cached, result.duration = pipeline.cached, round(time.monotonic() - start, 3)
     return result
 
 
-def _record_failure(cell: Cell, result: Result, failure: StepFailed) -> None:
+def _record_failure(cell: Cell, result: Result, failure: JobFailed) -> None:
     result.findings, result.log = [_placed(cell, failure)], failure.log
     if result.log:
         found = first_error_line(Path(result.log.path), cell.toolchain.known_messages)
@@ -89,12 +90,12 @@ def _record_failure(cell: Cell, result: Result, failure: StepFailed) -> None:
         _conclude(cell, result)
     else:
         result.outcome, result.blocked_by = "blocked", failure.stage
-        result.reason = f"{failure.stage} yielded nothing to go on with ({failure.finding.code})"
+        result.reason = f"{failure.stage} produced no artifact ({failure.finding.code})"
 
 
-def _is_opaque(failure: StepFailed, chain: Chain) -> bool:
-    """Did the toolchain give up on a model that runs?"""
-    return failure.finding.code in ("crash", "toolchain-error") and bool(chain.node_names)
+def _is_unexplained(failure: JobFailed, pipeline: CellPipeline) -> bool:
+    """Did the toolchain fail, with no specific finding, on a model that runs in float?"""
+    return finding_kind(failure.finding.code).cause_in_log and bool(pipeline.node_names)
 
 
 def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating: bool) -> None:
@@ -115,7 +116,10 @@ def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating:
 
 
 def _baseline_severities(cell: Cell, result: Result, updating: bool) -> dict[str, Severity]:
-    """A stage that is expected to fail is never recorded, so no update could satisfy these."""
+    """Lower the baseline's findings while it is updated, so that the stage can be recorded.
+
+    A stage that is expected to fail is never recorded, so it ignores them.
+    """
     codes = ("baseline-regressed", "baseline-stale", "baseline-missing")
     if expected := _expectations(cell, result.stage, result.toolchain_version or ""):
         return {code: "ignore" for code in codes if code not in expected}
@@ -130,8 +134,8 @@ def is_blocked_as_expected(cell: Cell, result: Result) -> bool:
     return all(finding.code in expected for finding in result.errors)
 
 
-def _placed(cell: Cell, failure: StepFailed) -> Finding:
-    """Bad input is reported at the line that names it, with paths as short as they can be."""
+def _placed(cell: Cell, failure: JobFailed) -> Finding:
+    """The finding, with the line of the case that names the bad input, and with short paths."""
     finding = failure.finding
     if failure.key is None:
         return finding

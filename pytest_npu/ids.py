@@ -1,0 +1,46 @@
+"""The names of cases and the ids of their tests. It must stay cheap to import."""
+
+from pathlib import PurePath
+from typing import NamedTuple
+
+CASE_SUFFIXES = (".npu.yaml", ".npu.yml")
+
+
+def case_name(file: str | PurePath) -> str:
+    return PurePath(file).name.rpartition(".npu.")[0]
+
+
+def is_case_file(path: PurePath) -> bool:
+    # macOS leaves a "._NAME" beside each file on disks of other systems.
+    return path.name.endswith(CASE_SUFFIXES) and not path.name.startswith("._")
+
+
+class StageId(NamedTuple):
+    """FILE::TARGET-TOOLCHAIN-VARIANT::STAGE, where FILE has no folder."""
+
+    file: str
+    cell: str
+    stage: str
+
+    @classmethod
+    def parse(cls, text: str) -> "StageId":
+        rest, _, stage = text.rpartition("::")
+        file, _, cell = rest.rpartition("::")
+        return cls(file, cell, stage)
+
+    @classmethod
+    def of_node(cls, node_id: str) -> "StageId | None":
+        """From pytest's node id, or None if that is not a stage of a case."""
+        path, cell, stage = cls.parse(node_id)
+        return cls(path.rpartition("/")[2], cell, stage) if path.endswith(CASE_SUFFIXES) else None
+
+    @property
+    def case(self) -> str:
+        return case_name(self.file)
+
+    @property
+    def cell_id(self) -> str:
+        return f"{self.file}::{self.cell}"
+
+    def __str__(self) -> str:
+        return f"{self.cell_id}::{self.stage}"

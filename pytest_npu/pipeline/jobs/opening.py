@@ -1,0 +1,154 @@
+"""Opens a job's inputs in the child process, each when it is first needed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pytest_npu.config.project import PROJECT_FILE, load_project
+from pytest_npu.config.schema import Evaluation
+from pytest_npu.data.dataset import Dataset, Sample
+from pytest_npu.data.folders import locate
+from pytest_npu.digests import digest_of
+from pytest_npu.errors import FindingError, InputError
+from pytest_npu.models.files import about_model, open_model
+from pytest_npu.models.source import Source
+from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs import (
+    BuildStage,
+    ExecutionJob,
+    ModelFile,
+    Samples,
+    ScanData,
+    ScanModel,
+    StoredFile,
+    ToolchainSetup,
+)
+from pytest_npu.pipeline.jobs.sharing import shared_samples, shared_tensors
+from pytest_npu.results import Stage
+from pytest_npu.tensors import Tensors
+from pytest_npu.toolchains.contract import Build, Executor, Job, Request
+from pytest_npu.toolchains.registry import load_toolchain
+
+_sources: dict[str, Source] = {}  # a process runs one job, which may name its model several times
+
+
+def model_path(scan: ScanModel) -> Path:
+    return locate(scan.case_folder, scan.spec.path)
+
+
+def open_source(model: ModelFile) -> Source:
+    if model.digest not in _sources:
+        path, spec = model_path(model.scan), model.scan.spec
+        with about_model(path):
+            _sources[model.digest] = open_model(path, spec.input_shapes, spec.outputs)
+    return _sources[model.digest]
+
+
+def open_dataset(scan: ScanData, scan_folder: Path) -> Dataset:
+    spec = scan.spec
+    if scan.labels:
+        spec = Evaluation.model_construct(**dict(spec), **dict(scan.labels))
+    return Dataset(spec, scan.section, scan.case_folder, scan_folder / "from-hooks")
+
+
+class OpenSamples:
+    """A data set, and the source model that it is prepared for."""
+
+    def __init__(self, samples: Samples, workspace: Workspace) -> None:
+        self._samples, self._shared, self.folder = samples, workspace.shared, workspace.folder
+        self.case_folder = samples.data.scan.case_folder
+        self.model_path = model_path(samples.model.scan)
+
+    @property
+    def source(self) -> Source:
+        return open_source(self._samples.model)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return open_dataset(self._samples.data.scan, self._samples.data.folder)
+
+    def run_source(self, sample: Sample) -> Tensors:
+        source = self.source
+        with about_model(self.model_path):
+            return source.run(sample.inputs)
+
+    def samples(self, count: int | None = None) -> Iterator[Sample]:
+        def decode(count: int | None) -> Iterator[Sample]:
+            return self.dataset.samples(self.source.inputs, self._samples.preprocess, count)
+
+        path = self._samples.preprocess and self._shared_path(None, ".samples")
+        return shared_samples(path, count, decode) if path else decode(count)
+
+    def inputs(self, count: int | None = None) -> Iterator[Tensors]:
+        return (sample.inputs for sample in self.samples(count))
+
+    def once(self, key: object, compute: Callable[[], Tensors]) -> Tensors:
+        path = self._shared_path(key, ".tensors")
+        return shared_tensors(path, compute) if path else compute()
+
+    def _shared_path(self, key: object, suffix: str) -> Path | None:
+        """None with a hook: each job must run it, to learn which files its result depends on."""
+        if self._samples.preprocess and self._samples.preprocess.hook:
+            return None
+        name = digest_of(key, self._samples.model_dump_json(context="key"))
+        return self._shared / (name[:32] + suffix)
+
+
+class OpenToolchain:
+    """A toolchain, and the `job` that its methods take."""
+
+    def __init__(
+        self, build: BuildStage, artifacts: Mapping[Stage, StoredFile], workspace: Workspace
+    ) -> None:
+        setup, self.stage = build.toolchain, build.stage
+        self.project = load_project(setup.root)
+        self.toolchain = load_toolchain(setup.name, self.project)
+        if ToolchainSetup.of(self.toolchain, setup.fingerprint) != setup:
+            raise InputError(
+                f"the code of {setup.name}, or its entry in {PROJECT_FILE}, changed during the "
+                "run; run again",
+                key=("toolchain",),
+            )
+        self.calibration = OpenSamples(build.calibration, workspace) if build.calibration else None
+        self.job = Job(
+            request=Request(setup.name, build.target.profile, build.quantization, build.options),
+            folder=workspace.folder,
+            artifacts={stage: artifact.path for stage, artifact in artifacts.items()},
+            fingerprint=setup.fingerprint,
+            source=lambda: open_source(build.model),
+            calibration=self.calibration.inputs if self.calibration else None,
+            once=self.calibration.once if self.calibration else lambda _, compute: compute(),
+        )
+
+    def build(self) -> Build:
+        result = self.toolchain.build(self.stage, self.job)
+        artifact = self.job.folder / result.artifact
+        if not artifact.exists() or not (
+            any(artifact.iterdir()) if artifact.is_dir() else artifact.stat().st_size
+        ):
+            message = f"{self.stage} reported success, but produced no artifact"
+            raise FindingError("toolchain-error", message)
+        return result
+
+    def executor(self) -> Executor | None:
+        return self.toolchain.executor(self.stage, self.job)
+
+    @property
+    def last_artifact(self) -> Path:
+        return self.job.artifacts[self.toolchain.stages[-1]]
+
+    def last_executor(self) -> tuple[Stage, Executor]:
+        """The executor that a board is compared with, and its stage."""
+        for stage in reversed(self.toolchain.stages):
+            if executor := self.toolchain.executor(stage, self.job):
+                return stage, executor
+        raise FindingError("toolchain-error", "the toolchain runs nothing to compare a board with")
+
+
+class Execution(OpenSamples, OpenToolchain):
+    """A built stage, and the evaluation data to run it on."""
+
+    def __init__(self, job: ExecutionJob[Any], workspace: Workspace) -> None:
+        OpenSamples.__init__(self, job.evaluation, workspace)
+        OpenToolchain.__init__(self, job.built.build, job.built.artifacts, workspace)

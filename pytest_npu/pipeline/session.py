@@ -1,0 +1,99 @@
+"""One run on one project. The plugin, the commands and the conformance suite all start here."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from pytest_npu.config.documents import Document
+from pytest_npu.errors import InputError
+from pytest_npu.pipeline.cache import Cache, default_cache_folder
+from pytest_npu.pipeline.cell_pipeline import CellPipeline
+from pytest_npu.pipeline.explaining import EXPLAIN_SECONDS, Effort
+from pytest_npu.pipeline.job import ChildJob, R
+from pytest_npu.pipeline.job_runner import CHILD_MODULE, DEFAULT_TIMEOUT, JobRunner
+from pytest_npu.pipeline.matrix import Cell, Matrix
+from pytest_npu.pipeline.stage_result import run_stage
+from pytest_npu.process import ForkServer
+from pytest_npu.results import Result, Stage
+
+
+class Session:
+    def __init__(
+        self,
+        root: Path,
+        *,
+        targets: Sequence[str] = (),
+        toolchains: Sequence[str] = (),
+        thresholds: Path | None = None,
+        live_boards: bool = False,
+        cache_dir: Path | None = None,
+        use_cache: bool = True,
+        timeout: float | None = None,
+        run_id: str | None = None,
+        server: ForkServer | None = None,
+    ) -> None:
+        """Sessions with one `run_id` share their work. A `server` that is given stays open."""
+        self.root, self.timeout = root, timeout
+        self._selection = targets, toolchains, thresholds, live_boards
+        folder = (cache_dir or default_cache_folder(root)).absolute()
+        self.cache = Cache(folder, run_id or os.urandom(6).hex(), lasting=use_cache)
+        self.server, self._owns_server = server or ForkServer(CHILD_MODULE), server is None
+        self._runner = JobRunner(self.cache, self.server)
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return Matrix(self.root, *self._selection)
+
+    def cells(self, case: Path | Document) -> list[Cell]:
+        """The cells of a case file, or of a case that is given by its keys."""
+        return self.matrix.cells(case)
+
+    def pipeline(
+        self, cell: Cell, deadline: float = math.inf, *, wait: bool = True
+    ) -> CellPipeline:
+        return CellPipeline(cell, self._runner, self.timeout, deadline, wait=wait)
+
+    def run(
+        self,
+        cell: Cell,
+        stage: Stage,
+        explain: float = EXPLAIN_SECONDS,
+        effort: Effort | None = None,
+        *,
+        updating_baselines: bool = False,
+    ) -> Result:
+        """Test one stage, and spend up to `explain` seconds on the cause of a failure.
+
+        With an `effort`, the layers of a stage that passes are analysed too.
+        """
+        return run_stage(cell, stage, self.pipeline, explain, effort, updating_baselines)
+
+    def call(self, job: ChildJob[R]) -> R:
+        """Run a job without the cache. Any failure is an InputError."""
+        return self._runner.call(job, self.timeout or DEFAULT_TIMEOUT)
+
+    def stop(self) -> None:
+        """End this process's part in the run."""
+        if self._owns_server:
+            self.server.close()
+        self.cache.close()
+
+    def close(self) -> None:
+        """End the run: remove its temporary files, and bring the cache within its size."""
+        self.stop()
+        if not self.cache.run_folder.exists():
+            return
+        most_bytes = math.inf
+        with suppress(InputError):  # it has been reported
+            most_bytes = self.matrix.project.cache_bytes
+        self.cache.end_run(most_bytes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
