@@ -8,7 +8,6 @@ from pytest_npu.config.targets import Profile, Rounding
 from pytest_npu.config.targets.profile import OperatorClass
 from pytest_npu.errors import InputError, Key
 from pytest_npu.policy import layer_bits
-from pytest_npu.policy import matches as matches
 
 DEFAULT_PERCENTILE = 99.99
 _T = TypeVar("_T")
