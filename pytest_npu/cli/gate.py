@@ -2,6 +2,7 @@
 
 import argparse
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_npu.cli import report
@@ -10,7 +11,7 @@ from pytest_npu.config.project import find_root, load_project
 from pytest_npu.errors import UsageError, suggest
 from pytest_npu.option_values import names
 from pytest_npu.regression import gate
-from pytest_npu.report.failure import printable
+from pytest_npu.report.failure import finding_line, printable
 from pytest_npu.results import Results
 from pytest_npu.toolchains.registry import installed
 
@@ -21,14 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     report.add_arguments(parser)
     add = parser.add_argument
     add("--require-target", default=[], **listed("targets that must have results"))
-    add("--require-toolchain", default=[], **listed("toolchains that must really have run"))
+    add("--require-toolchain", default=[], **listed("toolchains that must have built a model"))
     add(
         "--require-cases",
         action="append",
         default=[],
         type=Path,
         metavar="PATH",
-        help="a folder whose every case must have been collected, as it now is",
+        help="a folder of cases; the run must have read the current version of each",
     )
     add(
         "--allow-lost",
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     if base:
         record.run.errors += gate.lost_tests(record, base, arguments.allow_lost)
     record.run.complete = not record.run.errors
-    problems = [*gate.failures(record.results), *record.run.errors]
+    problems = [*_failures(record), *record.run.errors]
     record.run.exit_status = int(bool(problems))
 
     print(printable(_coverage(record)))
@@ -58,6 +59,13 @@ def run(arguments: argparse.Namespace) -> int:
     report.write_reports(arguments, record, base)
     print(f"gate: {'FAILED' if problems else 'passed'}")
     return record.run.exit_status
+
+
+def _failures(record: Results) -> Iterator[str]:
+    for result in record.results:
+        if result.outcome == "failed":
+            cause = finding_line(result.errors[0]) if result.errors else "no cause is recorded"
+            yield f"failed: {result.id}: {cause}"
 
 
 def _unmet(arguments: argparse.Namespace, record: Results) -> list[str]:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from pytest_npu.errors import InputError
-from pytest_npu.regression.gate import read_merged
+from pytest_npu.regression.merging import read_merged
 from pytest_npu.report.failure import printable
 from pytest_npu.report.matrix import matrix_text
 from pytest_npu.report.writing import remove_stale, report_text, write_report
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     record, base = read_files(arguments)
-    if len(arguments.files) == 1:  # drawn just as pytest drew it
+    if len(arguments.files) == 1:  # the same report as pytest wrote
         record = read_results(arguments.files[0])
     if not write_reports(arguments, record, base):
         print(matrix_text(record.results, max(shutil.get_terminal_size((120, 24)).columns, 80)))
@@ -45,15 +45,15 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def read_files(arguments: argparse.Namespace) -> tuple[Results, Results | None]:
-    """The results, and their base. Old reports go first, so that none outlives a failure."""
+    """Reads the results and their base. Deletes old reports first, in case this fails."""
     given = {path.resolve() for path in (*arguments.files, *arguments.against)}
     for kind, path in _wanted(arguments).items():
         if path.resolve() in given:
-            raise InputError(f"--{kind}: {path} is also to be read; write it elsewhere")
+            raise InputError(f"--{kind}: {path} is also an input; choose another path")
         remove_stale(path)
     base = read_merged(arguments.against) if arguments.against else None
     if base and not base.run.planned:
-        raise InputError(f"--against: {arguments.against[0]} holds no test to compare with")
+        raise InputError(f"--against: {arguments.against[0]} has no test to compare with")
     return read_merged(arguments.files), base
 
 

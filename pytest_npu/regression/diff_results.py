@@ -1,23 +1,21 @@
-"""What differs between two runs, or between two parts of one."""
+"""`pytest-npu diff` for results: the differences between two runs, or two parts of one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
-from pytest_npu.devices.dump_files import read_bytes
 from pytest_npu.errors import InputError, format_list, suggest
-from pytest_npu.results import Record, Result, Results
+from pytest_npu.regression.changes import differences, flatten
+from pytest_npu.results import Record, Result, Results, read_results
 
 _COORDINATES = ("case", "target", "toolchain", "variant")
 # These belong to a cell, and every stage repeats them.
 _SETUP = ("toolchain_version", "toolchain_fingerprint", "options")
-_FIGURES = ("outcome", "evidence", "samples", "first_bad_layer", "metrics", "outputs")
+_MEASURED = ("outcome", "evidence", "samples", "first_bad_layer", "metrics", "outputs")
 _INPUTS = ("model", "calibration", "evaluation", "recording")
 
 
-class Change(Record):
+class FieldDifference(Record):
     cell: str | None  # None for the run as a whole
     stage: str | None
     name: str
@@ -30,7 +28,7 @@ class ResultsDifference(Record):
     kind: Literal["results"] = "results"
     same: bool
     compared: int
-    differences: list[Change]
+    differences: list[FieldDifference]
     only_in_a: list[str]
     only_in_b: list[str]
 
@@ -47,29 +45,27 @@ def _split(written: str) -> tuple[Path, list[str]]:
 
 
 def diff_results(a: str, b: str) -> ResultsDifference:
-    """Each is a results file, with `#NAME,...` for the part of one variant, target and so on."""
+    """Compares two results files. `FILE#NAME,...` selects a variant, target, toolchain or case."""
     (run_a, fixed_a), (run_b, fixed_b) = _selected(a), _selected(b)
     free = [name for name in _COORDINATES if name not in fixed_a | fixed_b]
     left, right = _keyed(a, run_a, free), _keyed(b, run_b, free)
     common = [key for key in left if key in right]
     if not common:
+        in_a, in_b = (format_list((r.id for r in s.values()), 2) or "none" for s in (left, right))
         raise InputError(
-            f"no test is in both: {a} has "
-            f"{format_list((r.id for r in left.values()), 2) or 'none'}, and "
-            f"{b} has {format_list((r.id for r in right.values()), 2) or 'none'}; pair two "
-            "variants, "
-            "targets or toolchains with FILE#NAME"
+            f"no test is in both: {a} has {in_a}, and {b} has {in_b}; "
+            "pair two variants, targets or toolchains with FILE#NAME"
         )
-    of_run = (each.run.model_dump(include={"complete", "environment"}) for each in (run_a, run_b))
-    changes = list(_changes(None, None, *map(_flat, of_run)))
-    told = set()
+    of_run = (side.run.model_dump(include={"complete", "environment"}) for side in (run_a, run_b))
+    changes = _differences(None, None, *of_run)
+    seen = set()
     for key in common:
         cell, stage = " ".join(key[:-1]), key[-1]
-        for change in _changes(cell, stage, _facts(left[key]), _facts(right[key])):
-            fact = cell, change.name, repr(change.a), repr(change.b)
-            if fact not in told or not change.name.startswith((*_SETUP, "fingerprints")):
+        for change in _differences(cell, stage, _fields(left[key]), _fields(right[key])):
+            identity = cell, change.name, repr(change.a), repr(change.b)
+            if identity not in seen or not change.name.startswith((*_SETUP, "fingerprints")):
                 changes.append(change)
-            told.add(fact)
+            seen.add(identity)
     only_a = [result.id for key, result in left.items() if key not in right]
     only_b = [result.id for key, result in right.items() if key not in left]
     return ResultsDifference(
@@ -83,22 +79,17 @@ def diff_results(a: str, b: str) -> ResultsDifference:
 
 def _selected(written: str) -> tuple[Results, set[str]]:
     path, words = _split(written)
-    try:
-        run = Results.model_validate_json(read_bytes(path).removeprefix(b"\xef\xbb\xbf"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) + ": " * bool(first["loc"])
-        raise InputError(f"{path} is not a file from --npu-json: {where}{first['msg']}") from None
+    run = read_results(path)
     fixed = set()
     for word in words:
-        fields = {getattr(each, name): name for name in _COORDINATES for each in run.results}
+        fields = {getattr(r, name): name for name in _COORDINATES for r in run.results}
         if word not in fields:
             raise InputError(
                 f"{written}: no variant, toolchain, target or case is '{word}'; "
                 f"{suggest(word, fields)}"
             )
         fixed.add(fields[word])
-        run.results = [each for each in run.results if getattr(each, fields[word]) == word]
+        run.results = [r for r in run.results if getattr(r, fields[word]) == word]
     return run, fixed
 
 
@@ -111,29 +102,20 @@ def _keyed(written: str, run: Results, free: list[str]) -> dict[tuple[str, ...],
     return keyed
 
 
-def _facts(result: Result) -> dict[str, Any]:
-    facts = {name: getattr(result, name) for name in (*_SETUP, *_FIGURES)}
-    facts["toolchain_fingerprint"] = result.toolchain_fingerprint | {"version": None}
-    facts["fingerprints"] = {name: result.fingerprints.get(name) for name in _INPUTS}
-    facts["findings"] = sorted({finding.code for finding in result.findings})
+def _fields(result: Result) -> dict[str, Any]:
+    fields = {name: getattr(result, name) for name in (*_SETUP, *_MEASURED)}
+    fields["toolchain_fingerprint"] = result.toolchain_fingerprint | {"version": None}
+    fields["fingerprints"] = {name: result.fingerprints.get(name) for name in _INPUTS}
+    fields["findings"] = sorted({finding.code for finding in result.findings})
     if len(result.outputs) < 2:  # the metrics are those of the only output
-        del facts["outputs"]
-    return _flat(facts)
+        del fields["outputs"]
+    return fields
 
 
-def _flat(tree: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in tree.items():
-        if isinstance(value, dict):
-            flat |= {f"{name}.{inner}": each for inner, each in _flat(value).items()}
-        else:
-            flat[name] = value
-    return flat
-
-
-def _changes(
+def _differences(
     cell: str | None, stage: str | None, a: Mapping[str, Any], b: Mapping[str, Any]
-) -> Iterator[Change]:
-    for name in dict.fromkeys([*a, *b]):
-        if a.get(name) != b.get(name):
-            yield Change(cell=cell, stage=stage, name=name, a=a.get(name), b=b.get(name))
+) -> list[FieldDifference]:
+    return [
+        FieldDifference(cell=cell, stage=stage, name=name, a=old, b=new)
+        for name, (old, new) in differences(flatten(a), flatten(b)).items()
+    ]

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pytest_npu.report.figures import figure
 from pytest_npu.results import STAGES, Finding, Result, Stage
 from pytest_npu.results.metrics import main_metric as main_metric
-from pytest_npu.results.metrics import source_score
+from pytest_npu.results.metrics import metric_named, source_score
 
 WORST_FIRST = ("failed", "blocked", "unfinished", "xfailed", "skipped", "passed")
 
@@ -69,7 +68,7 @@ class CellResults:
         for stage, result in self.results.items():
             figures = result.metrics
             if stage == "quantize" and metric in figures:
-                words.append(figure(metric, figures[metric]))
+                words.append(metric_named(metric).text(figures[metric]))
             if stage == "quantize" and "sqnr_db" in figures:
                 words.append(f"{figures['sqnr_db']:.1f}dB")
             if stage in ("compile", "device") and "mismatches" in figures:
@@ -97,7 +96,7 @@ class Row:
         results = [result for cell in self.cells.values() for result in cell.results.values()]
         for result in sorted(results, key=lambda result: result.stage != "quantize"):
             if name := main_metric(result.metrics):
-                return name, f"{name} {figure(name, source_score(name, result.metrics))}"
+                return name, f"{name} {metric_named(name).text(source_score(name, result.metrics))}"
         return None, ""
 
     @property

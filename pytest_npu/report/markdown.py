@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from pytest_npu.regression.changes import ChangeSummary, changes_from_baselines, changes_from_run
 from pytest_npu.report.cells import Row, cell_title
-from pytest_npu.report.changes import Change, changes_from_baselines, changes_from_run
 from pytest_npu.report.failure import finding_line, one_line
 from pytest_npu.report.matrix import cell_text, warning_lines
 from pytest_npu.report.overview import Overview
@@ -93,7 +93,7 @@ def _failure(result: Result) -> str:
 
 
 def _changes(results: Sequence[Result], against: Results | None) -> Iterator[str]:
-    found: list[Change]
+    found: list[ChangeSummary]
     if against is not None:
         since, found = "the base run", changes_from_run(results, against.results)
     elif any(result.baseline is not None for result in results):

@@ -19,6 +19,8 @@ class Metric:
     higher_is_better: bool = True
     range: tuple[float | None, float | None] = (0, None)
     is_count: bool = False
+    in_decibels: bool = False
+    adds_up: bool = False  # over the outputs; otherwise a stage reports its worst output
     checks_exactness: bool = False  # compares quantized values, not real ones
     slack: float | None = None  # how far it may move from a baseline; None: not in baselines
     slack_is_relative: bool = False  # a fraction of the stored value
@@ -30,6 +32,13 @@ class Metric:
     def gain(self, before: float, after: float) -> float:
         """The change, positive if it is for the better."""
         return after - before if self.higher_is_better else before - after
+
+    def text(self, value: float, more_digits: int = 0) -> str:
+        if self.decimals is not None:
+            return f"{value:.{self.decimals + more_digits}f}"
+        if isinstance(value, int) or (value.is_integer() and abs(value) < 1e15):
+            return str(int(value))
+        return f"{value:.{self.digits + more_digits}g}"
 
 
 SCORE = Metric(range=(0, 1), slack=0.003, decimals=3)
@@ -88,18 +97,18 @@ TASK_METRICS = {name: m for task in TASKS.values() for name, m in task.metrics.i
 
 METRICS = TASK_METRICS | {
     "sqnr_db": Metric(
-        scope="output", range=(None, None), slack=1.0, decimals=1,
+        scope="output", range=(None, None), in_decibels=True, slack=1.0, decimals=1,
         limit="min_sqnr_db", description="Pooled over all samples.",
     ),
     "sample_sqnr_db": Metric(
-        scope="output", range=(None, None), decimals=1,
+        scope="output", range=(None, None), in_decibels=True, decimals=1,
         limit="min_sample_sqnr_db", description="Of the worst sample.",
     ),
     "cosine": Metric(scope="output", range=(-1, 1), digits=6, limit="min_cosine"),
     "max_abs_error": Metric(scope="output", higher_is_better=False, limit="max_abs_error"),
     "mismatches": Metric(
         scope="output", higher_is_better=False, is_count=True, checks_exactness=True,
-        slack=0.5, slack_is_relative=True,
+        adds_up=True, slack=0.5, slack_is_relative=True,
         limit="max_mismatches", description="How many quantized values may differ.",
     ),
     "max_lsb": Metric(
@@ -122,6 +131,7 @@ METRICS = TASK_METRICS | {
     "layers_compared": Metric(scope="build", is_count=True),
     "binary_bytes": Metric(scope="build", higher_is_better=False, is_count=True),
 }  # fmt: skip
+BASELINE_METRICS = tuple(name for name, metric in METRICS.items() if metric.slack is not None)
 
 
 @dataclass(frozen=True)

@@ -69,12 +69,12 @@ def miss_a_limit(record):
 FAULTS = [
     (lambda r: end_as(r["results"][1], "failed", "crash"), "quantize: [crash] the cause"),
     (lambda r: end_as(r["results"][1], "skipped", reason="a mark"), "quantize: a mark"),
-    (lambda r: end_as(r["results"][1], "passed", "crash"), "does not bear out"),
-    (lambda r: end_as(r["results"][1], "passed", evidence=None), "does not bear out"),
-    (lambda r: end_as(r["results"][1], "xfailed"), "does not bear out"),
-    (miss_a_limit, "does not bear out"),
-    (lambda r: block(r, "passed", None), "blocked, and by no expected failure"),
-    (lambda r: block(r, "xfailed", "limit-missed"), "blocked, and by no expected failure"),
+    (lambda r: end_as(r["results"][1], "passed", "crash"), "checks and findings disagree"),
+    (lambda r: end_as(r["results"][1], "passed", evidence=None), "checks and findings disagree"),
+    (lambda r: end_as(r["results"][1], "xfailed"), "checks and findings disagree"),
+    (miss_a_limit, "checks and findings disagree"),
+    (lambda r: block(r, "passed", None), "blocked, but not by an expected failure"),
+    (lambda r: block(r, "xfailed", "limit-missed"), "blocked, but not by an expected failure"),
     (lambda r: r["results"].pop(), "missing: 1 of 12 tests, in b.npu.yaml::kl720"),
     (lambda r: r["results"].append(r["results"][0]), "duplicated: 1 of 12"),
     (lambda r: r["results"][0].update(target="kl520"), "did not plan"),
@@ -92,8 +92,8 @@ FAULTS = [
         "model of a is 1 in part1.json; 2 in part2.json",
     ),
     (lambda r: r["run"]["inputs"].pop("case a"), "case a is 1 in part1.json; absent in"),
-    (lambda r: r.update(run_record("2/2", ["kl630", "kl730"])), "other files split other cells"),
-    (lambda r: r.update(run_record("2/2", toolchain="kneron")), "other files split other cells"),
+    (lambda r: r.update(run_record("2/2", ["kl630", "kl730"])), "other files have other cells"),
+    (lambda r: r.update(run_record("2/2", toolchain="kneron")), "other files have other cells"),
 ]
 
 

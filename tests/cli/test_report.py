@@ -33,7 +33,7 @@ def test_an_old_report_does_not_outlive_a_failure(tmp_path, capsys):
 
 def test_bad_destinations_are_refused(tmp_path, capsys):
     (saved,) = save(tmp_path, run_record())
-    assert "also to be read" in command(capsys, "report", saved, f"--json={saved}")[1]
+    assert "also an input" in command(capsys, "report", saved, f"--json={saved}")[1]
     assert saved.exists()
     status, output = command(capsys, "report", saved, f"--html={tmp_path}")
     assert (status, "cannot be written" in output) == (2, True)

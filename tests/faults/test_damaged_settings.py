@@ -6,9 +6,11 @@ import pytest
 
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.regression.baselines.file import Entry, baseline_text, read_baseline
+from pytest_npu.regression.baselines.file import StageBaseline, baseline_text, read_baseline
 
-ENTRY = Entry(samples=9, figures={"top1": 0.9}, fingerprints={"model": "ab"}, toolchain_version="1")
+ENTRY = StageBaseline(
+    samples=9, figures={"top1": 0.9}, fingerprints={"model": "ab"}, toolchain_version="1"
+)
 FILES = {
     "npu.yaml": "targets: [630]\nprofiles: [own.yaml]\nmax_cache_gb: 1\n"
     "toolchains: {rknn: {env: {A: b}, stages: {compile: {samples: 4}}}}\n"

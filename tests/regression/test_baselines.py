@@ -33,7 +33,7 @@ class Baseline:
 
     def findings(self, measured, limits="{}"):
         self.project.write("net.npu.yaml", f"{CASE}thresholds: {{quantize: {limits}}}")
-        return compare_with_baseline(measured, self.case, load_case(self.case)[0].layers)
+        return compare_with_baseline(measured, self.case, load_case(self.case)[0].threshold_sources)
 
     def codes(self, measured, limits="{}"):
         return [

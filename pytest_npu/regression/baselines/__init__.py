@@ -1,4 +1,4 @@
-"""Figures that a team has accepted, and what has changed since."""
+"""Baselines: the stored metrics that later runs are compared with."""
 
 from pytest_npu.regression.baselines.comparing import compare_with_baseline
 from pytest_npu.regression.baselines.fingerprints import settings_fingerprints

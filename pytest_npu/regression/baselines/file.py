@@ -1,4 +1,4 @@
-"""NAME.baseline.yaml: where it lies, and how it is read and written."""
+"""NAME.baseline.yaml: what it stores, and how it is read and written."""
 
 import json
 import os
@@ -10,12 +10,15 @@ from typing import Any, Literal
 from pytest_npu.config.documents import Document, read_document, read_text
 from pytest_npu.config.validation import ConfigModel, validate
 from pytest_npu.errors import InputError
+from pytest_npu.regression.changes import FINGERPRINTS
 from pytest_npu.results import STAGES, Result, Stage
+from pytest_npu.results.metrics import BASELINE_METRICS, FLOAT_NOISE_DB, SOURCE_SUFFIX
 
 _HEADER = "# Written by `pytest --npu-update-baselines`. Review it like code, and commit it.\n"
+_DIGEST_LENGTH = 8
 
 
-class Entry(ConfigModel):
+class StageBaseline(ConfigModel):
     """One stage of one cell."""
 
     samples: int
@@ -26,12 +29,45 @@ class Entry(ConfigModel):
     toolchain_version: str
 
 
-Cells = dict[str, dict[Stage, Entry]]
+Cells = dict[str, dict[Stage, StageBaseline]]
 
 
 class BaselineFile(ConfigModel):
     format: Literal[1]
     cells: Cells
+
+
+def baseline_of(result: Result) -> StageBaseline:
+    """The part of a result that a baseline stores."""
+    metrics = result.metrics
+    scored = [name for name in metrics if name + SOURCE_SUFFIX in metrics]
+    names = [*BASELINE_METRICS, *scored, *(name + SOURCE_SUFFIX for name in scored)]
+    if result.stage == "convert" and "mismatches" in metrics:
+        # No float model equals a quantized source: one tie rounded differently costs tens of dB.
+        names.remove("sqnr_db")
+    by_output = {
+        n: values["sqnr_db"] for n, values in result.outputs.items() if "sqnr_db" in values
+    }
+    if len(by_output) < 2 or result.stage != "quantize":
+        by_output = {}
+    return StageBaseline(
+        samples=result.samples,
+        figures={name: _rounded(name, metrics[name]) for name in names if name in metrics},
+        output_sqnr_db={name: _rounded("sqnr_db", db) for name, db in by_output.items()},
+        output_digest=result.output_digest and result.output_digest[:_DIGEST_LENGTH],
+        fingerprints={
+            name: digest[:_DIGEST_LENGTH]
+            for name, digest in result.fingerprints.items()
+            if name in FINGERPRINTS
+        },
+        toolchain_version=result.toolchain_version or "",
+    )
+
+
+def _rounded(name: str, value: float) -> float:
+    if name == "sqnr_db":
+        return round(min(value, FLOAT_NOISE_DB), 2)
+    return value if isinstance(value, int) else float(f"{value:.6g}")
 
 
 def baseline_path(case_file: Path) -> Path:
@@ -43,7 +79,7 @@ def cell_name(result: Result) -> str:
 
 
 def read_baseline(path: Path) -> tuple[Cells, Document]:
-    """Only a file that is not there is missing; a damaged one must not switch the gate off."""
+    """Reads a baseline file. An absent one is empty; a damaged one is an error."""
     if not os.path.lexists(path):
         return {}, Document(path, {}, {})
     return _parsed(path, read_text(path))
@@ -51,19 +87,21 @@ def read_baseline(path: Path) -> tuple[Cells, Document]:
 
 @lru_cache(maxsize=4)
 def _parsed(path: Path, text: str) -> tuple[Cells, Document]:
-    """Every stage of every cell of a case asks for the same file."""
+    """Cached, since every stage of every cell of a case reads the same file."""
     if conflict := re.search(r"^<{7} ", text, re.MULTILINE):
         place = Document(path, {}, {(): text.count("\n", 0, conflict.start()) + 1}).where()
-        raise InputError(f"{place}: holds an unresolved merge conflict")
+        raise InputError(f"{place}: has an unresolved merge conflict")
     document = read_document(path)
-    if type(found := document.data.get("format")) is int and found > 1:
+    if type(version := document.data.get("format")) is int and version > 1:
         place = document.where(("format",))
-        raise InputError(f"{place}: format {found} is from a newer pytest-npu; upgrade this one")
+        raise InputError(
+            f"{place}: format {version} is from a newer pytest-npu; upgrade pytest-npu"
+        )
     return validate(BaselineFile, document.data, document.where).cells, document
 
 
 def baseline_text(cells: Cells) -> str:
-    """One line for each kind of fact, so that a diff shows which kind changed."""
+    """The file's text, with one line for each key, so that a diff shows which one changed."""
     lines = ["format: 1", "cells:"]
     for name, stages in sorted(cells.items()):
         lines.append(f"  {_key(name)}:")

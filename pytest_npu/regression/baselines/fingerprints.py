@@ -1,4 +1,4 @@
-"""Fingerprints of a case's settings, which are the same wherever the checkout lies."""
+"""Fingerprints of a case's settings, which do not depend on the checkout's path."""
 
 import json
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from pytest_npu.results import Measurement, Result
 def settings_fingerprints(
     variant: Variant, target: Profile, result: Result, measured: Measurement
 ) -> dict[str, str]:
-    """Defaults are left out, so that a key which a later release adds changes nothing."""
+    """Digests of the settings. Defaults are left out, so a key added later changes none."""
     settings = variant.settings
     cut = settings.model.model_dump(exclude={"path"}, exclude_defaults=True)
     scoring = settings.evaluation.model_dump(exclude=WHERE_DATA_IS, exclude_defaults=True)

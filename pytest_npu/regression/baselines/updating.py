@@ -1,4 +1,4 @@
-"""Records the stages that passed, and leaves all else in a baseline as it was."""
+"""Records the stages that passed, and leaves the rest of a baseline unchanged."""
 
 import hashlib
 import os
@@ -9,10 +9,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from pytest_npu.config.documents import shown
-from pytest_npu.regression.baselines.figures import entry_of
 from pytest_npu.regression.baselines.file import (
     Cells,
-    Entry,
+    StageBaseline,
+    baseline_of,
     baseline_path,
     baseline_text,
     cell_name,
@@ -22,7 +22,7 @@ from pytest_npu.results import Result
 
 
 def update_baselines(results: Sequence[Result], case_files: Mapping[str, Path]) -> list[str]:
-    """Returns a line about each case."""
+    """Updates the baseline files, and returns a summary line for each."""
     by_file: dict[Path, list[Result]] = {}
     for result in results:
         by_file.setdefault(baseline_path(case_files[result.case]), []).append(result)
@@ -37,10 +37,10 @@ def _update(path: Path, results: Sequence[Result]) -> str:
     with _lock(path):
         cells: Cells = {name: dict(stages) for name, stages in read_baseline(path)[0].items()}
         for result in passed:
-            stages, entry = cells.setdefault(cell_name(result), {}), entry_of(result)
+            stages, current = cells.setdefault(cell_name(result), {}), baseline_of(result)
             stored = stages.get(result.stage)
-            if stored is None or not _still_holds(stored, entry, result):
-                stages[result.stage] = entry
+            if stored is None or not _is_unchanged(stored, current, result):
+                stages[result.stage] = current
                 added, updated = added + (stored is None), updated + (stored is not None)
         if added or updated:
             _replace(path, baseline_text(cells))
@@ -50,24 +50,24 @@ def _update(path: Path, results: Sequence[Result]) -> str:
         "unchanged": len(passed) - added - updated,
         "not recorded, as they did not pass": len(results) - len(passed),
     }
-    told = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    return f"{shown(path)}: stages: {told}"
+    summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    return f"{shown(path)}: stages: {summary}"
 
 
-def _still_holds(stored: Entry, entry: Entry, result: Result) -> bool:
-    """The same inputs, and figures within their slack: another CPU's noise is no news."""
+def _is_unchanged(stored: StageBaseline, current: StageBaseline, result: Result) -> bool:
+    """Whether the inputs are the same, and the metrics within their slack."""
     since = result.since_baseline
-    return stored == entry or (
+    return stored == current or (
         since is not None
         and not (since.changed or since.regressed or since.improved)
-        and stored.fingerprints == entry.fingerprints
-        and stored.figures.keys() == entry.figures.keys()
-        and stored.output_sqnr_db.keys() == entry.output_sqnr_db.keys()
+        and stored.fingerprints == current.fingerprints
+        and stored.figures.keys() == current.figures.keys()
+        and stored.output_sqnr_db.keys() == current.output_sqnr_db.keys()
     )
 
 
 def _lock(path: Path) -> FileLock:
-    """Runs for two targets may end at once. The lock's file stays out of the user's folder."""
+    """A lock against runs that end at the same time. Its file is outside the user's folder."""
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
     return FileLock(Path(tempfile.gettempdir()) / f"pytest-npu-{os.getuid()}-{name}.lock")
 

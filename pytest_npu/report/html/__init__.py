@@ -2,30 +2,38 @@
 
 import base64
 import hashlib
+import json
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from pytest_npu.regression.changes import changes_from_baselines, differences, flatten
 from pytest_npu.report import plots
 from pytest_npu.report.cells import CellResults, cell_title
-from pytest_npu.report.changes import changes_from_baselines
 from pytest_npu.report.failure import mismatch_lines, printable
 from pytest_npu.report.figures import check_bound, check_value
 from pytest_npu.report.html.table import figure_rows
 from pytest_npu.report.layers import cause_rows, layer_table
 from pytest_npu.report.matrix import cell_status
 from pytest_npu.report.overview import EVIDENCE, Overview
-from pytest_npu.report.variants import flat_options, option_differences
-from pytest_npu.results import Results
+from pytest_npu.results import Result, Results
 
 _FOLDER = Path(__file__).parent
 _MANY_PLOTS = 2000  # in a page that would hold more, a passing stage shows only its worst outputs
 _FEW_PLOTS = 3
 _MAX_VARIANTS = 6
+
+
+def option_texts(result: Result) -> dict[str, str]:
+    options = flatten(result.options)
+    return {n: json.dumps(value, ensure_ascii=False, default=str) for n, value in options.items()}
+
+
 _FOR_TEMPLATES = (
-    cause_rows, cell_status, cell_title, check_bound, check_value, figure_rows, flat_options,
+    cause_rows, cell_status, cell_title, check_bound, check_value, figure_rows, option_texts,
     layer_table, mismatch_lines, plots.is_worth_plotting, plots.layer_plot, plots.scatters,
 )  # fmt: skip
 
@@ -34,7 +42,10 @@ def html_report(results: Results) -> str:
     run = Overview(results)
     changes = changes_from_baselines(run.results)
     script = (_FOLDER / "page.js").read_text(encoding="utf-8")
-    plot_count = sum(len(each.scatter) for each in run.results if plots.is_worth_plotting(each))
+    plot_count = sum(len(r.scatter) for r in run.results if plots.is_worth_plotting(r))
+    variants = defaultdict(list)
+    for cell in run.cells:
+        variants[_without_variant(cell)].append(cell)
     page = _environment().get_template("page.html")
     return page.render(
         run=run,
@@ -45,7 +56,7 @@ def html_report(results: Results) -> str:
             for index, cell in enumerate(run.cells)
             for result in cell.results.values()
         },
-        variants=_Variants(run.cells).beside,
+        variants=lambda cell: _other_variants(cell, variants[_without_variant(cell)]),
         most_plots=_FEW_PLOTS if plot_count > _MANY_PLOTS else None,
         style=Markup((_FOLDER / "style.css").read_text(encoding="utf-8")),
         script=Markup(script),
@@ -67,16 +78,17 @@ def _environment() -> Environment:
     return environment
 
 
-class _Variants:
-    def __init__(self, cells: list[CellResults]) -> None:
-        self._families: dict[tuple[str, ...], list[CellResults]] = defaultdict(list)
-        for cell in cells:
-            self._family(cell).append(cell)
+def _without_variant(cell: CellResults) -> tuple[str, str, str]:
+    return cell.first.case, cell.first.target, cell.first.toolchain
 
-    def _family(self, cell: CellResults) -> list[CellResults]:
-        return self._families[cell.first.case, cell.first.target, cell.first.toolchain]
 
-    def beside(self, cell: CellResults) -> list[tuple[CellResults, list[tuple[str, str, str]]]]:
-        others = [other for other in self._family(cell) if other is not cell][:_MAX_VARIANTS]
-        found = ((other, option_differences(cell, other)) for other in others)
-        return [(other, differences) for other, differences in found if differences is not None]
+def _other_variants(
+    cell: CellResults, variants: list[CellResults]
+) -> Iterator[tuple[CellResults, dict[str, tuple[str | None, str | None]]]]:
+    """Each other variant with the options that differ, at the last stage that both measured."""
+    for other in [other for other in variants if other is not cell][:_MAX_VARIANTS]:
+        for stage, ours in reversed(cell.results.items()):
+            theirs = other.results.get(stage)
+            if stage != "convert" and theirs and ours.evidence and theirs.evidence:
+                yield other, differences(option_texts(ours), option_texts(theirs))
+                break

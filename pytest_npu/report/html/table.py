@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
-from pytest_npu.report.figures import check_bound, check_value, figure, interval_text
+from pytest_npu.report.figures import check_bound, check_value, interval_text
 from pytest_npu.results import Result
-from pytest_npu.results.metrics import SOURCE_SUFFIX, metric_of_limit, without_source_scores
+from pytest_npu.results.metrics import (
+    SOURCE_SUFFIX,
+    metric_named,
+    metric_of_limit,
+    without_source_scores,
+)
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,9 @@ def figure_rows(result: Result) -> list[FigureRow]:
         rows.append(
             FigureRow(
                 name=name,
-                value=check_value(of_tensors[0]) if of_tensors else figure(name, value),
-                source="" if source is None else figure(name, source),
-                baseline="" if stored is None else figure(name, stored),
+                value=check_value(of_tensors[0]) if of_tensors else metric_named(name).text(value),
+                source="" if source is None else metric_named(name).text(source),
+                baseline="" if stored is None else metric_named(name).text(stored),
                 limits=[*limits[:3], "…"] if len(limits) > 3 else limits,
                 interval=interval_text(result.intervals[name]) if name in result.intervals else "",
                 missed=name in regressed or not all(check.passed for check in checks),

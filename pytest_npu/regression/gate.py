@@ -1,12 +1,18 @@
-"""What must have run. No results file can tell of a job that never wrote one."""
+"""The gate's checks that everything required has run.
 
-from collections.abc import Iterable, Iterator
+A job that never started leaves no results file, so the user must say what is required.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.digests import path_digest
 from pytest_npu.errors import InputError
 from pytest_npu.option_values import CASE_SUFFIXES
+from pytest_npu.regression.changes import changes_from_run, differences
 from pytest_npu.results import Results
 
 
@@ -19,7 +25,7 @@ def missing_targets(record: Results, patterns: Iterable[str], catalogue: Catalog
 def missing_toolchains(
     record: Results, names: Iterable[str], catalogue: Catalogue
 ) -> Iterator[str]:
-    """Each must have built something, for every one of its vendor's targets in the run."""
+    """The toolchains that built nothing for one of their vendor's targets in the run."""
     targets = {result.target for result in record.results}
     for name in dict.fromkeys(names):
         # `convert` need not call the vendor's tools.
@@ -36,7 +42,7 @@ def missing_toolchains(
 
 
 def missing_cases(record: Results, places: Iterable[Path]) -> Iterator[str]:
-    """The run must have read each case as it now is. One for other targets has no result."""
+    """The cases that the run did not read, or read in another version."""
     for place in places:
         if not (files := _case_files(place)):
             raise InputError(f"--require-cases: there is no *.npu.yaml file at {place}")
@@ -46,6 +52,30 @@ def missing_cases(record: Results, places: Iterable[Path]) -> Iterator[str]:
                 yield f"the required case {path} is missing"
             elif seen != path_digest(path):
                 yield f"other inputs: {path} is not the case that ran"
+
+
+def lost_tests(record: Results, base: Results, allowed: Sequence[str]) -> Iterator[str]:
+    """The tests that the base run has and this one lacks, by cell."""
+    planned = set(record.run.planned)
+    lost: dict[str, list[str]] = defaultdict(list)
+    for test_id in base.run.planned:
+        if test_id not in planned and not any(fnmatchcase(test_id, glob) for glob in allowed):
+            cell, _, stage = test_id.rpartition("::")
+            lost[cell].append(stage)
+    for cell, stages in lost.items():
+        yield f"lost since the base: {cell} ({', '.join(stages)}); if intended, pass --allow-lost"
+
+
+def changes(record: Results, base: Results) -> Iterator[str]:
+    """A line for each change since the base run. These do not fail the gate."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for change in changes_from_run(record.results, base.results):
+        alike[change.result.id.rpartition("::")[0], change.text].append(change.result.stage)
+    for (cell, text), stages in alike.items():
+        yield f"{cell} ({', '.join(stages)}): {text}"
+    for name, (old, new) in differences(base.run.inputs, record.run.inputs).items():
+        if name != "commit" and old is not None and new is not None:
+            yield f"{name}: changed"
 
 
 def _case_files(place: Path) -> list[Path]:

@@ -1,17 +1,16 @@
-"""Joins runs into one record, whose `errors` say why they are not one whole run."""
+"""Merges results files. The merged `errors` say why they do not form one complete run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pytest_npu.errors import format_list
-from pytest_npu.regression.gate.outcomes import unproven
 from pytest_npu.results import STAGES, Result, Results, Run, read_results
 
 Part = tuple[str, Results]
-"""A file's name, and what it holds."""
+"""A file's name, and its results."""
 
-_RED_FIRST = ("failed", "blocked", "skipped", "xfailed", "passed")
+_WORST_FIRST = ("failed", "blocked", "skipped", "xfailed", "passed")
 
 
 def read_merged(paths: Iterable[Path]) -> Results:
@@ -23,16 +22,19 @@ def merge(parts: Sequence[Part]) -> Results:
     planned = sorted({i for run in runs for i in _matrix(run)}, key=_order)
     results = [result for _, part in parts for result in part.results]
     by_id: dict[str, Result] = {}
-    for result in sorted(results, key=lambda result: _RED_FIRST.index(result.outcome)):
+    for result in sorted(results, key=lambda result: _WORST_FIRST.index(result.outcome)):
         by_id.setdefault(result.id, result)
     errors = [
         *(f"{name}: {fault}" for name, part in parts for fault in _faults(part)),
         *_shard_faults(parts),
         *_coverage_faults(planned, results, runs),
         *_other_inputs(parts),
-        *unproven(list(by_id.values())),
+        *_unproven(by_id),
     ]
-    environment = _values(run.environment.items() for run in runs)
+    environment: dict[str, set[str]] = defaultdict(set)
+    for run in runs:
+        for name, value in run.environment.items():
+            environment[name].add(value)
     run = Run(
         complete=not errors,
         exit_status=max((run.exit_status for run in runs), key=abs, default=0),
@@ -40,7 +42,7 @@ def merge(parts: Sequence[Part]) -> Results:
         deselected=sorted({i for run in runs for i in run.deselected}, key=_order),
         errors=errors,
         inputs={name: value for run in runs for name, value in run.inputs.items()},
-        environment={name: ", ".join(values) for name, values in environment.items()},
+        environment={name: ", ".join(sorted(values)) for name, values in environment.items()},
     )
     return Results(run=run, results=[by_id[i] for i in sorted(by_id, key=_order)])
 
@@ -54,16 +56,8 @@ def _order(test_id: str) -> tuple[str, int]:
     return cell, STAGES.index(stage) if stage in STAGES else len(STAGES)
 
 
-def _values(tables: Iterable[Iterable[tuple[str, str]]]) -> dict[str, list[str]]:
-    found: dict[str, set[str]] = defaultdict(set)
-    for table in tables:
-        for name, value in table:
-            found[name].add(value)
-    return {name: sorted(values) for name, values in found.items()}
-
-
 def _faults(part: Results) -> Iterator[str]:
-    """What is wrong with one run, whatever the others hold."""
+    """The problems of one run by itself."""
     run = part.run
     yield from run.errors
     if run.updated_baselines:
@@ -78,7 +72,7 @@ def _faults(part: Results) -> Iterator[str]:
         yield f"pytest exited with {run.exit_status}, though no stage failed; see its output"
     planned = set(run.planned)
     if strays := [r.id for r in part.results if r.id not in planned or not _fits_its_id(r)]:
-        yield f"holds results that it did not plan: {format_list(strays)}"
+        yield f"has results of tests that it did not plan: {format_list(strays)}"
 
 
 def _fits_its_id(result: Result) -> bool:
@@ -87,7 +81,7 @@ def _fits_its_id(result: Result) -> bool:
 
 
 def _shard_faults(parts: Sequence[Part]) -> Iterator[str]:
-    """Each matrix, such as one target's, must have every one of its shards once."""
+    """Shards that are missing or duplicated, for each matrix (such as one target's)."""
     splits: dict[tuple[frozenset[str], int], dict[int, list[str]]] = defaultdict(dict)
     for name, part in parts:
         if part.run.shard:
@@ -98,7 +92,7 @@ def _shard_faults(parts: Sequence[Part]) -> Iterator[str]:
     for (_, of), files in splits.items():
         if absent := [f"{number}/{of}" for number in range(1, of + 1) if number not in files]:
             beside = format_list((name for names in files.values() for name in names), 2)
-            others = "; other files split other cells, or in other parts" * (len(splits) > 1)
+            others = "; other files have other cells or shard counts" if len(splits) > 1 else ""
             yield f"shard {format_list(absent, 8)} is missing beside {beside}{others}"
         for number, names in files.items():
             if len(names) > 1:
@@ -126,10 +120,10 @@ def _other_inputs(parts: Sequence[Part]) -> Iterator[str]:
     # A run for one target still reads every case, so a case that it lacks is another suite's.
     cases = {key for _, part in parts for key in part.run.inputs if key.startswith("case ")}
     for name, part in parts:
-        inputs = dict.fromkeys(sorted(cases), "absent") | part.run.inputs
-        for key, value in inputs.items() if part.run.inputs else ():
-            seen[key].setdefault(value, []).append(name)
-        if not part.run.inputs and len(parts) > 1:
+        if part.run.inputs:
+            for key, value in (dict.fromkeys(sorted(cases), "absent") | part.run.inputs).items():
+                seen[key].setdefault(value, []).append(name)
+        elif len(parts) > 1:
             yield f"{name}: does not say what its inputs were"
     for key, values in seen.items():
         if len(values) > 1:
@@ -137,6 +131,35 @@ def _other_inputs(parts: Sequence[Part]) -> Iterator[str]:
                 f"{_brief(value)} in {format_list(names, 2)}" for value, names in values.items()
             )
             yield f"other inputs: {key} is {'; '.join(sides)}"
+
+
+def _unproven(by_id: dict[str, Result]) -> Iterator[str]:
+    """Tests that did not fail, but do not show a pass either."""
+    for result in by_id.values():
+        if result.outcome == "skipped":
+            yield f"skipped: {result.id}: {result.reason}"
+        elif result.outcome == "blocked":
+            blocker = by_id.get(f"{result.id.rpartition('::')[0]}::{result.blocked_by}")
+            if not _explains(blocker, result):
+                yield f"blocked, but not by an expected failure: {result.id}: {result.reason}"
+        elif result.outcome != "failed" and not _is_consistent(result):
+            yield f"{result.outcome}, but its checks and findings disagree: {result.id}"
+
+
+def _explains(blocker: Result | None, blocked: Result) -> bool:
+    """Whether the blocker fails the gate itself, or was expected to fail with this finding."""
+    if blocker is None or blocker.outcome not in ("failed", "xfailed"):
+        return False
+    causes, expected = ({finding.code for finding in r.errors} for r in (blocked, blocker))
+    return blocker.outcome == "failed" or (bool(causes) and causes <= expected)
+
+
+def _is_consistent(result: Result) -> bool:
+    if result.outcome == "xfailed":
+        return bool(result.errors)
+    return (
+        not result.errors and result.evidence is not None and all(c.passed for c in result.checks)
+    )
 
 
 def _brief(value: str) -> str:

@@ -1,0 +1,144 @@
+"""Compares two results of one test. Baselines, `--against` and `diff` all build on this."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pytest_npu.errors import format_list
+from pytest_npu.results import Result
+from pytest_npu.results.metrics import FLOAT_NOISE_DB, TASK_METRICS, metric_named
+
+# The artifact is not among them: it follows from these, and its bytes can differ between machines.
+FINGERPRINTS = {
+    "model": "the model",
+    "calibration": "the calibration data",
+    "evaluation": "the evaluation data",
+    "preprocess": "the preprocessing",
+    "scoring": "the settings under `evaluation`",
+    "hooks": "the code of a hook",
+    "options": "the options",
+    "target": "the target's profile",
+    "toolchain": "the toolchain",
+    "recording": "the board's recording",
+}
+_WATCHED = (*TASK_METRICS, "sqnr_db", "mismatches", "cpu_nodes", "sram_kib", "cycles", "fps")
+_CONDITIONS = {"evidence", "samples", "toolchain_version"}
+_LEAST_DB = 0.1
+_LEAST_SCORE = 5e-4
+
+_Key = TypeVar("_Key")
+
+
+def differences(
+    before: Mapping[_Key, Any], after: Mapping[_Key, Any]
+) -> dict[_Key, tuple[Any, Any]]:
+    """Both values for each key where they differ. A side that lacks the key has None."""
+    pairs = {key: (before.get(key), after.get(key)) for key in (*before, *after)}
+    return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
+
+
+def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of nested mappings, by dotted name."""
+    flat: dict[str, Any] = {}
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def changed_fingerprints(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    changed = differences(before, after)
+    return [name for name in FINGERPRINTS if name in changed]
+
+
+def changed_limits(before: Result, after: Result) -> dict[str, tuple[Any, Any]]:
+    """The limits of `before` that now have another bound, or none."""
+    if not after.evidence:  # it crashed, which disables no limit
+        return {}
+    old, new = (
+        {f"{c.limit} of {c.subject}" if c.subject else c.limit: c.bound for c in result.checks}
+        for result in (before, after)
+    )
+    return differences(old, {name: new.get(name, "off") for name in old})
+
+
+@dataclass(frozen=True)
+class ChangeSummary:
+    """What changed in one test, as a line for a report."""
+
+    result: Result
+    text: str
+    rank: int  # the lowest is the most important
+
+
+def changes_from_baselines(results: Sequence[Result]) -> list[ChangeSummary]:
+    changes = []
+    for result in results:
+        if not (since := result.since_baseline):
+            continue
+        beyond = [*since.regressed, *since.improved]
+        moves = _moves(result, result.baseline or {}, beyond)
+        groups = {
+            "regressed": [moves.get(name, name) for name in since.regressed],
+            "improved": [moves.get(name, name) for name in since.improved],
+            "within slack": [text for name, text in moves.items() if name not in beyond],
+            "changed": since.changed,
+        }
+        if moves or beyond:
+            text = "; ".join(f"{k}: {format_list(items)}" for k, items in groups.items() if items)
+            changes.append(
+                ChangeSummary(result, text, 0 if since.regressed else 1 if beyond else 2)
+            )
+    return sorted(changes, key=lambda change: change.rank)
+
+
+def changes_from_run(results: Sequence[Result], base: Sequence[Result]) -> list[ChangeSummary]:
+    now, before = ({result.id: result for result in run} for run in (results, base))
+    changes = [ChangeSummary(old, "no longer has a result", 1) for old in base if old.id not in now]
+    for result in results:
+        if (old := before.get(result.id)) is None:
+            changes.append(ChangeSummary(result, "new", 4))
+            continue
+        turned = [f"{old.outcome} -> {result.outcome}"] if old.outcome != result.outcome else []
+        conditions = _changed_conditions(old, result)
+        if parts := [*turned, *_moves(result, old.metrics).values(), *conditions]:
+            changed = changed_fingerprints(old.fingerprints, result.fingerprints)
+            changed = [n for n in changed if n in old.fingerprints and n in result.fingerprints]
+            cause = f"; changed: {', '.join(changed)}" if changed else ""
+            rank = 0 if turned and old.outcome == "passed" else 2 if turned or conditions else 3
+            changes.append(ChangeSummary(result, ", ".join(parts) + cause, rank))
+    return sorted(changes, key=lambda change: change.rank)
+
+
+def _changed_conditions(before: Result, after: Result) -> list[str]:
+    """Changes in how a test is judged: it can also keep passing because it checks less."""
+    changed = differences(*(result.model_dump(include=_CONDITIONS) for result in (before, after)))
+    changed = {name: pair for name, pair in changed.items() if all(pair)}
+    changed |= changed_limits(before, after)
+    return [f"{name} {old} -> {new}" for name, (old, new) in changed.items()]
+
+
+def _moves(
+    result: Result, before: Mapping[str, float], flagged: Collection[str] = ()
+) -> dict[str, str]:
+    """A text for each metric that is flagged, or has moved enough to be shown."""
+    changed, moves = differences(before, result.metrics), {}
+    for name in dict.fromkeys([*flagged, *_WATCHED, *result.intervals]):
+        old, new = changed.get(name, (None, None))
+        if old is None or new is None:
+            continue
+        if name in flagged or _is_visible(name, old, new, result):
+            text = metric_named(name).text
+            more_digits = 2 if text(old) == text(new) else 0
+            moves[name] = f"{name} {text(old, more_digits)} -> {text(new, more_digits)}"
+    return moves
+
+
+def _is_visible(name: str, old: float, new: float, result: Result) -> bool:
+    """Whether a move is more than rounding, or than the float noise that `convert` measures."""
+    step, text = abs(new - old), metric_named(name).text
+    if name == "sqnr_db":
+        return result.stage != "convert" and step >= _LEAST_DB and min(old, new) < FLOAT_NOISE_DB
+    return (step >= _LEAST_SCORE or text(old) != text(new)) and step > 1e-5 * abs(old)
