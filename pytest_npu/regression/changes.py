@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pytest_npu.errors import format_list
 from pytest_npu.results import Result
-from pytest_npu.results.metrics import FLOAT_NOISE_DB, TASK_METRICS, metric_named
+from pytest_npu.results.metrics import BASELINE_METRICS, FLOAT_NOISE_DB, metric_named
 
 # The artifact is not among them: it follows from these, and its bytes can differ between machines.
 FINGERPRINTS = {
@@ -21,7 +21,6 @@ FINGERPRINTS = {
     "toolchain": "the toolchain",
     "recording": "the board's recording",
 }
-_WATCHED = (*TASK_METRICS, "sqnr_db", "mismatches", "cpu_nodes", "sram_kib", "cycles", "fps")
 _CONDITIONS = {"evidence", "samples", "toolchain_version"}
 _LEAST_DB = 0.1
 _LEAST_SCORE = 5e-4
@@ -105,7 +104,8 @@ def changes_from_run(results: Sequence[Result], base: Sequence[Result]) -> list[
         conditions = _changed_conditions(old, result)
         if parts := [*turned, *_moves(result, old.metrics).values(), *conditions]:
             changed = changed_fingerprints(old.fingerprints, result.fingerprints)
-            changed = [n for n in changed if n in old.fingerprints and n in result.fingerprints]
+            if not (old.evidence and result.evidence):  # a crash leaves some of them out
+                changed = [n for n in changed if n in old.fingerprints and n in result.fingerprints]
             cause = f"; changed: {', '.join(changed)}" if changed else ""
             rank = 0 if turned and old.outcome == "passed" else 2 if turned or conditions else 3
             changes.append(ChangeSummary(result, ", ".join(parts) + cause, rank))
@@ -117,6 +117,10 @@ def _changed_conditions(before: Result, after: Result) -> list[str]:
     changed = differences(*(result.model_dump(include=_CONDITIONS) for result in (before, after)))
     changed = {name: pair for name, pair in changed.items() if all(pair)}
     changed |= changed_limits(before, after)
+    if after.evidence:
+        for name in (*BASELINE_METRICS, *before.intervals):
+            if name in before.metrics and name not in after.metrics:
+                changed[name] = metric_named(name).text(before.metrics[name]), "not measured"
     return [f"{name} {old} -> {new}" for name, (old, new) in changed.items()]
 
 
@@ -125,7 +129,7 @@ def _moves(
 ) -> dict[str, str]:
     """A text for each metric that is flagged, or has moved enough to be shown."""
     changed, moves = differences(before, result.metrics), {}
-    for name in dict.fromkeys([*flagged, *_WATCHED, *result.intervals]):
+    for name in dict.fromkeys([*flagged, *BASELINE_METRICS, *result.intervals]):
         old, new = changed.get(name, (None, None))
         if old is None or new is None:
             continue

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_npu.errors import InputError, format_list, suggest
-from pytest_npu.regression.changes import differences, flatten
+from pytest_npu.regression.changes import FINGERPRINTS, changed_limits, differences, flatten
 from pytest_npu.results import Record, Result, Results, read_results
 
 _COORDINATES = ("case", "target", "toolchain", "variant")
 # These belong to a cell, and every stage repeats them.
 _SETUP = ("toolchain_version", "toolchain_fingerprint", "options")
 _MEASURED = ("outcome", "evidence", "samples", "first_bad_layer", "metrics", "outputs")
-_INPUTS = ("model", "calibration", "evaluation", "recording")
+# The options and the toolchain are shown in full, so their digests would add nothing.
+_INPUTS = [name for name in FINGERPRINTS if name not in ("options", "toolchain")]
 
 
 class FieldDifference(Record):
@@ -61,7 +62,7 @@ def diff_results(a: str, b: str) -> ResultsDifference:
     seen = set()
     for key in common:
         cell, stage = " ".join(key[:-1]), key[-1]
-        for change in _differences(cell, stage, _fields(left[key]), _fields(right[key])):
+        for change in _differences(cell, stage, *_comparable(left[key], right[key])):
             identity = cell, change.name, repr(change.a), repr(change.b)
             if identity not in seen or not change.name.startswith((*_SETUP, "fingerprints")):
                 changes.append(change)
@@ -100,6 +101,15 @@ def _keyed(written: str, run: Results, free: list[str]) -> dict[tuple[str, ...],
         if (other := keyed.setdefault(key, result)) is not result:
             raise InputError(f"{written}: choose between {other.id} and {result.id} with #NAME")
     return keyed
+
+
+def _comparable(a: Result, b: Result) -> tuple[dict[str, Any], dict[str, Any]]:
+    old, new = _fields(a), _fields(b)
+    if a.target != b.target:  # then the profiles are meant to differ
+        del old["fingerprints"]["target"], new["fingerprints"]["target"]
+    for name, bounds in changed_limits(a, b).items():
+        old[f"limits.{name}"], new[f"limits.{name}"] = bounds
+    return old, new
 
 
 def _fields(result: Result) -> dict[str, Any]:

@@ -47,7 +47,8 @@ def test_changes_from_a_base_run_put_the_most_pressing_first():
     same = result(case="same")
     before = [result(case=name, fingerprints={"model": "a"}) for name in ("moved", "gone", "red")]
     moved = result(case="moved", metrics={"sqnr_db": 29.5}, fingerprints={"model": "b"})
-    now = record(same, noisy(90), result(case="added"), moved, limited(9), failure(case="red"))
+    red = failure(case="red", fingerprints={"model": "a"})
+    now = record(same, noisy(90), result(case="added"), moved, limited(9), red)
     text = markdown_report(now, record(same, noisy(95), limited(20), *before))
     changes = text.split("### Changes from the base run\n\n")[1].split("\n\n")[0]
     assert [line.split("`")[3] for line in changes.splitlines()] == [
