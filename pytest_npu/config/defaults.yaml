@@ -1,4 +1,4 @@
-# The limits that hold until a project's thresholds.yaml or a case says otherwise.
+# The default limits. A project's thresholds.yaml and a case override them.
 always:
   convert: {min_sqnr_db: 80, max_mismatches: 0}
   compile: {max_mismatches: 0}

@@ -28,7 +28,7 @@ def case_schema() -> dict[str, Any]:
 
 
 def _without_noise(node: Any) -> Any:
-    """pydantic titles every key with its own name, and spells out whole sections as defaults."""
+    """Removes the titles, and the defaults of whole sections, that pydantic adds."""
     if isinstance(node, list):
         return [_without_noise(item) for item in node]
     if not isinstance(node, dict):

@@ -68,7 +68,7 @@ class Thresholds(ConfigModel):
 
 @dataclass(frozen=True)
 class ThresholdSource:
-    """Thresholds from one place. A case's own must all be measurable; inherited ones need not."""
+    """Thresholds from one place. Those in a case must be measurable; inherited ones need not be."""
 
     thresholds: Thresholds
     document: Document

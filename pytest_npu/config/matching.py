@@ -31,7 +31,9 @@ class Match(ConfigModel):
     def _not_a_file(cls, names: list[str] | None) -> list[str] | None:
         for name in names or []:
             if ".npu.y" in name or "/" in name:
-                raise ValueError(f"'{name}' would match nothing: a case's name stops before .npu")
+                raise ValueError(
+                    f"'{name}' would match nothing: use the case's name, without .npu.yaml"
+                )
         return names
 
     def holds(self, cell: Coordinates) -> bool:

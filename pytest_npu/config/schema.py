@@ -27,7 +27,7 @@ else:
     TaskName = Literal[*TASKS, "custom"]
 
 _TASK_OF_DECODER = {decoder: name for name, task in TASKS.items() for decoder in task.decoders}
-# The keys of `evaluation` that a digest of its samples and labels stands for.
+# The keys of `evaluation` that the digest of its samples and labels already covers.
 WHERE_DATA_IS = {"data", "labels", "classes", "skip", "samples", "seed", "unlabelled"}
 HOOK = re.compile(r"(?P<file>.+\.py):(?P<function>\w+)")
 
@@ -85,7 +85,7 @@ class Preprocess(ConfigModel):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.std and 0 in self.std:
-            raise at_key("std", "std divides, so it cannot be 0")
+            raise at_key("std", "std is a divisor, so it cannot be 0")
         if self.hook and len(self.model_dump(exclude_defaults=True)) > 1:
             raise at_key("hook", "a hook does all the preprocessing; remove the other keys")
         return self
@@ -97,7 +97,7 @@ class DataSpec(ConfigModel):
         "for several inputs, a mapping from input name to one of those."
     )
     skip: Annotated[int, Field(ge=0)] = Field(
-        default=0, description="Leave out the first N of the order."
+        default=0, description="Leave out the first N, after any shuffle."
     )
     samples: Count | None = Field(
         default=None, description="Take the first N; with `seed`, a random N."
@@ -128,9 +128,12 @@ class Evaluation(DataSpec):
     box_units: Literal["pixels", "fractions"] | None = None
     background_class: bool = Field(default=False, description="Score column 0 is not an object.")
     score_threshold: float | None = Field(
-        default=None, description="The least score of a box (0.01), or of a single-score positive."
+        default=None,
+        description="The lowest score of a box (0.01), or of class 1 if there is one score.",
     )
-    nms_iou: Fraction | None = Field(default=None, description="Default: the decoder's custom.")
+    nms_iou: Fraction | None = Field(
+        default=None, description="Default: the usual one for the decoder."
+    )
     max_detections: Count = 100
     metrics: dict[str, Hook] = Field(default={}, description="Metrics of your own, by name.")
 
@@ -148,14 +151,17 @@ class Evaluation(DataSpec):
             raise at_key("decode", problem)
         if self.metrics and self.labels and not (self.task or self.decode):
             raise at_key(
-                "metrics", "say which `task` the labels are for: `custom` if only these read them"
+                "metrics",
+                "say which `task` the labels are for: `custom` if only these use them",
             )
         if self.task == "custom" and not self.metrics:
             raise at_key("task", "the task `custom` needs `metrics`")
         for name in self.metrics:
             taken = name in METRICS or name.endswith(SOURCE_SUFFIX)
             if taken or not name.isidentifier():
-                raise at_key(name, f"'{name}' cannot name a metric of your own; choose another")
+                raise at_key(
+                    name, f"'{name}' is reserved or is not an identifier; choose another name"
+                )
         return self
 
     @property
@@ -192,7 +198,9 @@ class StageSettings(ConfigModel):
 
 class Recording(ConfigModel):
     match: Match = Match()
-    dumps: Name = Field(description="What a board gave: an .npz, or a folder of outputs or traces.")
+    dumps: Name = Field(
+        description="A board's recorded outputs: an .npz, or a folder of outputs or traces."
+    )
 
 
 class ExpectedFailure(ConfigModel):
@@ -221,39 +229,32 @@ class ExpectedFailure(ConfigModel):
         if code not in FINDINGS:
             raise ValueError(f"unknown finding '{code}'; {suggest(code, FINDINGS)}")
         if not FINDINGS[code].expectable:
-            raise ValueError(f"{code} cannot be expected: that would also hide a missing file")
+            raise ValueError(f"{code} cannot be expected: the xfail would also hide other mistakes")
         return code
 
 
-def _short_model(value: Any) -> Any:
-    return {"path": value} if isinstance(value, str) else value
-
-
-def _short_preprocess(value: Any) -> Any:
-    return {"hook": value} if isinstance(value, str) else value
-
-
-def _short_data(value: Any) -> Any:
-    return {"data": value} if isinstance(value, str) else value
+def _short_for(key: str, accepted: Any) -> BeforeValidator:
+    """Reads `section: text` as `section: {key: text}`."""
+    return BeforeValidator(
+        lambda value: {key: value} if isinstance(value, str) else value, accepted
+    )
 
 
 class Settings(ConfigModel):
     """A case, with one variant applied."""
 
-    model: Annotated[ModelSpec, BeforeValidator(_short_model, ModelSpec | str)]
+    model: Annotated[ModelSpec, _short_for("path", ModelSpec | str)]
     targets: CommaList | None = Field(default=None, description="Names, aliases or globs.")
     toolchain: CommaList | None = Field(
-        default=None, description="Each runs the targets that it serves."
+        default=None, description="Each runs the targets that it supports."
     )
-    preprocess: Annotated[
-        Preprocess | None, BeforeValidator(_short_preprocess, Preprocess | Hook | None)
-    ] = None
-    calibration: Annotated[DataSpec | None, BeforeValidator(_short_data, DataSpec | str | None)] = (
-        None
-    )
-    evaluation: Annotated[Evaluation, BeforeValidator(_short_data, Evaluation | str)]
+    preprocess: Annotated[Preprocess | None, _short_for("hook", Preprocess | Hook | None)] = None
+    calibration: Annotated[DataSpec | None, _short_for("data", DataSpec | str | None)] = None
+    evaluation: Annotated[Evaluation, _short_for("data", Evaluation | str)]
     quantization: Quantization = Quantization()
-    options: dict[str, dict[str, Any]] = Field(default={}, description="Verbatim, by toolchain.")
+    options: dict[str, dict[str, Any]] = Field(
+        default={}, description="By toolchain; passed to it unchanged."
+    )
     thresholds: Thresholds = Thresholds()
     stages: dict[Stage, StageSettings] = {}
     device: list[Recording] = Field(default=[], description="The last entry that matches is used.")

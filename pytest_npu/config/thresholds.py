@@ -1,4 +1,4 @@
-"""thresholds.yaml, and the shipped defaults beneath it."""
+"""thresholds.yaml, and the default limits that it overrides."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -33,16 +33,15 @@ class ProjectThresholds:
         written = validate(ThresholdsFile, document.data, document.where)
         self._sources.append((Match(), ThresholdSource(written.defaults, document, ("defaults",))))
         for index, override in enumerate(written.overrides):
-            self._sources.append(
-                (override.match, ThresholdSource(override, document, ("overrides", index)))
-            )
+            source = ThresholdSource(override, document, ("overrides", index))
+            self._sources.append((override.match, source))
             place = document.where(("overrides", index, "match", "target"))
             check_targets(override.match.target or [], catalogue, place)
         for _, source in self._sources:
             check_metric_names(source, TASK_METRICS)
 
     def toolchain_patterns(self) -> list[tuple[str, str]]:
-        """Each with its place."""
+        """Each pattern in `match.toolchain`, with its file and line."""
         return [
             (pattern, source.document.where((*source.key, "match", "toolchain")))
             for match, source in self._sources
@@ -66,7 +65,7 @@ def check_targets(patterns: list[str], catalogue: Catalogue, place: str) -> None
 
 
 def check_metric_names(source: ThresholdSource, known: Collection[str]) -> None:
-    """A misspelt metric would be a limit that never applies."""
+    """Refuses a limit on an unknown task metric, since it would never apply."""
     for stage in STAGES:
         for limit in TASK_LIMITS:
             for metric in getattr(getattr(source.thresholds, stage), limit) or {}:

@@ -1,4 +1,4 @@
-"""Checks YAML values against a pydantic schema, and words what is wrong for the file's author."""
+"""Checks YAML values against a pydantic schema, and explains the errors to the user."""
 
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
@@ -44,7 +44,7 @@ def at_key(key: str, message: str) -> PydanticCustomError:
 
 
 def validate(schema: type[_S], data: Any, where: Callable[[Key], str] | None) -> _S:
-    """Without `where`, the error tells of the first problem, and has its key."""
+    """Validates the data. Without `where`, the error has only the first problem, and its key."""
     try:
         return schema.model_validate(data)
     except ValidationError as error:
@@ -86,5 +86,5 @@ def _prefix(key: Key) -> str:
 def _brief(value: object, key: Key) -> str:
     text = "an empty value" if value is None else repr(value)
     if value is not None and ("env" in key or "'env'" in text):  # it may be a secret
-        return "a list" if isinstance(value, list) else "what is written"
+        return "a list" if isinstance(value, list) else "the given value"
     return text if len(text) <= 60 else text[:57] + "..."

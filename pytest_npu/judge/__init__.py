@@ -1,1 +1,1 @@
-"""From outputs to figures, and from figures and limits to a verdict."""
+"""From a stage's metrics and limits to its verdict, with confidence intervals."""

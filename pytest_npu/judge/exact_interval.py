@@ -1,8 +1,8 @@
 """A 95% interval for the difference of two paired proportions, with guaranteed coverage.
 
 It inverts a test on `lost - gained`. That count's distribution also depends on the unknown rate of
-flips, so the test takes the worst rate below an upper limit, and pays for the chance that the limit
-is too low (Berger and Boos, 1994).
+flips, so the test takes the worst rate below an upper limit, and allows for the chance that the
+limit is too low (Berger and Boos, 1994).
 """
 
 import math
@@ -13,23 +13,23 @@ import numpy as np
 _RATE_RISK = 0.005
 _TAIL = (0.05 - _RATE_RISK) / 2
 _RATES_TRIED = 8
-_REACH = 12  # standard deviations, beyond which a count's probability is nil
+_REACH = 12  # standard deviations, beyond which a count's probability is negligible
 
 
 def paired_interval(lost: int, gained: int, samples: int) -> tuple[float, float]:
-    """For (lost - gained) / samples."""
+    """The interval for (lost - gained) / samples."""
     rate = _proportion_limit(lost + gained, samples, _RATE_RISK)
     return -_upper_limit(gained - lost, samples, rate), _upper_limit(lost - gained, samples, rate)
 
 
 def proportion_interval(count: int, samples: int) -> tuple[float, float]:
-    """Clopper and Pearson's, for count / samples."""
+    """The Clopper-Pearson interval for count / samples."""
     low = 1 - _proportion_limit(samples - count, samples, 0.025)
     return low, _proportion_limit(count, samples, 0.025)
 
 
 def _largest(is_plausible: Callable[[float], bool], low: float, high: float) -> float:
-    """Errs upward, which keeps the guarantee."""
+    """The largest plausible value, by bisection. It rounds up, which keeps the guarantee."""
     for _ in range(24):
         middle = (low + high) / 2
         low, high = (middle, high) if is_plausible(middle) else (low, middle)

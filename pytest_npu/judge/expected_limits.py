@@ -1,20 +1,20 @@
-"""Holds the limits that a stage missed against those that its `xfail` names."""
+"""Compares the limits that a stage missed with those that its `xfail` names."""
 
 from collections.abc import Sequence
 
 from pytest_npu.errors import format_list
-from pytest_npu.judge.verdict import code_for_missing
+from pytest_npu.judge.verdict import missed_code
 from pytest_npu.results import Check, Finding, Result
 
 
 def unlike_expected(expected: Sequence[str] | None, result: Result, place: str) -> list[Finding]:
-    """An `xfail` that names no limit expects any."""
+    """Findings if the two differ. An `xfail` that names no limit accepts any."""
     if expected is None:
         return []
     missed = [
         check
         for check in result.checks
-        if not check.passed and code_for_missing(check.limit, result.stage) == "limit-missed"
+        if not check.passed and missed_code(check.limit, result.stage) == "limit-missed"
     ]
     findings = []
     if others := [_name(c) for c in missed if c.limit not in expected and _name(c) not in expected]:
@@ -24,7 +24,7 @@ def unlike_expected(expected: Sequence[str] | None, result: Result, place: str) 
     names = {name for check in missed for name in (check.limit, _name(check))}
     if kept := [name for name in expected if name not in names]:
         message = f"{place}: {format_list(kept)} is expected to be missed, but was not"
-        hint = "take it out of the entry's `limits`"
+        hint = "remove it from the entry's `limits`"
         findings.append(Finding(code="unexpected-pass", message=message, hint=hint))
     return findings
 

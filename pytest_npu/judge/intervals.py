@@ -1,4 +1,4 @@
-"""How sure a task metric's drop is, and how many samples would make it sure enough."""
+"""Confidence intervals for a task metric's drop, and the samples needed for a narrower one."""
 
 import math
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ def drop_intervals(
     counted: Mapping[str, tuple[int, int]],
     resampled: Mapping[str, Array],
 ) -> dict[str, Interval]:
-    """`counted` has the samples lost and gained, and `resampled` the drop in each resample."""
+    """The intervals, from the samples lost and gained, or from the drop in each resample."""
     intervals = {
         n: _bootstrap(drop_of(n, metrics), drops, samples) for n, drops in resampled.items()
     }
@@ -42,15 +42,15 @@ def _exact(metric: str, lost: int, gained: int, samples: int) -> Interval:
 
 
 def _bootstrap(drop: float, drops: Array, samples: int) -> Interval:
-    """The percentile interval or Student's, whichever reaches further; each alone is too short."""
+    """The percentile interval or Student's, whichever is wider; each alone is too narrow."""
     if samples < LEAST_BOOTSTRAP_SAMPLES:
         low, high = min(drop, -1), max(drop, 1)
         return Interval(drop=drop, low=low, high=high, method="too-few-samples")
-    drops = drops[np.isfinite(drops)]  # a resample may hold nothing to score
+    drops = drops[np.isfinite(drops)]  # a resample may have nothing to score
     student = _Z + (_Z**3 + _Z) / (4 * (samples - 2))
     margin = student * math.sqrt(samples / (samples - 1)) * float(drops.std())
-    # Where a few samples lose much, a data set that lacks them looks both good and steady. So the
-    # end on the side of the long tail moves out, by Cornish and Fisher's term for skewness.
+    # If a few samples cause most of the drop, a data set without them has a low mean and a low
+    # variance. So the end at the long tail moves out, by the Cornish-Fisher term for skewness.
     centred = drops - drops.mean()
     skew = (2 * _Z**2 + 1) / 6 * float((centred**3).mean() / max(centred.var(), 1e-24))
     low, high = np.quantile(drops, [0.025, 0.975]).tolist()
@@ -59,14 +59,14 @@ def _bootstrap(drop: float, drops: Array, samples: int) -> Interval:
 
 
 def samples_needed(metric: str, interval: Interval, samples: int, margin: float) -> int | None:
-    """For the upper end to lie within `margin` of the drop, if further samples are like these."""
+    """How many samples like these bring the upper end within `margin` of the drop."""
     if interval.method == "too-few-samples":
         return LEAST_BOOTSTRAP_SAMPLES
     count, excess = samples, (interval.high - interval.drop) / margin
     # With few flips a margin shrinks nearly as 1 / count; with many, as its square root.
     while interval.lost is not None and interval.gained is not None and excess > 1:
         larger = _two_digits(count * min(max(excess, 1.03), 10))
-        lost, gained = (round(each * larger / samples) for each in (interval.lost, interval.gained))
+        lost, gained = (round(n * larger / samples) for n in (interval.lost, interval.gained))
         if lost + gained > _MANY_FLIPS or larger > _MOST_SAMPLES:
             break
         then = _exact(metric, lost, min(gained, larger - lost), larger)

@@ -1,14 +1,14 @@
-"""Holds a stage's figures against its limits."""
+"""Checks a stage's metrics against its limits."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
 from pytest_npu.config.thresholds import default_sources
 from pytest_npu.errors import format_list, suggest
 from pytest_npu.judge.resolution import interval_text, unresolvable_budgets
-from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Metrics, Stage
+from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Stage
 from pytest_npu.results.metrics import (
     AGREEMENT,
     EXACTNESS_LIMITS,
@@ -20,15 +20,18 @@ from pytest_npu.results.metrics import (
     source_score,
 )
 
-LAYERS = "(layers)"
+INNER_LAYERS = "(layers)"  # the subject of a check on all inner layers together
+_COMPARING_LIMITS = (*OUTPUT_LIMITS, *TASK_LIMITS)
+_TUNE_HINT = "`pytest-npu tune CASE --target T` searches for options that meet the budget"
 
 
 def judge(
     stage: Stage, measured: Measurement, sources: Sequence[ThresholdSource], case_place: str
 ) -> tuple[list[Check], list[Finding]]:
+    """Every check that was made, and the findings that follow from them."""
     limits = resolve_limits([*default_sources(labelled=measured.labelled), *sources], stage)
     if stage == "convert" and measured.source_is_quantized:
-        # Such a source has no exact float twin; what must survive is its parameters.
+        # No float model equals such a source exactly, so its parameters are compared instead.
         kept = (*EXACTNESS_LIMITS, "min_evidence")
         limits = [limit for limit in limits if limit.own or limit.name in kept]
     checks: list[Check] = []
@@ -41,14 +44,14 @@ def judge(
         if limit.own and not made and not _is_overridden(limit, limits, measured):
             problem = f"{limit.origin}: {_why_unmeasurable(limit, stage, measured)}"
             findings.append(Finding(code="bad-input", message=problem))
-    findings += _without_steps(checks, limits, measured)
+    findings += _mismatches_without_lsb(checks, limits, measured)
 
-    comparing = [check for check in checks if check.limit in (*OUTPUT_LIMITS, *TASK_LIMITS)]
+    comparing = [check for check in checks if check.limit in _COMPARING_LIMITS]
     if not comparing and measured.evidence != "build-only" and not findings:
         findings.append(
             Finding(
                 code="bad-input",
-                message=f"{case_place}: no limit is left to judge {stage} by, so it could not fail",
+                message=f"{case_place}: all limits for {stage} are disabled, so it could not fail",
                 hint=f"set one under `thresholds.{stage}`",
             )
         )
@@ -58,8 +61,8 @@ def judge(
 
 
 def _check(limit: Limit, subject: str | None, value: float) -> Check:
-    # 0.881 - 0.861 is a drop of exactly 0.02, whatever binary fractions make of it.
-    on_the_line = limit.name in TASK_LIMITS and math.isclose(value, limit.bound, abs_tol=1e-12)
+    # 0.881 - 0.861 is a drop of exactly 0.02, despite floating-point rounding.
+    at_bound = limit.name in TASK_LIMITS and math.isclose(value, limit.bound, abs_tol=1e-12)
     within = value <= limit.bound if LIMITS[limit.name].is_upper else value >= limit.bound
     return Check(
         limit=limit.name,
@@ -67,24 +70,21 @@ def _check(limit: Limit, subject: str | None, value: float) -> Check:
         value=value,
         bound=limit.bound,
         origin=limit.origin,
-        passed=within or on_the_line,
+        passed=within or at_bound,
     )
-
-
-def _subjects(measured: Measurement) -> Mapping[str, Metrics]:
-    return measured.outputs | ({LAYERS: measured.layers} if measured.layers else {})
 
 
 def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Iterator[Check]:
     metrics, kind = measured.metrics, LIMITS[limit.name]
     if kind.scope == "output":
         refined = {other.subject for other in limits if other.name == limit.name}
-        for name, figures in _subjects(measured).items():
+        subjects = measured.outputs | {INNER_LAYERS: measured.layers}
+        for name, values in subjects.items():
             applies = name == limit.subject or (limit.subject is None and name not in refined)
-            if applies and kind.metric in figures:
-                yield _check(limit, name, figures[kind.metric])
+            if applies and kind.metric in values:
+                yield _check(limit, name, values[kind.metric])
     elif kind.scope == "task" and limit.subject in metrics:
-        yield _check(limit, limit.subject, _task_figure(limit.name, limit.subject, measured))
+        yield _check(limit, limit.subject, _task_value(limit.name, limit.subject, measured))
     elif kind.scope == "build" and kind.metric in metrics:
         yield _check(limit, None, metrics[kind.metric])
     elif kind.scope == "evidence":
@@ -98,7 +98,7 @@ def _checks(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> Ite
         )
 
 
-def _task_figure(limit: str, metric: str, measured: Measurement) -> float:
+def _task_value(limit: str, metric: str, measured: Measurement) -> float:
     value, reference = measured.metrics[metric], source_score(metric, measured.metrics)
     if limit == "max_drop":
         return drop_of(metric, measured.metrics)
@@ -106,46 +106,50 @@ def _task_figure(limit: str, metric: str, measured: Measurement) -> float:
         return measured.intervals[metric].high if metric in measured.intervals else 1.0
     if limit == "min_retained":
         ratio = value / reference if reference else 0.0
-        # A metric of the user's own may be an error, negated: there, a loss makes the ratio grow.
+        # A metric of the user's own may be a negated error. Then a worse score is a larger ratio.
         return 2 - ratio if reference < 0 else ratio
     return value
 
 
-def _without_steps(
+def _mismatches_without_lsb(
     checks: Sequence[Check], limits: Sequence[Limit], measured: Measurement
 ) -> Iterator[Finding]:
-    """A budget in steps lifts `max_mismatches`, also from an output that has no steps."""
-    in_steps = {limit.subject: limit for limit in limits if limit.name == "max_lsb"}
+    """Mismatches in float values: `max_lsb` disables `max_mismatches`, but cannot measure them."""
+    lsb_limits = {limit.subject: limit for limit in limits if limit.name == "max_lsb"}
     judged = {check.subject for check in checks}
-    for name, figures in measured.outputs.items():
-        limit = in_steps.get(name, in_steps.get(None))
-        if limit and limit.bound is not None and name not in judged and figures.get("mismatches"):
+    for name, values in measured.outputs.items():
+        limit = lsb_limits.get(name, lsb_limits.get(None))
+        if limit and limit.bound is not None and name not in judged and values.get("mismatches"):
             yield Finding(
                 code="bit-mismatch",
-                message=f"{figures['mismatches']} values of output '{name}' differ, and it has no "
-                f"integer codes for max_lsb ({limit.origin}) to count in",
+                message=f"{values['mismatches']} values of output '{name}' differ, and it has no "
+                f"integer codes for max_lsb ({limit.origin}) to measure",
                 hint=f"give it a limit of its own: outputs: {{{name}: {{max_abs_error: ...}}}}",
             )
-    limit = in_steps.get(LAYERS, in_steps.get(None))
-    counted = any((check.limit, check.subject) == ("max_mismatches", LAYERS) for check in checks)
+    limit = lsb_limits.get(INNER_LAYERS, lsb_limits.get(None))
+    counted = any(
+        (check.limit, check.subject) == ("max_mismatches", INNER_LAYERS) for check in checks
+    )
     if limit and limit.bound is not None and not counted and "without_codes" in measured.layers:
         yield Finding(
             code="bit-mismatch",
             node=measured.first_bad_layer,
-            message=f"{measured.layers['without_codes']} values of inner layers differ, and have "
-            f"no integer codes for max_lsb ({limit.origin}) to count in",
+            message=f"{measured.layers['without_codes']} values of inner layers differ, and they "
+            f"have no integer codes for max_lsb ({limit.origin}) to measure",
             hint="set `max_mismatches` too, or leave those layers out of the board's outputs",
         )
 
 
 def _unknown_outputs(limits: Sequence[Limit], measured: Measurement) -> Iterator[Finding]:
-    """An inherited limit on an output may be meant for another model, or be misspelt."""
+    """Inherited limits on an output that the model lacks, unless meant for another model."""
+    if not measured.outputs:
+        return
     refining = [limit for limit in limits if limit.name in OUTPUT_LIMITS and limit.subject]
     named = {limit.subject for limit in refining}
     unnamed = [name.lower() for name in measured.outputs if name not in named]
-    for limit in refining if measured.outputs else ():
+    for limit in refining:
         name = limit.subject or ""
-        if limit.own or limit.bound is None or name in (*measured.outputs, LAYERS):
+        if limit.own or limit.bound is None or name in (*measured.outputs, INNER_LAYERS):
             continue
         if limit.for_one_case or get_close_matches(name.lower(), unnamed, cutoff=0.75):
             yield Finding(
@@ -159,7 +163,7 @@ def _no_output(name: str, measured: Measurement) -> str:
 
 
 def _is_overridden(limit: Limit, limits: Sequence[Limit], measured: Measurement) -> bool:
-    """Has every output a limit of its own in place of this general one?"""
+    """Whether every output has a limit of its own in place of this general one."""
     refined = {other.subject for other in limits if other.name == limit.name}
     return limit.subject is None and bool(measured.outputs) and refined >= measured.outputs.keys()
 
@@ -170,7 +174,9 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
         if stage not in ("convert", "quantize"):
             cause = "task metrics are measured at convert and quantize"
         elif limit.subject == AGREEMENT:
-            cause = "it needs `evaluation.task`, and a detector must find some confident box"
+            cause = (
+                "it needs `evaluation.task`, and a detector must find at least one confident box"
+            )
         elif have:
             cause = f"this case gives {format_list(have)}"
         else:
@@ -178,10 +184,11 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
         return f"{limit.name} is set for {limit.subject}, which {stage} cannot measure: {cause}"
     if limit.subject is not None and limit.subject not in measured.outputs:
         return _no_output(limit.subject, measured)
-    return f"{limit.name} is set, but {stage} does not produce that figure"
+    return f"{limit.name} is set, but {stage} does not measure that metric"
 
 
-def code_for_missing(limit: str, stage: Stage) -> str:
+def missed_code(limit: str, stage: Stage) -> str:
+    """The finding's code for a missed limit."""
     return "bit-mismatch" if limit in EXACTNESS_LIMITS and stage != "convert" else "limit-missed"
 
 
@@ -190,18 +197,20 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
     by_limit: dict[tuple[str, str], list[Check]] = {}
     for check in checks:
         if not check.passed:
-            subject = check.subject or "" if check.limit in TASK_LIMITS else check.origin
+            subject = (check.subject or "") if check.limit in TASK_LIMITS else check.origin
             by_limit.setdefault((check.limit, subject), []).append(check)
     for (name, _), missed in by_limit.items():
         missed.sort(key=lambda check: check.value, reverse=LIMITS[name].is_upper)
         worst, *others = missed
-        also = f"; so do {format_list(str(check.subject) for check in others)}" if others else ""
+        also = (
+            f"; also missed by {format_list(check.subject for check in others)}" if others else ""
+        )
         yield Finding(
-            code=code_for_missing(name, stage),
+            code=missed_code(name, stage),
             node=measured.first_bad_layer if name in EXACTNESS_LIMITS else None,
             message=f"{_measured(stage, worst, measured)}, which misses "
             f"{name} {number(worst.bound)} ({worst.origin}){also}",
-            hint=_hint(stage, worst),
+            hint=_TUNE_HINT if stage == "quantize" and name in _COMPARING_LIMITS else None,
         )
 
 
@@ -220,20 +229,14 @@ def _measured(stage: Stage, check: Check, measured: Measurement) -> str:
         return f"{subject} is {now} against the source's {before}{change.get(check.limit, '')}"
     if subject is None:
         return f"{LIMITS[check.limit].metric} is {value}"
-    if subject == LAYERS and stage == "convert":
-        return f"{value} tensors lost their trained weights, scale or zero point"
-    where = "the inner layers" if subject == LAYERS else f"output '{subject}'"
+    if subject == INNER_LAYERS and stage == "convert":
+        return f"{value} tensors have other weights, scale or zero point than in the source"
+    where = "the inner layers" if subject == INNER_LAYERS else f"output '{subject}'"
     return f"{LIMITS[check.limit].metric} is {value} for {where}"
 
 
-def _hint(stage: Stage, check: Check) -> str | None:
-    if stage != "quantize" or check.limit not in (*OUTPUT_LIMITS, *TASK_LIMITS):
-        return None
-    return "`pytest-npu tune CASE --target T` searches for options that meet the budget"
-
-
 def number(value: float | str, unlike: float | str | None = None) -> str:
-    """Four significant digits, or as many as tell the value from its limit."""
+    """The value with four significant digits, or more if it would look equal to `unlike`."""
     if not isinstance(value, float):
         return str(value)
     texts = (f"{value:.{digits}g}" for digits in range(4, 18))

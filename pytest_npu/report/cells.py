@@ -1,4 +1,4 @@
-"""Results, gathered into the cells and rows of a matrix."""
+"""Results, grouped into the cells and rows of a matrix."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class CellResults:
 
     @property
     def faults(self) -> list[Result]:
-        """The stages that failed, and those blocked by something that the run does not show."""
+        """The stages that failed, and those blocked by a stage that has no failure in this run."""
         shown = [*self.stages_that("failed"), *self.stages_that("xfailed")]
         return [
             result
@@ -54,33 +54,32 @@ class CellResults:
 
     @property
     def warnings(self) -> list[Finding]:
-        found = (finding for result in self.results.values() for finding in result.findings)
-        return [finding for finding in found if finding.severity == "warning"]
+        return [f for r in self.results.values() for f in r.findings if f.severity == "warning"]
 
     @property
     def weaker_evidence(self) -> list[str]:
-        found = {result.evidence or "independent" for result in self.results.values()}
-        return sorted(found - {"independent"})
+        levels = {result.evidence or "independent" for result in self.results.values()}
+        return sorted(levels - {"independent"})
 
-    def figures(self, metric: str | None) -> list[str]:
+    def summary(self, metric: str | None) -> list[str]:
         """The task metric and SQNR of `quantize`, and how exact the later stages were."""
         words = []
         for stage, result in self.results.items():
-            figures = result.metrics
-            if stage == "quantize" and metric in figures:
-                words.append(metric_named(metric).text(figures[metric]))
-            if stage == "quantize" and "sqnr_db" in figures:
-                words.append(f"{figures['sqnr_db']:.1f}dB")
-            if stage in ("compile", "device") and "mismatches" in figures:
-                told = f"{figures['mismatches']} differ" if figures["mismatches"] else "exact"
-                words.append(told if stage == "compile" else f"device:{told}")
-            elif stage == "device" and "sqnr_db" in figures:
-                words.append(f"device:{figures['sqnr_db']:.1f}dB")
+            metrics = result.metrics
+            if stage == "quantize" and metric in metrics:
+                words.append(metric_named(metric).text(metrics[metric]))
+            if stage == "quantize" and "sqnr_db" in metrics:
+                words.append(f"{metrics['sqnr_db']:.1f}dB")
+            if stage in ("compile", "device") and "mismatches" in metrics:
+                text = f"{metrics['mismatches']} differ" if metrics["mismatches"] else "exact"
+                words.append(text if stage == "compile" else f"device:{text}")
+            elif stage == "device" and "sqnr_db" in metrics:
+                words.append(f"device:{metrics['sqnr_db']:.1f}dB")
         return words
 
 
 @dataclass
-class Row:
+class MatrixRow:
     case: str
     variant: str
     toolchain: str
@@ -112,11 +111,11 @@ def _variant_name(case: str, variant: str) -> str:
     return case if variant == "default" else f"{case} {variant}"
 
 
-def rows_of(results: Sequence[Result], planned: Iterable[str] = ()) -> list[Row]:
-    rows: dict[tuple[str, str, str], Row] = {}
+def rows_of(results: Sequence[Result], planned: Iterable[str] = ()) -> list[MatrixRow]:
+    rows: dict[tuple[str, str, str], MatrixRow] = {}
     for result in results:
         key = result.case, result.variant, result.toolchain
-        cell = rows.setdefault(key, Row(*key)).cells.setdefault(result.target, CellResults())
+        cell = rows.setdefault(key, MatrixRow(*key)).cells.setdefault(result.target, CellResults())
         cell.results[result.stage] = result
     planned = set(planned)
     for cell in cells_of(rows.values()):
@@ -125,5 +124,5 @@ def rows_of(results: Sequence[Result], planned: Iterable[str] = ()) -> list[Row]
     return list(rows.values())
 
 
-def cells_of(rows: Iterable[Row]) -> list[CellResults]:
+def cells_of(rows: Iterable[MatrixRow]) -> list[CellResults]:
     return [cell for row in rows for cell in row.cells.values()]

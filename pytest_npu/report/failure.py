@@ -10,19 +10,19 @@ from pytest_npu.results.metrics import main_metric
 
 MAX_FINDINGS = 6
 MAX_FLIPS = 3
-# Controls, what reorders or breaks a line, and what UTF-8 or XML cannot hold.
+# Control characters, those that reorder or break a line, and those invalid in UTF-8 or XML.
 _CONTROL = re.compile(
     r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
 
 def printable(text: str) -> str:
-    """Names come from users' files, and must not steer the terminal."""
+    """Escapes control characters, since names from users' files must not control the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def one_line(text: str, longest: int | None = None) -> str:
-    """Nor may they begin a line of their own, which a CI runner could take for a command."""
+    """Also escapes line breaks, since a CI runner could read a new line as a command."""
     text = printable(text).replace("\n", "\\n")
     return text if longest is None or len(text) <= longest else text[: longest - 3] + "..."
 
@@ -32,21 +32,21 @@ def finding_line(finding: Finding) -> str:
     return one_line(f"[{finding.code}]{node} {finding.message}")
 
 
-def mismatch_lines(found: Mismatch) -> list[str]:
-    attributes = ", ".join(f"{name} {value}" for name, value in found.attributes.items())
-    operator = ", ".join(filter(None, [found.operator, attributes]))
-    steps = f", by at most {found.max_lsb} step(s)" if found.max_lsb else ""
+def mismatch_lines(mismatch: Mismatch) -> list[str]:
+    attributes = ", ".join(f"{name} {value}" for name, value in mismatch.attributes.items())
+    operator = ", ".join(filter(None, [mismatch.operator, attributes]))
+    largest = f", by at most {mismatch.max_lsb} LSB" if mismatch.max_lsb else ""
     inputs = {True: "its inputs were identical", False: "its inputs differed too"}
     return [
-        found.layer + (f" ({operator:.200})" if operator else ""),
-        f"{found.count} of {found.elements} values differ{steps}"
-        + (f": {found.pattern}" if found.pattern else ""),
-        *([] if found.inputs_identical is None else [inputs[found.inputs_identical]]),
+        mismatch.layer + (f" ({operator:.200})" if operator else ""),
+        f"{mismatch.count} of {mismatch.elements} values differ{largest}"
+        + (f": {mismatch.pattern}" if mismatch.pattern else ""),
+        *([] if mismatch.inputs_identical is None else [inputs[mismatch.inputs_identical]]),
     ]
 
 
 def _main_interval(result: Result) -> str | None:
-    """Of the task metric that missed its limit, or else of the main one."""
+    """The interval of the task metric that missed its limit, or else of the main one."""
     missed = (check.subject for check in result.checks if not check.passed)
     for name in (*missed, main_metric(result.metrics), *result.intervals):
         if name is not None and name in result.intervals:
@@ -63,17 +63,14 @@ def _sample_rows(result: Result) -> list[tuple[str, str]]:
 
 
 def failure_text(result: Result, rerun: str | None = None) -> str:
-    """The first line must stand alone, since summaries show no more."""
+    """The failure's text. The first line is complete by itself, since summaries show no more."""
     lines = [finding_line(finding) for finding in result.errors[:MAX_FINDINGS]]
     if len(result.errors) > MAX_FINDINGS:
         lines.append(f"and {len(result.errors) - MAX_FINDINGS} more; --npu-json has them all")
     stage = f"{result.stage}, blocked: {result.reason}" if result.blocked_by else result.stage
     rows = [
         ("stage", stage),
-        (
-            "cell",
-            f"{result.case} ({result.variant}) on {result.target}, by {result.toolchain}",
-        ),
+        ("cell", f"{result.case} ({result.variant}) on {result.target}, by {result.toolchain}"),
     ]
     if result.compared:
         reference, tested = result.compared
@@ -96,8 +93,8 @@ def failure_text(result: Result, rerun: str | None = None) -> str:
         ("hint", hint) for hint in list(dict.fromkeys(f.hint for f in result.errors if f.hint))[:3]
     ]
     if result.log:
-        said = ("it said", result.log.telling), ("meaning", result.log.meaning)
-        rows += [(name, text) for name, text in said if text]
+        error = ("error", result.log.telling), ("meaning", result.log.meaning)
+        rows += [(name, text) for name, text in error if text]
         tail = [one_line(line, 200) for line in result.log.tail]
         rows += [("log" if not i else "", f"| {line}") for i, line in enumerate(tail)]
         rows += [("full log", result.log.path), ("replay", result.log.replay)]

@@ -23,8 +23,8 @@ def cause_rows(analysis: LayerAnalysis) -> list[tuple[str, str]]:
     if tried := analysis.widening:
         effect = f"{tried.sqnr_db_before:.1f} to {tried.sqnr_db:.1f} dB"
         setting = f"quantization: {{layers: {layers_yaml(tried.layers)}}}"
-        told = f"{setting} takes the output from {effect} on {analysis.samples} samples"
-        rows.append(("measured", told + ("" if tried.confirms else ", so width is not the cure")))
+        text = f"{setting} takes the output from {effect} on {analysis.samples} samples"
+        rows.append(("measured", text + ("" if tried.confirms else ", so 16 bits do not fix it")))
     return rows + ([("layers", analysis.note)] if analysis.note else [])
 
 
@@ -51,9 +51,9 @@ def layer_table(analysis: LayerAnalysis) -> str:
 
     rows = [
         [
-            "*" * (layer.name in analysis.suspects),
+            "*" if layer.name in analysis.suspects else "",
             layer.name,
-            layer.operator + "+" * (len(layer.nodes) > 1),
+            f"{layer.operator}+" if len(layer.nodes) > 1 else layer.operator,
             *map(db, (layer.inherited_sqnr_db, layer.own_sqnr_db, layer.sqnr_db)),
             db(layer.impact_sqnr_db),
             f"{layer.saturated:.2%}" if layer.saturated else "",

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_npu.regression.changes import ChangeSummary, changes_from_baselines, changes_from_run
-from pytest_npu.report.cells import Row, cell_title
+from pytest_npu.regression.changes import changes_from_baselines, changes_from_run
+from pytest_npu.report.cells import MatrixRow, cell_title
 from pytest_npu.report.failure import finding_line, one_line
 from pytest_npu.report.matrix import cell_text, warning_lines
 from pytest_npu.report.overview import Overview
 from pytest_npu.results import Result, Results
 
-# Each part is held to a number of bytes, so that the whole stays far under GitHub's 65,536.
+# The most bytes for each part, so that the whole stays far under GitHub's 65,536.
 _NOTES, _FAILURES, _CHANGES, _MATRIX, _WARNINGS = 2000, 6000, 4000, 10000, 3000
 _MAX_ITEMS, _MAX_ROWS = 10, 30
 
@@ -18,11 +18,11 @@ _MAX_ITEMS, _MAX_ROWS = 10, 30
 def markdown_report(results: Results, against: Results | None = None) -> str:
     run = Overview(results)
     sign = "❌" if run.failed or run.incomplete else "⚠️" if run.omissions else "✅"
-    tally = ", ".join(f"{count} {outcome}" for outcome, count in run.tally.items())
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in run.outcome_counts.items())
     blocks = [f"## {sign} pytest-npu: {run.verdict.lower()}"]
     if run.results:
         used = (_code(f"{name} {versions}".strip()) for name, versions in run.toolchains.items())
-        blocks.append(f"Tests: {tally}. Computed by {', '.join(_within(used, _NOTES, 12))}.")
+        blocks.append(f"Tests: {counts}. Computed by {', '.join(_within(used, _NOTES, 12))}.")
     if notes := _notes(run):
         blocks.append(notes)
     if run.faults:
@@ -38,14 +38,14 @@ def markdown_report(results: Results, against: Results | None = None) -> str:
 
 
 def _code(text: str, longest: int = 300) -> str:
-    """Inside a code span nothing is markup, a link or a mention."""
+    """The text as a code span, in which nothing is markup, a link or a mention."""
     text = one_line(text, longest)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text or not text else f"{fence}{text}{fence}"
 
 
 def _table_code(text: str) -> str:
-    """Renderers disagree on an escaped bar in a table, so a broken bar stands for it."""
+    """A code span for a table. Renderers disagree on an escaped bar, so it is replaced."""
     return _code(text.replace("|", "\N{BROKEN BAR}"), 80)
 
 
@@ -84,36 +84,35 @@ def _name(result: Result) -> str:
 
 
 def _failure(result: Result) -> str:
-    told = [_code(finding_line(finding)) for finding in result.errors[:2]]
+    lines = [_code(finding_line(finding)) for finding in result.errors[:2]]
     if result.blocked_by:
-        told.insert(0, f"blocked by {result.blocked_by}")
+        lines.insert(0, f"blocked by {result.blocked_by}")
     if result.first_bad_layer:
-        told.append(f"first bad layer: {_code(result.first_bad_layer, 100)}")
-    return "\n  - ".join([_name(result), *told])
+        lines.append(f"first bad layer: {_code(result.first_bad_layer, 100)}")
+    return "\n  - ".join([_name(result), *lines])
 
 
 def _changes(results: Sequence[Result], against: Results | None) -> Iterator[str]:
-    found: list[ChangeSummary]
     if against is not None:
-        since, found = "the base run", changes_from_run(results, against.results)
+        since, changes = "the base run", changes_from_run(results, against.results)
     elif any(result.baseline is not None for result in results):
-        since, found = "the baselines", changes_from_baselines(results)
+        since, changes = "the baselines", changes_from_baselines(results)
     else:
         return
-    if found:
+    if changes:
         yield f"### Changes from {since}"
-        yield _list([f"{_name(each.result)}: {_code(each.text)}" for each in found], _CHANGES)
+        yield _list([f"{_name(c.result)}: {_code(c.text)}" for c in changes], _CHANGES)
     else:
         yield f"No figure has moved from {since}."
 
 
 def _matrix(run: Overview) -> str:
-    """The rows are worst first, so what is cut matters least."""
+    """The table, worst rows first, so that only the least important are cut."""
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    def row_line(row: Row) -> str:
+    def row_line(row: MatrixRow) -> str:
         metric, source = row.source
         texts = []
         for cell in map(row.cells.get, run.targets):

@@ -1,4 +1,4 @@
-"""The closing table of cases against targets, and the warnings beneath it."""
+"""The table of cases and targets at the end of a run, and the warnings below it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _WORDS = {
 
 
 def matrix_text(results: Sequence[Result], width: int) -> str:
-    """Targets that do not fit the width go on in another table."""
+    """The matrix. Targets that do not fit the width continue in another table."""
     rows = [(row, *row.source) for row in rows_of(results)]
 
     def table(targets: list[str]) -> str:
@@ -53,7 +53,7 @@ def cell_text(cell: CellResults | None, metric: str | None) -> str:
     if cell is None:
         return "-"
     weaker = (f"({evidence})" for evidence in cell.weaker_evidence)
-    return " ".join([cell_status(cell), *cell.figures(metric), *weaker])
+    return " ".join([cell_status(cell), *cell.summary(metric), *weaker])
 
 
 def warning_lines(results: Sequence[Result], *, verbose: bool) -> list[str]:
@@ -65,11 +65,11 @@ def warning_lines(results: Sequence[Result], *, verbose: bool) -> list[str]:
                 line = finding_line(finding)
                 groups[result.case, line if verbose else finding.code].append((result.target, line))
     lines = []
-    for (case, _), found in groups.items():
-        first = found[0][1]
-        targets = format_list(dict.fromkeys(target for target, line in found if line == first), 3)
-        others = len({line for _, line in found}) - 1
-        more = f" (and {others} like it; see -v)" if others else ""
+    for (case, _), group in groups.items():
+        first = group[0][1]
+        targets = format_list(dict.fromkeys(target for target, line in group if line == first), 3)
+        others = len({line for _, line in group}) - 1
+        more = f" (and {others} similar; see -v)" if others else ""
         lines.append(one_line(f"warning: {case} on {targets}: {first}{more}"))
     if verbose or len(lines) <= MAX_WARNINGS:
         return lines

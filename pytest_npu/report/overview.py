@@ -1,4 +1,4 @@
-"""What a report says first: how the run came out, what it left out, and who computed it."""
+"""What a report says first: the verdict, what did not run, and which toolchains did."""
 
 from collections import Counter
 from functools import cached_property
@@ -9,10 +9,10 @@ from pytest_npu.results import Results
 
 EVIDENCE = {
     "independent": "two implementations were compared",
-    "same-simulator": "one simulator ran both sides, so a fault of its own cannot show",
-    "build-only": "the artifact was built, and nothing ran it",
+    "same-simulator": "one simulator ran both sides, so its own faults are not detected",
+    "build-only": "the artifact was built, but not run",
 }
-_TARGETS_IN_SIGHT = 3
+_VISIBLE_TARGETS = 3
 
 
 class Overview:
@@ -22,7 +22,7 @@ class Overview:
         self.cells = cells_of(self.rows)
         self.faults = [result for cell in self.cells for result in cell.faults]
         self.targets = list(dict.fromkeys(result.target for result in self.results))
-        if len(self.targets) > _TARGETS_IN_SIGHT:
+        if len(self.targets) > _VISIBLE_TARGETS:
             red = {result.target for result in self.faults}
             self.targets.sort(key=lambda target: target not in red)
 
@@ -34,8 +34,8 @@ class Overview:
     @property
     def incomplete(self) -> bool:
         run = self.run
-        is_void = not (self.results or run.other_shards)
-        return not run.complete or is_void or bool(self.missing or run.errors)
+        is_empty = not (self.results or run.other_shards)
+        return not run.complete or is_empty or bool(self.missing or run.errors)
 
     @property
     def failed(self) -> bool:
@@ -43,7 +43,7 @@ class Overview:
 
     @property
     def verdict(self) -> str:
-        """Plain "Passed" is kept for a run in which everything ran."""
+        """The verdict. It is "Passed" only if everything ran."""
         if self.incomplete:
             return "Failed and incomplete" if self.failed else "Incomplete"
         if self.failed:
@@ -51,48 +51,44 @@ class Overview:
         return "Passed in part" if self.omissions else "Passed"
 
     @property
-    def tally(self) -> dict[str, int]:
-        """Tests, by outcome."""
+    def outcome_counts(self) -> dict[str, int]:
         counts: Counter[str] = Counter(result.outcome for result in self.results)
         return {outcome: counts[outcome] for outcome in WORST_FIRST if counts[outcome]}
 
     @property
     def omissions(self) -> list[str]:
-        """Sentences of our own, which hold no text of a user's."""
+        """Sentences about what did not run. They contain no text from the user."""
         run, lines = self.run, []
         if self.missing:
             lines.append(f"{len(self.missing)} of the planned tests gave no result.")
         elif not self.results:
             lines.append("No test gave a result.")
         elif self.incomplete and not run.errors:
-            lines.append("The run did not come to its end.")
+            lines.append("The run did not finish.")
         if self.failed and not self.faults:
             lines.append(f"The exit status was {run.exit_status}, though no stage failed.")
         if run.shard and not run.shard.endswith("/1"):
-            lines.append(f"This is shard {run.shard} alone.")
+            lines.append(f"This is only shard {run.shard}.")
         if run.deselected:
             lines.append(f"{len(run.deselected)} of the planned tests were deselected.")
         if run.narrowed_by:
-            lines.append("Arguments may have kept cases from being collected.")
-        if skipped := self.tally.get("skipped"):
+            lines.append("The arguments may have excluded some cases.")
+        if skipped := self.outcome_counts.get("skipped"):
             lines.append(f"{skipped} of the tests were skipped.")
         if run.updated_baselines:
-            lines.append("The baselines were rewritten, so nothing was held against them.")
+            lines.append("The baselines were rewritten, so nothing was compared with them.")
         return lines
 
     @property
     def toolchains(self) -> dict[str, str]:
-        """Each one's versions, and what it says of itself."""
-        found: dict[str, dict[str | None, None]] = {}
+        """Each toolchain's versions and note."""
+        versions: dict[str, dict[str | None, None]] = {}
         for result in self.results:
-            found.setdefault(result.toolchain, {})[result.toolchain_version] = None
+            versions.setdefault(result.toolchain, {})[result.toolchain_version] = None
         notes = {r.toolchain: f" ({r.toolchain_note})" for r in self.results if r.toolchain_note}
-        return {
-            name: format_list(filter(None, each)) + notes.get(name, "")
-            for name, each in found.items()
-        }
+        return {n: format_list(filter(None, v)) + notes.get(n, "") for n, v in versions.items()}
 
     @property
     def weaker_evidence(self) -> dict[str, str]:
-        found = {evidence for cell in self.cells for evidence in cell.weaker_evidence}
-        return {name: meaning for name, meaning in EVIDENCE.items() if name in found}
+        levels = {evidence for cell in self.cells for evidence in cell.weaker_evidence}
+        return {name: meaning for name, meaning in EVIDENCE.items() if name in levels}

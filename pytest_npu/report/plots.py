@@ -12,11 +12,11 @@ from pytest_npu.results import LayerAnalysis, Result
 _GREY, _BLUE, _RED, _AMBER = "#7d8590", "#3b82f6", "#e5484d", "#d98e04"
 SCATTER_SIZE = 176, 196
 _LEFT, _TOP, _SIDE = 38, 34, 130  # of a scatter's square
-_SHOWN_DB = 80  # beyond that, a layer is as good as exact
+_SHOWN_DB = 80  # beyond that, a layer is practically exact
 
 
 def is_worth_plotting(result: Result) -> bool:
-    """Where another stage passes, its plots are bare diagonals."""
+    """True for `quantize`, and for any stage that did not pass; other plots are straight lines."""
     return bool(result.scatter) and (result.stage == "quantize" or result.outcome != "passed")
 
 
@@ -80,7 +80,7 @@ def _scatter(
 
 
 def layer_plot(analysis: LayerAnalysis) -> Markup:
-    """SQNR along the model: what has built up, and what each layer adds by itself."""
+    """SQNR along the model: the accumulated error, and each layer's own."""
     layers, (left, top, right, bottom) = analysis.layers, (38, 30, 612, 170)
     lowest = min(0, *(min(layer.sqnr_db, layer.own_sqnr_db) for layer in layers))
     floor = max(math.floor(lowest / 20) * 20, -_SHOWN_DB)
@@ -107,9 +107,9 @@ def layer_plot(analysis: LayerAnalysis) -> Markup:
         yield _stroke(f"M{line}h0", _BLUE, width=2, opacity=1)
         dot = Markup('<circle cx="{}" cy="{}" r="{}" fill="{}"><title>{}</title></circle>')
         for index, layer in enumerate(layers):
-            told = f"{layer.name}: own {layer.own_sqnr_db:.1f} dB, total {layer.sqnr_db:.1f} dB"
+            title = f"{layer.name}: own {layer.own_sqnr_db:.1f} dB, total {layer.sqnr_db:.1f} dB"
             size, colour = (4.5, _RED) if layer.name in analysis.suspects else (2.5, _AMBER)
-            yield dot.format(x(index), y(layer.own_sqnr_db), size, colour, one_line(told))
+            yield dot.format(x(index), y(layer.own_sqnr_db), size, colour, one_line(title))
 
     return _svg("SQNR by layer", right + 8, bottom + 22, list(parts()))
 

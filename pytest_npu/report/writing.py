@@ -1,4 +1,4 @@
-"""Puts reports on disk, so that neither a part of one nor an old one is taken for a new one."""
+"""Writes reports atomically and removes old ones, so that a report is complete and current."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pytest_npu.errors import InputError
 
-if TYPE_CHECKING:  # the plugin imports this module before it has met a case
+if TYPE_CHECKING:  # the plugin imports this module before it has collected a case
     from pytest_npu.results import Results
 
 
@@ -48,6 +48,6 @@ def write_report(path: Path, text: str) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """/dev/stdout is one, even where it leads to a file."""
+    """Whether the path is a pipe or device. /dev/stdout is, even if redirected to a file."""
     is_standard = path.parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
     return is_standard or (path.exists() and not path.is_file())

@@ -1,4 +1,4 @@
-"""What is known of a model's layers."""
+"""Records of a layer analysis."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ class LayerFigures(Record):
     step: float | None = None
     saturated: float | None = None
     channels: int | None = None
-    flat_channels: int | None = None  # that vary by less than a step
+    flat_channels: int | None = None  # that vary by less than one quantization step
 
 
 class Widening(Record):

@@ -1,6 +1,7 @@
 """The interface of a scorer, and what several scorers share."""
 
 from abc import ABC, abstractmethod
+from bisect import insort
 
 import numpy as np
 
@@ -9,9 +10,31 @@ from pytest_npu.data.dataset import Sample
 from pytest_npu.data.labels import Labels
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError, format_list, suggest
-from pytest_npu.results import Metrics
-from pytest_npu.tasks.flips import Flips
+from pytest_npu.results import Flip, Metrics
 from pytest_npu.tensors import Array, Tensors
+
+MAX_FLIPS = 25  # lost, and as many gained
+
+
+class Flips:
+    """The samples on which two models differ most."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, list[tuple[float, Flip]]] = {"lost": [], "gained": []}
+
+    def add(self, sample: str, loss: float, source: str, tested: str) -> None:
+        """A negative loss is a gain. Of equal ones, the earlier samples are kept."""
+        if not loss:
+            return
+        flip = Flip(
+            sample=sample, change="lost" if loss > 0 else "gained", source=source, tested=tested
+        )
+        kept = self._kept[flip.change]
+        insort(kept, (abs(loss), flip), key=lambda entry: -entry[0])
+        del kept[MAX_FLIPS:]
+
+    def listed(self) -> list[Flip]:
+        return [flip for kept in self._kept.values() for _, flip in kept]
 
 
 class Scorer(ABC):
@@ -36,7 +59,7 @@ class Scorer(ABC):
         return {}
 
     def at_chance(self) -> str | None:
-        """The evidence, if the source model itself scores nothing."""
+        """The evidence, if the source model itself is no better than chance."""
         return None
 
 
@@ -65,7 +88,11 @@ def class_indices(sample: Sample, label: Item, classes: int | None, offset: int 
     indices = label.astype(np.int64) + offset
     outside = (indices < 0) | (indices >= (classes or 2**15))
     if outside.any():
-        known = f"the model's classes are 0 to {classes - 1}" if classes else "that is no class"
+        known = (
+            f"the model's classes are 0 to {classes - 1}"
+            if classes
+            else "that is not a valid class"
+        )
         raise label_error(sample, f"has class {indices[outside].flat[0]}, but {known}")
     return indices
 
@@ -79,7 +106,7 @@ def _are_whole(values: Array) -> bool:
 
 
 def check_class_count(labels: Labels | None, classes: int, offset: int) -> None:
-    """Classes numbered by their order are the model's only if there are as many of them."""
+    """Refuses class names that are numbered by position, if the model has another number."""
     if not labels or not labels.names or len(labels.names) + offset == classes:
         return
     if not labels.names_are_guessed and len(labels.names) != classes:

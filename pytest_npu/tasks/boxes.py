@@ -64,8 +64,8 @@ class ClassMatches:
     ignored: Array  # likewise: it lies in a crowd
 
     def ranks_like(self, other: "ClassMatches") -> bool:
-        """Misses after the last hit make no difference."""
-        ends = [np.flatnonzero(each.hit.any(0)).max(initial=-1) + 1 for each in (self, other)]
+        """Whether both rank their hits alike. Misses after the last hit make no difference."""
+        ends = [np.flatnonzero(side.hit.any(0)).max(initial=-1) + 1 for side in (self, other)]
         parts = (self.images, other.images), (self.hit, other.hit), (self.ignored, other.ignored)
         return all(np.array_equal(a[..., : ends[0]], b[..., : ends[1]]) for a, b in parts)
 
@@ -77,17 +77,17 @@ class Precision:
     matches: dict[int, ClassMatches]  # of the classes that have objects
 
 
-def average_precision(labels: Sequence[Boxes], found: Sequence[Boxes]) -> Precision | None:
-    """As COCO has it; None if the labels hold no object."""
+def average_precision(labels: Sequence[Boxes], detected: Sequence[Boxes]) -> Precision | None:
+    """COCO's average precision; None if the labels have no object."""
     try:
         from pycocotools.cocoeval import COCOeval
     except ModuleNotFoundError:
         raise missing_extra("mAP", "detection") from None
-    found = _down_to_the_last_hits(labels, found)
+    detected = _down_to_the_last_hits(labels, detected)
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_as_coco(labels, "iscrowd"), _as_coco(found, "score"), "bbox")
+        evaluation = COCOeval(_as_coco(labels, "iscrowd"), _as_coco(detected, "score"), "bbox")
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, np.inf]], ["all"]
-        evaluation.params.maxDets = [max(len(boxes.scores) for boxes in found) + 1]
+        evaluation.params.maxDets = [max(len(boxes.scores) for boxes in detected) + 1]
         evaluation.evaluate()
         evaluation.accumulate()
     precision = evaluation.eval["precision"]
@@ -100,25 +100,25 @@ def average_precision(labels: Sequence[Boxes], found: Sequence[Boxes]) -> Precis
     return Precision(
         map=float(precision[precision >= 0].mean()),
         map50=float(precision[0][precision[0] >= 0].mean()),
-        matches={kind: each for kind, each in matches.items() if len(each.objects)},
+        matches={kind: m for kind, m in matches.items() if len(m.objects)},
     )
 
 
-def _down_to_the_last_hits(labels: Sequence[Boxes], found: Sequence[Boxes]) -> list[Boxes]:
-    """Misses below a class's last hit change no precision, and they are most of the work."""
+def _down_to_the_last_hits(labels: Sequence[Boxes], detected: Sequence[Boxes]) -> list[Boxes]:
+    """Drops the misses below each class's last hit: they change no precision, and cost time."""
     lowest: dict[int, float] = {}
-    for true, boxes in zip(labels, found, strict=True):
+    for true, boxes in zip(labels, detected, strict=True):
         near = boxes[same_class_iou(boxes, true).max(1, initial=0) >= _NEARLY_A_HIT]
         for kind, score in zip(near.classes.tolist(), near.scores.tolist(), strict=True):
             lowest[kind] = min(score, lowest.get(kind, score))
     return [
         boxes[boxes.scores >= [lowest.get(kind, np.inf) for kind in boxes.classes.tolist()]]
-        for boxes in found
+        for boxes in detected
     ]
 
 
 def _class_matches(images: Sequence[dict[str, Any]]) -> ClassMatches:
-    """From what COCOeval found on each image."""
+    """Joins COCOeval's matches on each image."""
     ids = [image["image_id"] for image in images]
     order = np.argsort(-np.concatenate([image["dtScores"] for image in images]), kind="stable")
     matched, ignored = (

@@ -14,13 +14,13 @@ from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
 from pytest_npu.tasks.base import (
+    Flips,
     Scorer,
     check_class_count,
     class_indices,
     label_error,
     scored_output,
 )
-from pytest_npu.tasks.flips import Flips
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 
@@ -35,7 +35,7 @@ class Classification(Scorer):
         self.flips = Flips()
 
     def _ranking(self, outputs: Tensors) -> list[int]:
-        """The best five classes, or the one that the model names. Ties go to the lowest index."""
+        """The best five classes, or the one that the model outputs. Ties go to the lowest index."""
         output, threshold = scored_output(self._spec, outputs), self._spec.score_threshold
         if output.size == 1 and output.dtype.kind != "f":
             return [int(output.item())]
@@ -103,7 +103,7 @@ class Classification(Scorer):
         count = self._true.total()
         if not count:
             return None
-        # A model that always names the commonest class scores well and knows nothing.
+        # A model that always predicts the most frequent class can score well by chance.
         by_frequency = sum(n * self._predicted[c] for c, n in self._true.items()) / count**2
         chance = max(1 / (self._classes or count), by_frequency if len(self._true) > 1 else 0)
         margin = min(3 * sqrt(chance * (1 - chance) / count), (1 - chance) / 3)

@@ -10,8 +10,7 @@ from pytest_npu.data.hooks import Hook
 from pytest_npu.data.sources import Item
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
-from pytest_npu.tasks.base import Scorer
-from pytest_npu.tasks.flips import Flips
+from pytest_npu.tasks.base import Flips, Scorer
 from pytest_npu.tasks.resampling import ResampledRatio, Resampler
 from pytest_npu.tensors import Array, Tensors
 
@@ -44,9 +43,9 @@ class CustomMetric(Scorer):
         self._right_or_wrong &= set(scores) <= {0, 1}
         if self._right_or_wrong:
             self._losses[loss] += 1
-        said = [f"{self._name} {score:.4g}" for score in scores]
-        if said[0] != said[1]:
-            self.flips.add(sample.name, loss, *said)
+        texts = [f"{self._name} {score:.4g}" for score in scores]
+        if texts[0] != texts[1]:
+            self.flips.add(sample.name, loss, *texts)
 
     def metrics(self) -> Metrics:
         return {name: total / self._count for name, total in self._totals.items()}
@@ -59,5 +58,5 @@ class CustomMetric(Scorer):
 
 
 def copies(tensors: Tensors) -> Tensors:
-    """For a hook, which may write into what it is given."""
+    """Copies for a hook, which may modify its arguments."""
     return {name: tensor.copy() for name, tensor in tensors.items()}

@@ -22,9 +22,9 @@ class Decoder:
     nms_iou: float
 
 
-def _misfit(expected: str, outputs: Tensors) -> InputError:
-    found = format_list(f"'{name}' {shape_text(value.shape)}" for name, value in outputs.items())
-    return InputError(f"this decoder takes {expected}, not {found}", key=("evaluation", "decode"))
+def _wrong_shape(expected: str, outputs: Tensors) -> InputError:
+    given = format_list(f"'{name}' {shape_text(value.shape)}" for name, value in outputs.items())
+    return InputError(f"this decoder takes {expected}, not {given}", key=("evaluation", "decode"))
 
 
 def _corners(centres: Array, sizes: Array) -> Array:
@@ -48,12 +48,12 @@ def _table(
     """One row for each candidate."""
     output = scored_output(spec, outputs)
     if output.ndim != 3 or len(output) != 1:
-        raise _misfit(expected, outputs)
+        raise _wrong_shape(expected, outputs)
     table: Array = output[0].T if fixed_columns == 4 else output[0]
     usual = [anchors * cells for cells in cell_counts(canvas)[2:] for anchors in (1, 3)]
     transposed = table.shape[1] in usual and len(table) not in usual and len(table) < table.shape[1]
     if table.shape[1] <= fixed_columns or transposed:
-        raise _misfit(expected, outputs)
+        raise _wrong_shape(expected, outputs)
     return table
 
 
@@ -62,7 +62,7 @@ def yolox(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Ar
     rows = _table(outputs, canvas, spec, 5, expected)
     grids = [np.indices((-(-canvas.height // s), -(-canvas.width // s))) for s in _STRIDES]
     if len(rows) not in cell_counts(canvas):
-        raise _misfit(expected, outputs)
+        raise _wrong_shape(expected, outputs)
     cells = np.vstack([grid[::-1].reshape(2, -1).T for grid in grids])[: len(rows)]
     strides = np.repeat(_STRIDES, [grid[0].size for grid in grids])[: len(rows), None]
     sizes = np.exp(np.minimum(rows[:, 2:4], 20)) * strides
@@ -84,21 +84,21 @@ def boxes(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Ar
     coordinates = [n for n, v in outputs.items() if v.shape[-1:] == (4,) and n != spec.output]
     others = [spec.output] if spec.output else [n for n in outputs if n not in coordinates]
     if len(coordinates) != 1 or len(others) != 1 or others[0] not in outputs:
-        raise _misfit(expected, outputs)
-    found, scores = outputs[coordinates[0]].reshape(-1, 4), outputs[others[0]]
-    if len(found) not in scores.shape[:2]:
-        raise _misfit(expected, outputs)
-    classes = scores.size // len(found) if len(found) else scores.shape[-1] or 1
-    # One score a box with a twin of its shape: the twin holds classes, which would be lost.
-    has_twin = classes == 1 and sum(v.shape == scores.shape for v in outputs.values()) > 1
-    if has_twin or classes <= spec.background_class:
-        raise _misfit(expected, outputs)
-    scores = scores.reshape(len(found), classes)
+        raise _wrong_shape(expected, outputs)
+    corners, scores = outputs[coordinates[0]].reshape(-1, 4), outputs[others[0]]
+    if len(corners) not in scores.shape[:2]:
+        raise _wrong_shape(expected, outputs)
+    classes = scores.size // len(corners) if len(corners) else scores.shape[-1] or 1
+    # With one score a box, a second output of that shape has the classes, which would be lost.
+    has_class_output = classes == 1 and sum(v.shape == scores.shape for v in outputs.values()) > 1
+    if has_class_output or classes <= spec.background_class:
+        raise _wrong_shape(expected, outputs)
+    scores = scores.reshape(len(corners), classes)
     if spec.box_format == "cxcywh":
-        found = _corners(found[:, :2], found[:, 2:])
+        corners = _corners(corners[:, :2], corners[:, 2:])
     elif spec.box_format == "yxyx":
-        found = found[:, [1, 0, 3, 2]]
-    return _in_pixels(found, canvas, spec), scores[:, int(spec.background_class) :]
+        corners = corners[:, [1, 0, 3, 2]]
+    return _in_pixels(corners, canvas, spec), scores[:, int(spec.background_class) :]
 
 
 DECODERS = {

@@ -14,11 +14,10 @@ from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
-from pytest_npu.tasks.base import Scorer, check_class_count, class_indices, label_error
+from pytest_npu.tasks.base import Flips, Scorer, check_class_count, class_indices, label_error
 from pytest_npu.tasks.boxes import Boxes, Precision, average_precision, same_class_iou, suppress
 from pytest_npu.tasks.custom import copies
 from pytest_npu.tasks.decoders import DECODERS
-from pytest_npu.tasks.flips import Flips
 from pytest_npu.tasks.resampled_precision import precision_drops
 from pytest_npu.tasks.resampling import ResampledRatio, Resampler
 from pytest_npu.tensors import Array, Tensors
@@ -38,7 +37,7 @@ class Detection(Scorer):
         )
         self._classes: int | None = None
         self._true: list[Boxes] = []
-        self._found: dict[str, list[Boxes]] = {SOURCE_SUFFIX: [], "": []}
+        self._detected: dict[str, list[Boxes]] = {SOURCE_SUFFIX: [], "": []}
         self._matched = self._confident = 0
         self._resampler, self._disagreement, self.flips = Resampler(), ResampledRatio(), Flips()
         self._weights: list[Array] = []
@@ -81,38 +80,36 @@ class Detection(Scorer):
                 "detection needs an input that is an image", key=("evaluation", "task")
             )
         pair = [self._detections(outputs, sample.geometry) for outputs in (reference, tested)]
-        sure = [boxes[boxes.scores >= CONFIDENT] for boxes in pair]
-        # A box that slips just under the line on one side is no disagreement.
+        confident = [boxes[boxes.scores >= CONFIDENT] for boxes in pair]
+        # A box whose score is just under the threshold on one side still counts as agreeing.
         kept, confirmed = (
             _count_among(ours, theirs[theirs.scores >= CONFIDENT / 2])
-            for ours, theirs in zip(sure, pair[::-1], strict=True)
+            for ours, theirs in zip(confident, pair[::-1], strict=True)
         )
-        before, after = (len(boxes.scores) for boxes in sure)
+        before, after = (len(boxes.scores) for boxes in confident)
         self._matched += kept + confirmed
         self._confident += before + after
         weights, unmatched = self._resampler.next_weights(), before + after - kept - confirmed
         self._disagreement.add(weights, unmatched, before + after)
         if label is None:
-            tested_said = f"{kept} of them, and {after - confirmed} more"
-            self.flips.add(sample.name, unmatched, f"boxes: {before}", tested_said)
+            tested_text = f"{kept} of them, and {after - confirmed} more"
+            self.flips.add(sample.name, unmatched, f"boxes: {before}", tested_text)
             return
         true = self._label_boxes(sample, sample.geometry, label)
         self._true.append(true)
         self._weights.append(weights)
-        for found, boxes in zip(self._found.values(), pair, strict=True):
-            found.append(boxes)
-        self._note_flip(sample, true, sure)
+        for detected, boxes in zip(self._detected.values(), pair, strict=True):
+            detected.append(boxes)
+        self._note_flip(sample, true, confident)
 
-    def _note_flip(self, sample: Sample, true: Boxes, sure: list[Boxes]) -> None:
-        objects, worth, said = true[true.scores == 0], [], []
-        for boxes in sure:
-            found, false = (
-                _count_among(objects, boxes),
-                len(boxes.scores) - _count_among(boxes, true),
-            )
-            worth.append(found - false)
-            said.append(f"{found} of {len(objects.scores)} objects, {false} false")
-        self.flips.add(sample.name, worth[0] - worth[1], *said)
+    def _note_flip(self, sample: Sample, true: Boxes, confident: list[Boxes]) -> None:
+        objects, net_hits, texts = true[true.scores == 0], [], []
+        for boxes in confident:
+            hits = _count_among(objects, boxes)
+            false = len(boxes.scores) - _count_among(boxes, true)
+            net_hits.append(hits - false)
+            texts.append(f"{hits} of {len(objects.scores)} objects, {false} false")
+        self.flips.add(sample.name, net_hits[0] - net_hits[1], *texts)
 
     def _label_boxes(self, sample: Sample, geometry: Geometry, label: Item) -> Boxes:
         if not isinstance(label, dict) or not {"boxes", "classes"} <= label.keys():
@@ -139,10 +136,12 @@ class Detection(Scorer):
 
     @cached_property
     def _precision(self) -> dict[str, Precision]:
+        if not self._true:
+            return {}
         sides = {}
-        for suffix, found in self._found.items() if self._true else ():
-            if (precision := average_precision(self._true, found)) is None:
-                raise InputError("the labels hold no object", key=("evaluation", "labels"))
+        for suffix, detected in self._detected.items():
+            if (precision := average_precision(self._true, detected)) is None:
+                raise InputError("the labels have no object", key=("evaluation", "labels"))
             sides[suffix] = precision
         return sides
 

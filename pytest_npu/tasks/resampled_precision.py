@@ -31,16 +31,16 @@ def precision_drops(
 
 def _precision(matches: ClassMatches, weights: Array, objects: Array) -> Array:
     """[IoU thresholds, resamples]. Only at a hit can precision be the best for its recall."""
-    each = weights[:, matches.images]
-    ranks = each.cumsum(1, dtype=np.int32)
+    weight = weights[:, matches.images]
+    ranks = weight.cumsum(1, dtype=np.int32)
     precision = np.zeros((len(matches.hit), len(weights)))
     for row, (hit, ignored) in enumerate(zip(matches.hit, matches.ignored, strict=True)):
         hits, skipped = np.flatnonzero(hit), np.flatnonzero(ignored)
-        found, counted = each[:, hits].cumsum(1, dtype=np.int32), ranks[:, hits]
+        hit_count, counted = weight[:, hits].cumsum(1, dtype=np.int32), ranks[:, hits]
         if len(skipped):
-            passed = np.pad(each[:, skipped].cumsum(1, dtype=np.int32), ((0, 0), (1, 0)))
+            passed = np.pad(weight[:, skipped].cumsum(1, dtype=np.int32), ((0, 0), (1, 0)))
             counted = counted - passed[:, np.searchsorted(skipped, hits)]
-        best = np.maximum.accumulate((found / np.maximum(counted, 1))[:, ::-1], 1)[:, ::-1]
-        reached = np.searchsorted(_RECALLS, found / np.maximum(objects, 1)[:, None], "right")
+        best = np.maximum.accumulate((hit_count / np.maximum(counted, 1))[:, ::-1], 1)[:, ::-1]
+        reached = np.searchsorted(_RECALLS, hit_count / np.maximum(objects, 1)[:, None], "right")
         precision[row] = (best * np.diff(reached, prepend=0)).sum(1) / len(_RECALLS)
     return precision

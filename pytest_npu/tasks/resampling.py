@@ -1,4 +1,4 @@
-"""Poisson's bootstrap: each sample draws how often it occurs in each resample, and is let go."""
+"""The Poisson bootstrap: each sample draws its count in each resample, so none is stored."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ class Resampler:
         self._random = np.random.RandomState(0)  # unlike a Generator's, its stream never changes
 
     def next_weights(self) -> Array:
-        """Both models get the same, which is what pairs them."""
+        """The next sample's counts. Both models get the same, so the resamples are paired."""
         return self._random.poisson(1, RESAMPLES).astype(np.uint8)
 
 
@@ -30,5 +30,5 @@ class ResampledRatio:
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:
-    """NaN for a resample that holds nothing to score."""
+    """NaN for a resample that has nothing to score."""
     return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))

@@ -14,8 +14,7 @@ from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
-from pytest_npu.tasks.base import Scorer, class_indices, label_error, scored_output
-from pytest_npu.tasks.flips import Flips
+from pytest_npu.tasks.base import Flips, Scorer, class_indices, label_error, scored_output
 from pytest_npu.tasks.resampling import RESAMPLES, ResampledRatio, Resampler, ratio
 from pytest_npu.tensors import Array, Tensors, shape_text
 
@@ -77,11 +76,11 @@ class Segmentation(Scorer):
         scored = (rows >= 0)[:, None] & (columns >= 0) & (mask != self._spec.ignore_label)
         true = class_indices(sample, mask[scored], self._classes, self._spec.label_offset)
         cells = (rows[:, None] * maps[0].shape[1] + columns)[scored]
-        found = _class_counts(true, [class_map.take(cells) for class_map in maps])
-        size = found.shape[-1]
-        for counts, own in zip(self._counts.values(), found, strict=True):
+        in_sample = _class_counts(true, [class_map.take(cells) for class_map in maps])
+        size = in_sample.shape[-1]
+        for counts, own in zip(self._counts.values(), in_sample, strict=True):
             counts[:, :size] += own
-        right, union = found[:, 0], found[:, 1] + found[:, 2] - found[:, 0]
+        right, union = in_sample[:, 0], in_sample[:, 1] + in_sample[:, 2] - in_sample[:, 0]
         overlaps = np.stack([right, union], 1)
         for kind in np.flatnonzero(union.any(0)).tolist():
             self._overlaps[kind] += overlaps[..., kind, None] * weights
@@ -91,8 +90,8 @@ class Segmentation(Scorer):
 
     def _note_flip(self, sample: Sample, before: int, after: int, pixels: int) -> None:
         if pixels and abs(before - after) >= _LEAST_FLIP * pixels:
-            said = (f"{right / pixels:.1%} of pixels" for right in (before, after))
-            self.flips.add(sample.name, (before - after) / pixels, *said)
+            texts = (f"{right / pixels:.1%} of pixels" for right in (before, after))
+            self.flips.add(sample.name, (before - after) / pixels, *texts)
 
     def metrics(self) -> Metrics:
         figures = {"agreement": self._agreeing / self._pixels}
@@ -104,7 +103,7 @@ class Segmentation(Scorer):
         for suffix, (right, predicted, labelled) in self._counts.items():
             if labelled.any():
                 union = predicted + labelled - right
-                # A class that only the source imagines counts against both models. Otherwise
+                # A class that only the source predicts counts against both models. Otherwise
                 # losing it would raise the mean, and hide a loss in the other classes.
                 counted = (union > 0) | (self._counts[SOURCE_SUFFIX][1] > 0)
                 iou = right[counted] / np.maximum(union[counted], 1)
@@ -128,7 +127,7 @@ class Segmentation(Scorer):
         right, predicted, labelled = self._counts[SOURCE_SUFFIX]
         if not self._pixels or np.count_nonzero(labelled) < 2:
             ignored = self._spec.ignore_label
-            single = f"the masks hold a single class, apart from the `ignore_label` {ignored}"
+            single = f"the masks have a single class, apart from the `ignore_label` {ignored}"
             return single if labelled.any() else None
         accuracy = right.sum() / labelled.sum()
         chance = (predicted / labelled.sum()) @ (labelled / labelled.sum())
@@ -139,13 +138,13 @@ class Segmentation(Scorer):
 
 def _class_counts(true: Array, predictions: list[Array]) -> Array:
     """For each prediction and class: the pixels that are right, predicted and labelled."""
-    size = 1 + max(int(each.max(initial=0)) for each in (true, *predictions))
+    size = 1 + max(int(values.max(initial=0)) for values in (true, *predictions))
     labelled = np.bincount(true, minlength=size)
     counts = []
     for predicted in predictions:
         wrong = np.flatnonzero(predicted != true)  # far fewer to count than the right ones
-        missed, imagined = (np.bincount(each[wrong], minlength=size) for each in (true, predicted))
-        counts.append([labelled - missed, labelled - missed + imagined, labelled])
+        missed, false = (np.bincount(side[wrong], minlength=size) for side in (true, predicted))
+        counts.append([labelled - missed, labelled - missed + false, labelled])
     return np.array(counts)
 
 
@@ -158,7 +157,7 @@ def _best_class(scores: Array) -> Array:
 
 
 def _class_axis(scores: Array, geometry: Geometry | None) -> int:
-    """As in the input, unless only the other layout has the input's size."""
+    """The axis of the classes: as in the input, unless only the other layout has its size."""
     if geometry is None:
         return 0
     canvas = geometry.canvas
@@ -168,7 +167,7 @@ def _class_axis(scores: Array, geometry: Geometry | None) -> int:
 
 
 def _without_padding(pixels: Array, geometry: Geometry | None) -> Array:
-    """Two models agree on a letterbox's padding all too easily."""
+    """Removes a letterbox's padding, on which two models nearly always agree."""
     if geometry is None:
         return pixels
 

@@ -171,7 +171,7 @@ def test_labels_may_be_fractions_of_the_image(relative, box):
         ({"boxes": [[64, 8, 32, 16]]}, r"not \(x1, y1, x2, y2\)"),
         ({"crowd": [0, 0]}, "one `crowd` flag"),
         ({"size": [640, 480]}, "640×480 pixels, not 100×100"),
-        ({"boxes": [], "classes": []}, "hold no object"),
+        ({"boxes": [], "classes": []}, "have no object"),
     ],
 )
 def test_bad_labels(change, message):

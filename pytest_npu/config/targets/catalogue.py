@@ -48,17 +48,17 @@ class Catalogue:
                     raise InputError(f"'{spelling}' names both {other.name} and {profile.name}")
 
     def match(self, pattern: str | int) -> list[Profile]:
-        """The profiles that a name, alias or glob stands for; never none."""
+        """The profiles that a name, alias or glob matches. No match is an error."""
         wanted = str(pattern).strip().lower()
         if wanted in self._by_spelling:
             return [self._by_spelling[wanted]]
-        found = {p.name: p for name, p in self._by_spelling.items() if fnmatchcase(name, wanted)}
-        if not found:
+        matches = {p.name: p for name, p in self._by_spelling.items() if fnmatchcase(name, wanted)}
+        if not matches:
             raise UsageError(
                 f"unknown target '{pattern}'; {suggest(wanted, self.profiles)} "
                 "(`pytest-npu targets` lists them)"
             )
-        return list(found.values())
+        return list(matches.values())
 
 
 @cache
@@ -73,28 +73,28 @@ def _shipped() -> dict[str, Profile]:
     return {name: _load(name, files) for name in files if not name.startswith("_")}
 
 
-def _lineage(name: str, files: dict[str, Path]) -> list[tuple[Document, ProfileFile]]:
+def _inheritance(name: str, files: dict[str, Path]) -> list[tuple[Document, ProfileFile]]:
     """The profile's file and those that it extends, the base first."""
-    lineage: list[tuple[Document, ProfileFile]] = []
+    files_read: list[tuple[Document, ProfileFile]] = []
     while True:
         document = read_document(files[name])
         written = validate(ProfileFile, document.data, document.where)
-        lineage.insert(0, (document, written))
+        files_read.insert(0, (document, written))
         if written.extends is None:
-            return lineage
+            return files_read
         name, place = written.extends, document.where(("extends",))
         if name not in files:
             raise InputError(f"{place}: unknown profile '{name}'; {suggest(name, files)}")
-        if any(earlier.path == files[name] for earlier, _ in lineage):
-            raise InputError(f"{place}: profiles extend each other in a circle")
+        if any(earlier.path == files[name] for earlier, _ in files_read):
+            raise InputError(f"{place}: the profiles extend each other in a cycle")
 
 
 def _load(name: str, files: dict[str, Path]) -> Profile:
-    lineage = _lineage(name, files)
+    files_read = _inheritance(name, files)
     facts: dict[str, Any] = {}
     sources: dict[Key, tuple[Document, str]] = {}
     toolchains: dict[str, str] = {}
-    for document, written in lineage:
+    for document, written in files_read:
         toolchains |= written.model_dump(
             include={"vendor_toolchain", "default_toolchain"}, exclude_none=True
         )
@@ -116,7 +116,9 @@ def _load(name: str, files: dict[str, Path]) -> Profile:
         "name": name,
         "aliases": [str(alias).lower() for alias in written.aliases],
         "description": written.description,
-        "vendor_settings": {k: v for _, each in lineage for k, v in each.vendor_settings.items()},
+        "vendor_settings": {
+            k: v for _, file in files_read for k, v in file.vendor_settings.items()
+        },
         "facts": facts,
         "inferred": [".".join(map(str, k)) for k, (_, b) in sources.items() if b == "inferred"],
     }

@@ -1,4 +1,4 @@
-"""A stage's figures, each beside its source, its baseline and its limits."""
+"""A stage's metrics, each beside its source, its baseline and its limits."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from pytest_npu.results.metrics import (
 
 
 @dataclass(frozen=True)
-class FigureRow:
+class MetricRow:
     name: str
     value: str
     source: str
@@ -27,8 +27,8 @@ class FigureRow:
         return bool(self.source or self.baseline or self.limits or self.interval)
 
 
-def figure_rows(result: Result) -> list[FigureRow]:
-    """What missed a limit comes first, and then the task metrics."""
+def figure_rows(result: Result) -> list[MetricRow]:
+    """A row for each metric: first those that missed a limit, then the task metrics."""
     rows = []
     regressed = result.since_baseline.regressed if result.since_baseline else []
     for name in sorted(
@@ -46,7 +46,7 @@ def figure_rows(result: Result) -> list[FigureRow]:
         of_tensors = [check for check in checks if check.subject != name and check.value == value]
         limits = list(dict.fromkeys(f"{check.limit} {check_bound(check)}" for check in checks))
         rows.append(
-            FigureRow(
+            MetricRow(
                 name=name,
                 value=check_value(of_tensors[0]) if of_tensors else metric_named(name).text(value),
                 source="" if source is None else metric_named(name).text(source),
