@@ -139,7 +139,7 @@ def test_other_signs_and_shapes_are_not_the_same(tmp_path, diff, other):
         (["a.npz", "bad.npz"], "bad.npz"),
         (["a.npz", "a.npz", "--model", "bad.npz"], "model bad.npz"),
         (["a.npz", "bad.json"], "one is a results file"),
-        (["bad.json", "bad.json"], "bad.json is not a file from --npu-json"),
+        (["bad.json", "bad.json"], "bad.json: is not a results file"),
     ],
 )
 def test_bad_input(tmp_path, diff, words, said):
