@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_npu import tensor_store
 from pytest_npu.errors import FindingError
 from pytest_npu.process.launchers import Launcher
 from pytest_npu.process.logs import KnownMessage, readable
@@ -35,6 +36,7 @@ class DriverCall:
         # The driver imports the kit by its usual name, and finds this copy first.
         (folder / "pytest_npu/__init__.py").touch()
         (folder / "pytest_npu/toolchains/__init__.py").touch()
+        shutil.copyfile(tensor_store.__file__, folder / "pytest_npu/tensor_store.py")
         shutil.copyfile(_KIT, folder / "pytest_npu/toolchains" / _KIT.name)
         (folder / "driver.py").write_bytes(b"#!/usr/bin/env python3\n" + driver.read_bytes())
         (folder / "driver.py").chmod(0o755)
@@ -127,18 +129,15 @@ class DriverCall:
 
     def results(self) -> Iterator[list[Traced]]:
         for index in range(self.sample_count):
-            path = self.folder / f"results/{index}.json"
+            path = self.folder / f"results/{index}.tensors"
             if not path.exists():
                 raise FindingError(
                     "toolchain-error",
                     f"the toolchain gave results for {index} of {self.sample_count} samples",
                 )
-            yield [self._tensor(entry) for entry in json.loads(path.read_bytes())]
-
-    def _tensor(self, entry: dict[str, Any]) -> Traced:
-        values, codes = (
-            np.load(self.folder / entry[kind], allow_pickle=False) if kind in entry else None
-            for kind in ("values", "codes")
-        )
-        encoding = Encoding(*entry["encoding"]) if "encoding" in entry else None
-        return Traced(entry["name"], values, codes, encoding, entry["node"])
+            yield [
+                Traced(
+                    name, given.get("values"), given.get("codes"), known and Encoding(*known), node
+                )
+                for (name, known, node), given in tensor_store.read_records(path)
+            ]

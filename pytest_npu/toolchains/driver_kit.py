@@ -2,7 +2,7 @@
 
 call.json            the action, its arguments, the inputs' names and the number of samples
 samples/I_K.npy      input K of sample I
-results/I.json       the tensors that sample I gave, each with the names of its .npy files
+results/I.tensors    the tensors that sample I gave, in the format of tensor_store.py
 reply.json           what the action returned, or why it could not; written last
 """
 
@@ -36,7 +36,7 @@ class Call:
         self.arguments: dict[str, Any] = order["arguments"]
         self.input_names: list[str] = order["inputs"]
         self.sample_count: int = order["samples"]
-        self._tensors: list[dict[str, Any]] = []
+        self._unfinished = folder / "results/unfinished"
         self._results = 0
 
     def sample_files(self, index: int) -> list[Path]:
@@ -57,20 +57,18 @@ class Call:
         node: str | None = None,
     ) -> None:
         """An output or a traced tensor. An encoding is (scale, zero point, lowest, highest)."""
-        import numpy as np
+        from pytest_npu.tensor_store import write_record
 
-        entry: dict[str, Any] = {"name": name, "node": node}
-        if encoding is not None:
-            entry["encoding"] = [float(encoding[0]), *map(int, encoding[1:])]
-        for kind, array in (("values", values), ("codes", codes)):
-            if array is not None:
-                entry[kind] = f"results/{self._results}_{len(self._tensors)}_{kind}.npy"
-                np.save(self.folder / entry[kind], array, allow_pickle=False)
-        self._tensors.append(entry)
+        numbers = None if encoding is None else [float(encoding[0]), *map(int, encoding[1:])]
+        arrays = {"values": values, "codes": codes}
+        with self._unfinished.open("ab") as file:
+            given = {kind: array for kind, array in arrays.items() if array is not None}
+            write_record(file, [name, numbers, node], given)
 
     def end_sample(self) -> None:
-        (self.folder / f"results/{self._results}.json").write_text(json.dumps(self._tensors))
-        self._tensors, self._results = [], self._results + 1
+        self._unfinished.touch()
+        self._unfinished.rename(self.folder / f"results/{self._results}.tensors")
+        self._results += 1
 
 
 def serve(actions: Mapping[str, Callable[[Call], Mapping[str, Any] | None]]) -> None:
