@@ -3,7 +3,6 @@
 import argparse
 
 CACHE_FOLDER = ".npu_cache"
-CASE_SUFFIXES = (".npu.yaml", ".npu.yml")
 
 
 def names(text: str) -> list[str]:

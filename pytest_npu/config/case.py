@@ -96,7 +96,7 @@ def _threshold_source(document: Document, key: Key, written: Any) -> ThresholdSo
 
 
 def _long_form(written: dict[str, Any]) -> dict[str, Any]:
-    """`evaluation: path` in a variant changes the data alone, as the long form would."""
+    """`evaluation: path` in a variant changes only the data, as the long form would."""
     short = [key for key in ("calibration", "evaluation") if isinstance(written.get(key), str)]
     return written | {key: {"data": written[key]} for key in short}
 

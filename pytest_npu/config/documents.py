@@ -29,13 +29,13 @@ _MAY_HOLD_SECRETS = re.compile(r"""\benv["']?\s*:""")
 
 
 def shown(path: Path) -> str:
-    """A path as short as it can be told from the working folder."""
+    """The path for a message: relative to the working folder, if it is inside it."""
     normal = Path(os.path.normpath(path))
     return str(normal.relative_to(Path.cwd()) if normal.is_relative_to(Path.cwd()) else normal)
 
 
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16, any byte-order mark, any line ends."""
+    """Reads UTF-8, or UTF-16 with a byte-order mark, with any line ends."""
     try:
         raw = _read_at_most(path, most_bytes)
         utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -49,7 +49,7 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def _read_at_most(path: Path, most_bytes: int) -> bytearray:
-    raw, size = bytearray(), path.stat().st_size  # a pipe or a device tells no size
+    raw, size = bytearray(), path.stat().st_size  # a pipe or a device has no size
     with path.open("rb") as file:
         while max(size, len(raw)) <= most_bytes:
             if not (chunk := file.read(2**16)):
@@ -113,20 +113,20 @@ class _Reader:
         self.values = self.characters = 0  # as if each alias were written out
 
     def read(self) -> tuple[Any, _Lines]:
-        found = None
+        parsed = None
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
                 value = self.value(next(self.events), 0)
-                if found is not None and value[0] is not None:
+                if parsed is not None and value[0] is not None:
                     raise self.error(event, "a second YAML document; keep one in each file")
-                found = found or value
-        return found or (None, {})
+                parsed = parsed or value
+        return parsed or (None, {})
 
     def error(self, event: Any, message: str) -> InputError:
         return InputError(f"{shown(self.path)}:{event.start_mark.line + 1}: {message}")
 
     def quotable(self, word: object) -> object:
-        """A password that starts with * or ! reads as an alias or a tag."""
+        """Hides the word if it may be a password: one that starts with * or ! reads as an alias."""
         return "..." if _MAY_HOLD_SECRETS.search(self.text) else word
 
     def count(self, event: Any, values: int, characters: int, depth: int = 0) -> None:
@@ -152,17 +152,17 @@ class _Reader:
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             tag = self.quotable(event.tag)
             raise self.error(event, f"YAML tags such as {tag} are not supported")
-        found: tuple[Any, _Lines]
+        parsed: tuple[Any, _Lines]
         if isinstance(event, yaml.ScalarEvent):
-            found = self.scalar(event), {}
+            parsed = self.scalar(event), {}
         elif isinstance(event, yaml.SequenceStartEvent):
-            found = self.sequence(depth)
+            parsed = self.sequence(depth)
         else:
-            found = self.mapping(depth)
+            parsed = self.mapping(depth)
         if event.anchor:
-            self.anchors[event.anchor] = found
+            self.anchors[event.anchor] = parsed
             self.sizes[event.anchor] = self.values - values, self.characters - characters
-        return found
+        return parsed
 
     def scalar(self, event: Any) -> Any:
         def variable(match: re.Match[str]) -> str:
@@ -208,7 +208,7 @@ class _Reader:
                 items[key] = item
                 self.note(lines, key, event, inner)
             elif isinstance(item, dict):
-                merged |= {name: each for name, each in item.items() if name not in merged}
+                merged |= {name: value for name, value in item.items() if name not in merged}
                 lines |= {place: line for place, line in inner.items() if place not in lines}
             else:
                 raise self.error(event, "'<<' takes one mapping")

@@ -25,7 +25,7 @@ class Board(ConfigModel):
     command: NameList
     env: dict[str, Name] = {}
     repeats: Count = 2
-    name: Name | None = None  # targets that name one board take turns on it
+    name: Name | None = None  # targets that name one board use it one at a time
 
 
 class ProjectFile(ConfigModel):
@@ -70,7 +70,7 @@ class Project:
 
 
 def find_root(start: Path) -> Path:
-    """For the commands: the folder that pytest would take for its rootdir, if run on `start`."""
+    """For the commands: the folder that pytest would use as its rootdir, if run on `start`."""
     for folder in (start, *start.parents):
         if any((folder / mark).is_file() for mark in _ROOT_MARKS):
             return folder
@@ -79,7 +79,7 @@ def find_root(start: Path) -> Path:
 
 def load_project(root: Path) -> Project:
     path = root / PROJECT_FILE
-    # A link that leads nowhere must not drop the vendors' toolchains in favour of the defaults.
+    # A broken link is an error; otherwise the default toolchains would be used without notice.
     document = read_document(path) if os.path.lexists(path) else Document(path, {}, {})
     settings = validate(ProjectFile, document.data, document.where)
     catalogue = Catalogue(root / profile for profile in settings.profiles or [])
@@ -90,7 +90,9 @@ def load_project(root: Path) -> Project:
         check_targets([pattern], catalogue, place)
         for profile in catalogue.match(pattern):
             if boards.setdefault(profile.name, board) is not board:
-                raise UsageError(f"{place}: {profile.name} has a board already")
+                raise UsageError(
+                    f"{place}: {profile.name} already has a board; keep one entry for it"
+                )
     stages = {name: _stages(document, name, own or {}) for name, own in settings.toolchains.items()}
     return Project(root, settings, document, catalogue, boards, stages)
 

@@ -8,7 +8,7 @@ from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
 from pytest_npu.config.thresholds import default_sources
 from pytest_npu.errors import format_list, suggest
 from pytest_npu.judge.resolution import interval_text, unresolvable_budgets
-from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Stage
+from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Result, Stage
 from pytest_npu.results.metrics import (
     AGREEMENT,
     EXACTNESS_LIMITS,
@@ -187,7 +187,7 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
     return f"{limit.name} is set, but {stage} does not measure that metric"
 
 
-def missed_code(limit: str, stage: Stage) -> str:
+def _missed_code(limit: str, stage: Stage) -> str:
     """The finding's code for a missed limit."""
     return "bit-mismatch" if limit in EXACTNESS_LIMITS and stage != "convert" else "limit-missed"
 
@@ -206,7 +206,7 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
             f"; also missed by {format_list(check.subject for check in others)}" if others else ""
         )
         yield Finding(
-            code=missed_code(name, stage),
+            code=_missed_code(name, stage),
             node=measured.first_bad_layer if name in EXACTNESS_LIMITS else None,
             message=f"{_measured(stage, worst, measured)}, which misses "
             f"{name} {number(worst.bound)} ({worst.origin}){also}",
@@ -233,6 +233,34 @@ def _measured(stage: Stage, check: Check, measured: Measurement) -> str:
         return f"{value} tensors have other weights, scale or zero point than in the source"
     where = "the inner layers" if subject == INNER_LAYERS else f"output '{subject}'"
     return f"{LIMITS[check.limit].metric} is {value} for {where}"
+
+
+def compare_with_xfail(expected: Sequence[str] | None, result: Result, place: str) -> list[Finding]:
+    """Findings if the missed limits are not those that an `xfail` names, where it names any."""
+    if expected is None:
+        return []
+    missed = [
+        check
+        for check in result.checks
+        if not check.passed and _missed_code(check.limit, result.stage) == "limit-missed"
+    ]
+    findings = []
+    if others := [
+        _xfail_name(c) for c in missed if c.limit not in expected and _xfail_name(c) not in expected
+    ]:
+        unexpected, named = format_list(others), format_list(expected)
+        message = f"{place}: {unexpected} is missed, but only {named} is expected"
+        findings.append(Finding(code="limit-missed", message=message))
+    names = {name for check in missed for name in (check.limit, _xfail_name(check))}
+    if kept := [name for name in expected if name not in names]:
+        message = f"{place}: {format_list(kept)} is expected to be missed, but was not"
+        hint = "remove it from the entry's `limits`"
+        findings.append(Finding(code="unexpected-pass", message=message, hint=hint))
+    return findings
+
+
+def _xfail_name(check: Check) -> str:
+    return f"{check.limit}.{check.subject}" if check.subject else check.limit
 
 
 def number(value: float | str, unlike: float | str | None = None) -> str:

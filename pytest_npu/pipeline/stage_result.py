@@ -6,8 +6,7 @@ from pathlib import Path
 
 from pytest_npu.config.limits import resolve_severities
 from pytest_npu.config.schema import ExpectedFailure
-from pytest_npu.judge.expected_limits import unlike_expected
-from pytest_npu.judge.verdict import judge
+from pytest_npu.judge.verdict import compare_with_xfail, judge
 from pytest_npu.pipeline.cell_pipeline import CellPipeline
 from pytest_npu.pipeline.explaining import Effort, Explainer, PipelineFactory
 from pytest_npu.pipeline.job_runner import JobFailed
@@ -157,16 +156,16 @@ def _conclude(cell: Cell, result: Result) -> None:
     expected = _expectations(cell, result.stage, result.toolchain_version or "")
     found = {finding.code for finding in result.errors}
     for code, (index, entry) in expected.items():
+        place = cell.variant.where(("xfail", index))
         if code not in found:
             result.findings.append(
                 Finding(
                     code="unexpected-pass",
-                    message=f"{cell.variant.where(('xfail', index))}: {code} is expected "
-                    f"({entry.reason}), but did not occur",
+                    message=f"{place}: {code} is expected ({entry.reason}), but did not occur",
                     hint="remove the `xfail` entry, or narrow its `match`",
                 )
             )
-        elif unlike := unlike_expected(entry.limits, result, cell.variant.where(("xfail", index))):
+        elif unlike := compare_with_xfail(entry.limits, result, place):
             result.findings[:0] = unlike
             return
     if found == expected.keys():

@@ -13,16 +13,10 @@ from pytest_npu.report.figures import check_bound, check_value, flip_text, inter
 from pytest_npu.report.layers import layer_table
 from pytest_npu.report.overview import Overview
 from pytest_npu.results import Result, Results
+from pytest_npu.results.findings import FINDINGS
 
 # By the finding that a failure's message begins with.
-_CATEGORIES = {
-    "Accuracy": (
-        "limit-missed", "baseline-regressed", "output-collapsed", "output-constant",
-        "output-non-finite", "output-order", "output-saturated", "output-shape", "bias-overflow",
-    ),
-    "Bit mismatch": ("bit-mismatch", "nondeterministic"),
-    "Crash": ("crash", "timeout", "toolchain-error"),
-}  # fmt: skip
+_CATEGORIES = {"Accuracy": "accuracy", "Bit mismatch": "exactness", "Crash": "crash"}
 _OURS = r"(?s)[\w.]*StageFailure: "
 
 
@@ -98,7 +92,10 @@ def describe_run(folder: Path, results: Results) -> None:
 
 def _categories() -> list[dict[str, object]]:
     """No two overlap, since Allure lists a test under each that it matches."""
-    starts = {name: rf"\[({'|'.join(codes)})\]" for name, codes in _CATEGORIES.items()}
+    starts = {}
+    for name, category in _CATEGORIES.items():
+        codes = "|".join(code for code, kind in FINDINGS.items() if kind.category == category)
+        starts[name] = rf"\[({codes})\]"
     starts["Configuration"] = f"(?!{'|'.join(starts.values())})"
     found = [(name, "failed", f"{_OURS}{start}.*") for name, start in starts.items()]
     found += [

@@ -16,7 +16,6 @@ from pytest_npu.pipeline.stage_result import is_blocked_as_expected
 from pytest_npu.plugin import allure_results
 from pytest_npu.plugin.options import rerun_command
 from pytest_npu.report.failure import failure_text, one_line, printable
-from pytest_npu.report.properties import flat_properties
 from pytest_npu.results import Result, Stage
 
 
@@ -87,7 +86,7 @@ class StageItem(pytest.Item):
         self.result = result = self._harness.session.run(
             cell, self.stage, explain, updating_baselines=updating
         )
-        self.user_properties += flat_properties(result)
+        self.user_properties += _junit_properties(result)
         if self.config.getoption("allure_report_dir", None):
             allure_results.describe(result)
         if result.outcome == "xfailed":
@@ -109,3 +108,17 @@ class StageItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.cell.at.case} {self.cell.name} {self.stage}"
+
+
+def _junit_properties(result: Result) -> list[tuple[str, str | int | float]]:
+    """A result as flat properties, which is all that JUnit XML can store."""
+    fields = ("case", "target", "variant", "toolchain", "stage", "outcome", "evidence", "samples")
+    values = {name: getattr(result, name) for name in (*fields, "first_bad_layer")}
+    values["findings"] = (
+        ",".join(dict.fromkeys(finding.code for finding in result.findings)) or None
+    )
+    return [
+        (one_line(f"npu.{name}"), one_line(value) if isinstance(value, str) else value)
+        for name, value in (values | result.metrics).items()
+        if value is not None
+    ]

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.digests import path_digest
 from pytest_npu.errors import InputError
-from pytest_npu.option_values import CASE_SUFFIXES
+from pytest_npu.ids import CASE_SUFFIXES, StageId, case_name
 from pytest_npu.regression.changes import changes_from_run, differences
 from pytest_npu.results import Results
 
@@ -47,7 +47,7 @@ def missing_cases(record: Results, places: Iterable[Path]) -> Iterator[str]:
         if not (files := _case_files(place)):
             raise InputError(f"--require-cases: there is no *.npu.yaml file at {place}")
         for path in files:
-            seen = record.run.inputs.get(f"case {path.name.rpartition('.npu.')[0]}")
+            seen = record.run.inputs.get(f"case {case_name(path)}")
             if seen is None:
                 yield f"the required case {path} is missing"
             elif seen != path_digest(path):
@@ -60,8 +60,8 @@ def lost_tests(record: Results, base: Results, allowed: Sequence[str]) -> Iterat
     lost: dict[str, list[str]] = defaultdict(list)
     for test_id in base.run.planned:
         if test_id not in planned and not any(fnmatchcase(test_id, glob) for glob in allowed):
-            cell, _, stage = test_id.rpartition("::")
-            lost[cell].append(stage)
+            test = StageId.parse(test_id)
+            lost[test.cell_id].append(test.stage)
     for cell, stages in lost.items():
         yield f"lost since the base: {cell} ({', '.join(stages)}); if intended, pass --allow-lost"
 
@@ -70,7 +70,7 @@ def changes(record: Results, base: Results) -> Iterator[str]:
     """A line for each change since the base run. These do not fail the gate."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for change in changes_from_run(record.results, base.results):
-        alike[change.result.id.rpartition("::")[0], change.text].append(change.result.stage)
+        alike[change.result.cell_id, change.text].append(change.result.stage)
     for (cell, text), stages in alike.items():
         yield f"{cell} ({', '.join(stages)}): {text}"
     for name, (old, new) in differences(base.run.inputs, record.run.inputs).items():

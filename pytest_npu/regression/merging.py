@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pytest_npu.errors import format_list
+from pytest_npu.ids import StageId
 from pytest_npu.results import STAGES, Result, Results, Run, read_results
 
 Part = tuple[str, Results]
@@ -35,8 +36,11 @@ def merge(parts: Sequence[Part]) -> Results:
     for run in runs:
         for name, value in run.environment.items():
             environment[name].add(value)
+    commits = {run.commit for run in runs}
     run = Run(
         complete=not errors,
+        started=min((run.started for run in runs if run.started), default=None),
+        commit=commits.pop() if len(commits) == 1 else None,
         exit_status=max((run.exit_status for run in runs), key=abs, default=0),
         planned=planned,
         deselected=sorted({i for run in runs for i in run.deselected}, key=_order),
@@ -52,8 +56,8 @@ def _matrix(run: Run) -> frozenset[str]:
 
 
 def _order(test_id: str) -> tuple[str, int]:
-    cell, _, stage = test_id.rpartition("::")
-    return cell, STAGES.index(stage) if stage in STAGES else len(STAGES)
+    test = StageId.parse(test_id)
+    return test.cell_id, STAGES.index(test.stage) if test.stage in STAGES else len(STAGES)
 
 
 def _faults(part: Results) -> Iterator[str]:
@@ -76,8 +80,8 @@ def _faults(part: Results) -> Iterator[str]:
 
 
 def _fits_its_id(result: Result) -> bool:
-    inner = f"::{result.target}-{result.toolchain}-{result.variant}::{result.stage}"
-    return result.id.endswith(inner) and result.id.startswith(f"{result.case}.npu.")
+    test, cell = StageId.parse(result.id), f"{result.target}-{result.toolchain}-{result.variant}"
+    return (test.case, test.cell, test.stage) == (result.case, cell, result.stage)
 
 
 def _shard_faults(parts: Sequence[Part]) -> Iterator[str]:
@@ -109,7 +113,7 @@ def _coverage_faults(planned: list[str], results: list[Result], runs: list[Run])
     }
     for fault, test_ids in faulty.items():
         if test_ids:
-            cells = format_list(dict.fromkeys(i.rpartition("::")[0] for i in test_ids), 3)
+            cells = format_list(dict.fromkeys(StageId.parse(i).cell_id for i in test_ids), 3)
             yield f"{fault}: {len(test_ids)} of {len(planned)} tests, in {cells}"
     if not planned:
         yield "there is no test to judge"
@@ -139,7 +143,7 @@ def _unproven(by_id: dict[str, Result]) -> Iterator[str]:
         if result.outcome == "skipped":
             yield f"skipped: {result.id}: {result.reason}"
         elif result.outcome == "blocked":
-            blocker = by_id.get(f"{result.id.rpartition('::')[0]}::{result.blocked_by}")
+            blocker = by_id.get(f"{result.cell_id}::{result.blocked_by}")
             if not _explains(blocker, result):
                 yield f"blocked, but not by an expected failure: {result.id}: {result.reason}"
         elif result.outcome != "failed" and not _is_consistent(result):

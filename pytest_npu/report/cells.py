@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_npu.results import STAGES, Finding, Result, Stage
-from pytest_npu.results.metrics import main_metric as main_metric
-from pytest_npu.results.metrics import metric_named, source_score
+from pytest_npu.results.metrics import main_metric, metric_named, source_score
 
 WORST_FIRST = ("failed", "blocked", "unfinished", "xfailed", "skipped", "passed")
 
@@ -21,7 +20,7 @@ class CellResults:
 
     @property
     def id(self) -> str:
-        return self.first.id.rpartition("::")[0]
+        return self.first.cell_id
 
     @property
     def title(self) -> str:

@@ -1,4 +1,4 @@
-"""The results record, from which every report is drawn."""
+"""The results record, from which every report is generated."""
 
 from pytest_npu.results.findings import DEFAULT_SEVERITY
 from pytest_npu.results.layers import LayerAnalysis, LayerFigures, Mismatch, Slices, Widening

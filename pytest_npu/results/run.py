@@ -18,12 +18,12 @@ class Run(Record):
     complete: bool
     started: str | None = None  # ISO 8601, UTC
     commit: str | None = None  # of the project, if it is a Git checkout
-    exit_status: int = 0  # pytest's, which also answers for tests that are not ours
+    exit_status: int = 0  # pytest's, which also covers other tests in the run
     shard: str | None = Field(default=None, pattern=r"^[1-9][0-9]{0,5}/[1-9][0-9]{0,5}$")
     planned: list[str]
     deselected: list[str]
-    other_shards: list[str] = []  # the tests that were left to them
-    narrowed_by: list[str] = []  # arguments that may have kept cases from being collected
+    other_shards: list[str] = []  # the tests that they run
+    narrowed_by: list[str] = []  # arguments that may have excluded cases
     updated_baselines: bool = False
     errors: list[str] = []  # what went wrong outside any test
     inputs: dict[str, str] = {}
@@ -48,7 +48,7 @@ def read_results(path: Path) -> Results:
         raise InputError(f"{path}: is damaged, or not JSON: {error}") from None
     version = written.get("format") if isinstance(written, dict) else None
     if type(version) is not int or version < FORMAT:
-        raise InputError(f"{path}: is not a results file, as --npu-json writes them")
+        raise InputError(f"{path}: is not a results file from --npu-json")
     if version > FORMAT:
         raise InputError(
             f"{path}: has format {version}, and this release reads format {FORMAT}; "

@@ -1,13 +1,14 @@
-"""What one stage of one cell measured, and what it came to."""
+"""What one stage of one cell measured, and its result."""
 
 from typing import Any, Literal
 
+from pytest_npu.ids import StageId
 from pytest_npu.results.layers import LayerAnalysis, Mismatch, Slices
 from pytest_npu.results.terms import Evidence, Finding, Metrics, Outcome, Record, Scatter, Stage
 
 
 class Check(Record):
-    """One limit, held against one figure."""
+    """One limit, checked against one value."""
 
     limit: str
     subject: str | None = None  # an output's or a task metric's name
@@ -19,7 +20,7 @@ class Check(Record):
 
 class ProcessLog(Record):
     path: str
-    telling: str | None = None  # its first telling line
+    telling: str | None = None  # its first error line
     meaning: str | None = None  # of that line, where it is known
     tail: list[str]
     replay: str
@@ -37,7 +38,7 @@ class Interval(Record):
 
 
 class Flip(Record):
-    """A sample on which the two models differ. Without labels, the source is taken as right."""
+    """A sample on which the two models differ. Without labels, the source counts as correct."""
 
     sample: str  # relative to the case
     change: Literal["lost", "gained"]
@@ -52,7 +53,7 @@ class SinceBaseline(Record):
 
 
 class Measurement(Record):
-    """What comparing two executions found. It is cached; the verdict on it never is."""
+    """The comparison of two executions. It is cached; the verdict never is."""
 
     compared: list[str]
     samples: int
@@ -61,7 +62,7 @@ class Measurement(Record):
     outputs: dict[str, Metrics] = {}
     intervals: dict[str, Interval] = {}
     flipped: list[Flip] = []
-    layers: Metrics = {}  # of the integers between input and outputs
+    layers: Metrics = {}  # of the inner layers together
     findings: list[Finding] = []
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
@@ -74,7 +75,7 @@ class Measurement(Record):
 
 
 class Result(Record):
-    """What one stage of one cell came to."""
+    """The result of one stage of one cell."""
 
     id: str
     case: str
@@ -111,6 +112,10 @@ class Result(Record):
     log: ProcessLog | None = None
     cached: bool = False
     duration: float | None = None  # in seconds
+
+    @property
+    def cell_id(self) -> str:
+        return StageId.parse(self.id).cell_id
 
     @property
     def errors(self) -> list[Finding]:

@@ -107,7 +107,7 @@ class Classification(Scorer):
         by_frequency = sum(n * self._predicted[c] for c, n in self._true.items()) / count**2
         chance = max(1 / (self._classes or count), by_frequency if len(self._true) > 1 else 0)
         margin = min(3 * sqrt(chance * (1 - chance) / count), (1 - chance) / 3)
-        top1 = self._hits["top1_reference"] / count
+        top1 = self._hits["top1" + SOURCE_SUFFIX] / count
         if top1 > chance + margin:
             return None
         return f"top1 is {top1:.3f} on {count} samples, where guessing gives {chance:.3f}"

@@ -13,7 +13,7 @@ from pytest_npu.data.preprocessing import Canvas, Geometry
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
-from pytest_npu.results.metrics import SOURCE_SUFFIX
+from pytest_npu.results.metrics import SOURCE_SUFFIX, source_score
 from pytest_npu.tasks.base import Flips, Scorer, check_class_count, class_indices, label_error
 from pytest_npu.tasks.boxes import Boxes, Precision, average_precision, same_class_iou, suppress
 from pytest_npu.tasks.custom import copies
@@ -160,7 +160,7 @@ class Detection(Scorer):
         return drops
 
     def at_chance(self) -> str | None:
-        map50 = self.metrics().get("map50_reference", 1.0)
+        map50 = source_score("map50", self.metrics())
         return (
             f"map50 is {map50:.4f} on {len(self._true)} samples" if map50 < _LEAST_MAP50 else None
         )

@@ -209,3 +209,13 @@ def test_merged_results_pass_again_and_text_cannot_steer_the_terminal(gate, tmp_
     output = gate([merged])[1]
     assert "\x1b" not in output
     assert "gate: passed" not in output.splitlines()
+
+
+@pytest.mark.parametrize(("commits", "commit"), [("aa", "a"), ("ab", None)])
+def test_merged_results_have_the_first_start_and_the_common_commit(gate, tmp_path, commits, commit):
+    parts, times = halves(), ("2030-01-02T00:00:00Z", "2030-01-01T23:59:00Z")
+    for part, started, own in zip(parts, times, commits, strict=True):
+        part["run"] |= {"started": started, "commit": own}
+    gate(parts, "--json=merged.json")
+    run = json.loads((tmp_path / "merged.json").read_text())["run"]
+    assert (run["started"], run["commit"]) == (times[1], commit)

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_npu.judge.expected_limits import unlike_expected
+from pytest_npu.judge.verdict import compare_with_xfail
 from tests.report.records import result
 
 CHECKS = [
@@ -27,6 +27,8 @@ CHECKS = [
     ],
 )
 def test_exactly_the_named_limits_must_be_missed(expected, code, named):
-    found = unlike_expected(expected and expected.split(), result("compile", checks=CHECKS), "f:1")
+    found = compare_with_xfail(
+        expected and expected.split(), result("compile", checks=CHECKS), "f:1"
+    )
     told = [(finding.code, finding.message.split()[1]) for finding in found]
     assert told == ([(code, named)] if code else [])

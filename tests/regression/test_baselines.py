@@ -199,3 +199,13 @@ def test_fingerprints_follow_the_inputs_and_not_their_place(tmp_path):
     edited = quantize(there)
     assert edited["outcome"] == "failed"
     assert edited["since_baseline"]["changed"] == ["hooks", "options"]
+
+
+@pytest.mark.parametrize(("quantized", "codes"), [(True, []), (False, ["regressed"])])
+def test_sqnr_at_convert_is_stored_only_for_a_float_source(baseline, quantized, codes):
+    def converted(db):
+        metrics = {"sqnr_db": db, "mismatches": 0}
+        return result(metrics, stage="convert", source_is_quantized=quantized)
+
+    baseline.record(converted(100.0))
+    assert baseline.codes(converted(40.0)) == codes

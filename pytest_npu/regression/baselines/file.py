@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pytest_npu.config.documents import Document, read_document, read_text
 from pytest_npu.config.validation import ConfigModel, validate
 from pytest_npu.errors import InputError
+from pytest_npu.ids import case_name
 from pytest_npu.regression.changes import FINGERPRINTS
 from pytest_npu.results import STAGES, Result, Stage
 from pytest_npu.results.metrics import BASELINE_METRICS, FLOAT_NOISE_DB, SOURCE_SUFFIX
@@ -42,7 +43,7 @@ def baseline_of(result: Result) -> StageBaseline:
     metrics = result.metrics
     scored = [name for name in metrics if name + SOURCE_SUFFIX in metrics]
     names = [*BASELINE_METRICS, *scored, *(name + SOURCE_SUFFIX for name in scored)]
-    if result.stage == "convert" and "mismatches" in metrics:
+    if result.source_is_quantized:
         # No float model equals a quantized source: one tie rounded differently costs tens of dB.
         names.remove("sqnr_db")
     by_output = {
@@ -71,7 +72,7 @@ def _rounded(name: str, value: float) -> float:
 
 
 def baseline_path(case_file: Path) -> Path:
-    return case_file.with_name(f"{case_file.name.rpartition('.npu.')[0]}.baseline.yaml")
+    return case_file.with_name(f"{case_name(case_file)}.baseline.yaml")
 
 
 def cell_name(result: Result) -> str:

@@ -50,7 +50,7 @@ def html_report(results: Results) -> str:
     return page.render(
         run=run,
         changes=changes,
-        changed={change.result.id.rpartition("::")[0] for change in changes},
+        changed={change.result.cell_id for change in changes},
         anchors={
             result.id: f"cell-{index}"
             for index, cell in enumerate(run.cells)
