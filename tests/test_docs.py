@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import tomllib
+from pkgutil import resolve_name
 
 import numpy as np
 import onnx
@@ -176,7 +177,10 @@ def test_a_python_example_runs(tmp_path, monkeypatch, text):
     (tmp_path / "recorded").mkdir()
     names = {"np": np, "scores": np.zeros((1, 10)), "digest": "0" * 64}
     exec(text, names)
-    assert list(tmp_path.glob("recorded/*.npz")) or names["TestMine"].toolchain
+    if "TASKS" in names:
+        assert callable(resolve_name(names["TASKS"]["counting"].label_reader))
+    else:
+        assert list(tmp_path.glob("recorded/*.npz")) or names["TestMine"].toolchain
 
 
 def test_a_boards_request_is_as_shown(tmp_path):
