@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pytest_npu.results import Finding, Metrics, Scatter
+from pytest_npu.results.metrics import METRICS
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 MAX_DB = 200.0
@@ -14,15 +15,6 @@ _CHUNK = 2**15  # values; few enough to stay in the CPU's cache
 _SCATTER_SAMPLES = 16
 _SCATTER_VALUES = 12  # from each sample
 _LARGEST = float(np.finfo(np.float32).max)
-# How the figures of several outputs come to those of the worst.
-_WORST = {
-    "sqnr_db": min,
-    "sample_sqnr_db": min,
-    "cosine": min,
-    "max_abs_error": max,
-    "mismatches": sum,
-    "max_lsb": max,
-}
 
 
 def sqnr_db(signal: float, noise: float) -> float:
@@ -32,31 +24,14 @@ def sqnr_db(signal: float, noise: float) -> float:
 
 
 def worst_of(outputs: Mapping[str, Metrics]) -> Metrics:
-    found = {name: [each[name] for each in outputs.values() if name in each] for name in _WORST}
-    return {name: _WORST[name](values) for name, values in found.items() if values}  # type: ignore[operator]
-
-
-class CodeTally:
-    """Counts elements that differ; for integer codes, also by how many steps."""
-
-    def __init__(self) -> None:
-        self.mismatches = 0
-        self.max_lsb: int | None = None
-
-    def add(self, reference: Array, tested: Array | None) -> int:
-        """Returns how many differ. All do where the shapes differ."""
-        count, step = max(reference.size, 1), 2**31
-        if tested is not None and tested.shape == reference.shape:
-            count = int(np.count_nonzero(reference != tested))
-            step = int(np.nan_to_num(abs(reference.astype(float) - tested).max())) if count else 0
-        self.mismatches += count
-        if reference.dtype.kind in "iu":
-            self.max_lsb = max(self.max_lsb or 0, step)
-        return count
-
-    def figures(self) -> Metrics:
-        steps = {} if self.max_lsb is None else {"max_lsb": self.max_lsb}
-        return {"mismatches": self.mismatches, **steps}
+    """Combines the outputs' figures into the stage's: the worst of each, or the sum of a count."""
+    combined: Metrics = {}
+    for name, metric in METRICS.items():
+        values = [figures[name] for figures in outputs.values() if name in figures]
+        if values:
+            worst = min(values) if metric.higher_is_better else max(values)
+            combined[name] = sum(values) if metric.adds_up else worst
+    return combined
 
 
 def energies(a: Array, b: Array) -> tuple[float, float, float, float]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pytest_npu.compare.outputs import CodeTally, Comparison, worst_of
+from pytest_npu.compare.outputs import Comparison, worst_of
 
 
 def compare(references, tested):
@@ -42,10 +42,3 @@ def test_comparing_nothing_is_never_a_match(reference, tested, code):
     codes, figures = compare([reference], [tested])
     assert code in codes
     assert worst_of(figures)["sqnr_db"] == -200
-
-
-def test_codes_are_counted_with_their_largest_step():
-    tally = CodeTally()
-    assert tally.add(np.int8([-128, 0, 5]), np.int8([127, 0, 4])) == 2
-    assert tally.figures() == {"mismatches": 2, "max_lsb": 255}
-    assert tally.add(np.int8([1, 2]), None) == 2

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pytest_npu.devices.tally import BoardTally
+from pytest_npu.compare.exactness import ExactComparison
 from pytest_npu.judge.verdict import judge
 from pytest_npu.models.graph import Graph
 from pytest_npu.pipeline.matrix import Matrix
@@ -26,10 +26,10 @@ def test_nor_an_inner_layer_that_has_none(project, error, codes):
     (cell,) = Matrix(project.root, ["630"]).cells(case)
     values, encoding = np.float32([1, 2, 3]), Encoding(1.0, 0, -128, 127)
     coded, output = (Traced(name, None, np.int32(values), encoding) for name in ("coded", "y"))
-    tally = BoardTally("emulator", lambda: Graph([], {}, [], [], {}))
-    tally.add_outputs("sample", [output], {"y": output})
+    comparison = ExactComparison(("emulator", "board"), lambda: Graph([], {}, [], [], {}))
+    comparison.add_outputs("sample", [output], {"y": output})
     found = {"coded": coded, "real": Traced("real", values + error)}
-    tally.add_layers([coded, Traced("real", values)], found)
+    comparison.add_layers([coded, Traced("real", values)], found)
     assert [
-        f.code for f in judge("device", tally.measurement(), cell.threshold_sources, "")[1]
+        f.code for f in judge("device", comparison.measurement(), cell.threshold_sources, "")[1]
     ] == codes

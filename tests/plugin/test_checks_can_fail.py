@@ -128,8 +128,9 @@ def test_a_blocked_test_is_red_when_its_cause_is_not_selected(run, shared_projec
     assert alone.outcomes() == {"compile": "blocked"}
 
 
-def test_equal_codes_on_another_scale_are_pointed_out(run):
-    assert run.codes("compile", case="halved") == {"scale-mismatch"}
+def test_equal_integers_on_another_scale_fail(run):
+    assert run.result("compile", case="halved")["outcome"] == "failed"
+    assert run.codes("compile", case="halved") == {"bit-mismatch", "scale-mismatch"}
 
 
 def test_an_artifact_that_is_built_again_is_measured_again(run, shared_project):

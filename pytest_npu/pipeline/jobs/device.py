@@ -1,15 +1,17 @@
-"""Holds a board's outputs, live or recorded, against the emulator's."""
+"""The jobs of the `device` stage."""
 
 import shutil
 from collections.abc import Iterator
 from dataclasses import astuple
-from functools import cache
+from functools import partial
+from itertools import islice, repeat
+from pathlib import Path
 
+from pytest_npu.config.project import Board
 from pytest_npu.data.folders import locate
-from pytest_npu.devices.board import run_board, write_request
-from pytest_npu.devices.matching import matched, require, with_encodings
-from pytest_npu.devices.recording import Frame, Recording
-from pytest_npu.devices.tally import BoardTally, worst_of_repeats
+from pytest_npu.devices.board import write_request
+from pytest_npu.devices.comparison import Emulated, compare_live, compare_recording
+from pytest_npu.devices.recording import Recording
 from pytest_npu.digests import tree_digest
 from pytest_npu.errors import FindingError, InputError, blame, format_list
 from pytest_npu.pipeline.job import Workspace
@@ -24,9 +26,11 @@ from pytest_npu.pipeline.jobs import (
 )
 from pytest_npu.pipeline.jobs.opening import Execution
 from pytest_npu.pipeline.jobs.pairing import paired
-from pytest_npu.results import Finding, Measurement, Stage
+from pytest_npu.results import Measurement, Stage
 from pytest_npu.tensor_store import read_records, write_record
 from pytest_npu.tensors import Encoding, Traced
+from pytest_npu.toolchains.contract import Outputs
+from pytest_npu.toolchains.registry import dump_readers
 
 _SIDES: dict[Stage, str] = {"compile": "emulator", "quantize": "quantized", "convert": "converted"}
 
@@ -54,7 +58,11 @@ def scan_recording(job: ScanRecording, workspace: Workspace) -> RecordingScan:
 
 
 def open_recording(execution: Execution, entry: RecordingEntry) -> Recording:
-    return Recording(locate(execution.case_folder, entry.dumps), execution.last_artifact.parent)
+    return open_outputs(execution, locate(execution.case_folder, entry.dumps))
+
+
+def open_outputs(execution: Execution, path: Path) -> Recording:
+    return Recording(path, execution.last_artifact.parent, dump_readers())
 
 
 def run_emulator(job: RunEmulator, workspace: Workspace) -> Emulation:
@@ -76,108 +84,51 @@ def run_emulator(job: RunEmulator, workspace: Workspace) -> Emulation:
     return Emulation(stage=stage, samples=names, findings=executor.findings())
 
 
-def _emulated(job: CompareWithBoard) -> Iterator[list[Traced]]:
+def _stored_outputs(job: CompareWithBoard) -> Iterator[list[Traced]]:
     records = read_records(job.emulated_outputs.path)
     for (_, values), (known, codes) in zip(records, records, strict=True):
         encodings = {name: Encoding(*fields) for name, fields in known.items()}
-        yield [Traced(name, values[name], codes.get(name), encodings.get(name)) for name in values]
+        yield Outputs(values, codes, encodings).traced()
 
 
 def compare_with_board(job: CompareWithBoard, workspace: Workspace) -> Measurement:
-    execution = Execution(job, workspace)
+    execution, names = Execution(job, workspace), job.emulation.samples
+    emulated = Emulated(
+        name=_SIDES[job.emulation.stage],
+        samples=names,
+        outputs=partial(_stored_outputs, job),
+        traces=partial(emulator_traces, execution, len(names)),
+        graph=execution.source.graph,
+    )
     if job.recording is None:
-        measured = _live(job, execution)
+        sha256, outputs = job.artifact_sha256, next(_stored_outputs(job))
+        board, request = prepare_board(execution, sha256, outputs, len(names))
+        opener = partial(open_outputs, execution)
+        measured = compare_live(board, execution.project.root, request, sha256, emulated, opener)
+        shutil.rmtree(request, ignore_errors=True)
     else:
         with blame("device", job.recording.index, "dumps"):
-            measured = _compare(job, execution, open_recording(execution, job.recording))
+            measured = compare_recording(open_recording(execution, job.recording), emulated)
     measured.findings += job.emulation.findings
     return measured
 
 
-def _compare(job: CompareWithBoard, execution: Execution, recording: Recording) -> Measurement:
-    emulation, count = job.emulation, len(job.emulation.samples)
-    emulated = _emulated(job)
-    tally = BoardTally(_SIDES[emulation.stage], cache(execution.source.graph))
-    traces: Iterator[list[Traced]] | None = None
-    for index, frame in enumerate(recording.frames(count)):
-        outputs = next(emulated)
-        layers = None
-        if traces or len(frame.arrays) > len(outputs) or frame.traces:
-            traces = traces or _traces(execution, index, count)
-            layers = next(traces)
-            outputs = with_encodings(outputs, layers)
-        found, others = matched(frame, outputs)
-        require(frame, outputs, found)
-        tally.add_outputs(emulation.samples[index], outputs, found)
-        if layers is not None:
-            inner, unknown = matched(frame, layers)
-            # A trace has layers of the vendor's own making; a name that a person chose is a slip.
-            if strays := [name for name in others if name in unknown and name in frame.arrays]:
-                raise InputError(
-                    f"{frame.place} holds {format_list(strays)}, which the emulator has neither "
-                    "as an "
-                    "output nor as a layer"
-                )
-            tally.add_layers(layers, inner)
-    return tally.measurement()
-
-
-def _traces(execution: Execution, start: int, count: int) -> Iterator[list[Traced]]:
+def emulator_traces(execution: Execution, count: int, start: int) -> Iterator[list[Traced]]:
+    """The layers of the first `count` samples, from `start` on. Empty if it cannot trace."""
     _, executor = execution.last_executor()
     if not executor.can_trace:
-        return iter([[]] * (count - start))
-    samples = (sample for index, sample in enumerate(execution.samples(count)) if index >= start)
+        return repeat([])
+    samples = islice(execution.samples(count), start, None)
     return (layers for _, layers in paired(executor.trace, samples))
 
 
-def _live(job: CompareWithBoard, execution: Execution) -> Measurement:
-    request, count = execution.job.request, len(job.emulation.samples)
-    board, folder = execution.project.boards[request.target.name], execution.folder / "board"
+def prepare_board(
+    execution: Execution, artifact_sha256: str, outputs: list[Traced], count: int
+) -> tuple[Board, Path]:
+    """Writes the request for the target's live board. Returns the board and the folder."""
+    request, folder = execution.job.request, execution.folder / "board"
     about = {"target": request.target.name, "toolchain": request.toolchain}
-    about["artifact_sha256"] = job.artifact_sha256
-    inputs, artifact = execution.inputs(count), execution.last_artifact
-    write_request(folder, about, artifact, execution.source.inputs, inputs, next(_emulated(job)))
-    recordings, repeats = [], []
-    for repeat in range(board.repeats):
-        kept = execution.folder / f"outputs-{repeat + 1}"
-        run_board(board, execution.project.root, folder, count, kept)
-        try:
-            recording = Recording(kept, artifact.parent)
-            if recording.fingerprint not in (None, about["artifact_sha256"]):
-                raise InputError(f"they are of another artifact, {recording.fingerprint:.12}")
-            if recording.samples != count:
-                raise InputError(f"there are {recording.samples} samples in place of {count}")
-            repeats.append(_compare(job, execution, recording))
-        except InputError as error:
-            problem = str(error).replace(str(kept), "outputs")
-            raise FindingError(
-                "toolchain-error", f"the board's command left no usable outputs: {problem}"
-            ) from None
-        recordings.append(recording)
-    measured = worst_of_repeats(repeats)
-    measured.findings += _unrepeatable(recordings, job.emulation.samples)
-    shutil.rmtree(folder, ignore_errors=True)
-    return measured
-
-
-def _unrepeatable(recordings: list[Recording], samples: list[str]) -> list[Finding]:
-    def content(frame: Frame) -> dict[str, bytes]:
-        arrays = frame.arrays | {each.name: each.real for each in frame.traces}
-        return {
-            n: each if isinstance(each, bytes) else each.tobytes() for n, each in arrays.items()
-        }
-
-    unstable: dict[str, list[str]] = {}
-    for sample, *frames in zip(samples, *(r.frames(len(samples)) for r in recordings), strict=True):
-        first, *rest = map(content, frames)
-        if names := [name for name in first if any(each.get(name) != first[name] for each in rest)]:
-            unstable[sample] = names
-    return [
-        Finding(
-            code="nondeterministic",
-            message=f"{len(recordings)} runs on the board disagree on {len(unstable)} of "
-            f"{len(samples)} samples, first in '{names[0]}' for {sample}",
-            hint="look for memory that is read before it is written, or another user of the board",
-        )
-        for sample, names in list(unstable.items())[:1]
-    ]
+    about["artifact_sha256"] = artifact_sha256
+    artifact, inputs = execution.last_artifact, execution.inputs(count)
+    write_request(folder, about, artifact, execution.source.inputs, inputs, outputs)
+    return execution.project.boards[request.target.name], folder
