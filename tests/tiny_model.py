@@ -1,13 +1,13 @@
-"""The specimen at its smallest, with one output."""
+"""The smoke-test model at its smallest, with one output."""
 
-from pytest_npu.tools.smoke_model import onnx_form, weights
+from pytest_npu.tools import smoke_model
 
-CLASSES = weights.CLASSES
+CLASSES = smoke_model.CLASSES
 
 
 def samples(count, seed):
-    return weights.samples(count, 8, seed)
+    return smoke_model.samples(count, 8, seed)
 
 
 def classifier(seed=0, noise=0.03):
-    return onnx_form.onnx_model(8, seed, contrast=False, noise=noise)
+    return smoke_model.onnx_model(8, seed, contrast=False, noise=noise)

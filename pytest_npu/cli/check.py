@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not target.facts.operators:
             raise UsageError(
                 f"the profile of {target.name} lists no operators; only a run of "
-                f"{target.default_toolchain} can tell what it takes"
+                f"{target.default_toolchain} can show what it supports"
             )
     model = ModelSpec(
         path=str(arguments.model.absolute()),

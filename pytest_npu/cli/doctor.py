@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
                     cell = smoke_cell(matrix, name, target, folder)
                 except UsageError as error:
                     if name not in wanted:
-                        print(f"{name}: not set up; `doctor --toolchain {name}` says how")
+                        print(f"{name}: not set up; `doctor --toolchain {name}` explains how")
                         break
                     print(f"{name} for {target.name}: FAILED\n{_indented(str(error))}")
                     verdicts.append(False)
@@ -57,7 +57,7 @@ def _check_coverage(
     targets: Mapping[str, list[Profile]],
 ) -> None:
     """Refuse a toolchain or target that was named but would not be tried."""
-    served = {target.name for each in plan.values() for target in each}
+    served = {target.name for tried in plan.values() for target in tried}
     for pattern, profiles in targets.items():
         if served.isdisjoint(profile.name for profile in profiles):
             raise UsageError(f"none of these toolchains serves {pattern}")

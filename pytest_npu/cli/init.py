@@ -13,10 +13,10 @@ from pytest_npu.pipeline.session import Session
 from pytest_npu.report.failure import printable
 from pytest_npu.toolchains.contract import ImportedCase, ImportRequest
 from pytest_npu.toolchains.registry import installed_classes
-from pytest_npu.tools.init.draft import InitRequest
+from pytest_npu.tools.init import InitRequest
 from pytest_npu.tools.init.text import case_text
 
-_UNLABELLED = "Without labels, quantize is judged by SQNR, which some sound models miss."
+_UNLABELLED = "Without labels, quantize is judged by SQNR, which some good models miss."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not path.parent.is_dir():
         raise InputError(f"{path.parent} is not a folder")
     project = load_project(find_root(path.parent.resolve()))
-    targets = [each.name for name in arguments.target for each in project.catalogue.match(name)]
+    targets = [one.name for name in arguments.target for one in project.catalogue.match(name)]
     request = ImportRequest(
         Path(arguments.model),
         path,

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stage", choices=STAGES, help="default: the first that fails")
     add("--out", type=Path, metavar="DIR", help="a new or empty folder; default: repro, repro-2...")
     add("--time-limit", type=seconds, default=900.0, metavar="SECONDS", help="default: 900")
-    add("--model", type=Path, help="the model that the dumps are of")
+    add("--model", type=Path, help="the model that produced the dumps")
     add_input_shapes(parser)
     parser.set_defaults(run=run)
 
@@ -47,12 +47,14 @@ def run(arguments: argparse.Namespace) -> int:
     reproduce = _from_dumps if arguments.board else _from_case
     try:
         with new_folder(out) as draft:
-            found = reproduce(arguments, draft)
+            result = reproduce(arguments, draft)
     except NoReproduction as reason:
         print(printable(str(reason)))
         return 1
-    print(one_line(f"wrote {out}"), *(one_line(f"  {line}") for line in found.evidence), sep="\n")
-    print(*found.notes, "It holds weights and data of yours: look it over first.", sep="\n")
+    print(one_line(f"wrote {out}"), *(one_line(f"  {line}") for line in result.evidence), sep="\n")
+    print(
+        *result.notes, "It contains your weights and data: review it before you send it.", sep="\n"
+    )
     return 0
 
 

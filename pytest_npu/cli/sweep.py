@@ -27,14 +27,14 @@ def run(arguments: argparse.Namespace) -> int:
     with session, new_folder(arguments.out) as draft:
         plan = plan_sweep(matrix, arguments.toolchain, arguments.op or (), draft)
         written = session.call(plan)
-    for forms, why in (
-        (written.on_cpu, f"the profile of {plan.target.name} gives to the CPU"),
-        (written.not_in_format, f"are not written as .{plan.format}"),
+    for names, why in (
+        (written.on_cpu, f"the profile of {plan.target.name} places on the CPU"),
+        (written.not_in_format, f"have no .{plan.format} version"),
     ):
-        if forms:
-            print(f"left out {len(forms)} form(s) that {why}: {format_list(forms)}")
+        if names:
+            print(f"left out {len(names)} configuration(s) that {why}: {format_list(names)}")
     if not written.cases:
-        raise UsageError(f"no form of {format_list(plan.operators)} is left to write")
+        raise UsageError(f"no configuration of {format_list(plan.operators)} is left to write")
     print(
         f"wrote {len(written.cases)} case(s) for {plan.toolchain} on {plan.target.name}, each in "
         f"{', '.join(plan.precisions)}; run them with:"

@@ -12,7 +12,7 @@ from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.report.failure import failure_text, printable
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import main_metric
-from pytest_npu.tools.tune.search import Trial, Tuner, Tuning
+from pytest_npu.tools.tune import Candidate, Tuner, Tuning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Progress goes to stderr, so that what is left is YAML."""
+    """Print the best options as YAML. Progress goes to stderr."""
     start = time.monotonic()
 
-    def tell(trial: Trial) -> None:
+    def tell(trial: Candidate) -> None:
         if trial.result:
             verdict = "misses" if trial.result.errors else "meets"
             text = (
@@ -43,17 +43,19 @@ def run(arguments: argparse.Namespace) -> int:
     if tuning.before and not tuning.before.errors:
         print(f"# The case meets its budget as it is: {_figures(tuning.before.metrics)}.")
         return 0
-    if tuning.found:
-        print(_yaml(cell, tuning, tuning.found))
+    if tuning.solution:
+        print(_yaml(cell, tuning, tuning.solution))
         return 0
     if tuning.out_of_time:
-        print("# The time limit ran out before anything met the budget; a rerun goes on from here.")
+        print("# The time limit was reached before any options met the budget; rerun to continue.")
     elif tuning.before and not tuning.trials:
-        print(f"no option can mend this:\n{failure_text(tuning.before)}", file=sys.stderr)
+        print(
+            f"no quantization option can fix this:\n{failure_text(tuning.before)}", file=sys.stderr
+        )
     else:
-        print(f"# Nothing that {cell.at.target.name} allows meets the budget.")
+        print(f"# No options that {cell.at.target.name} supports meet the budget.")
     if judged := [trial for trial in tuning.trials if trial.result and trial.options]:
-        print("# The nearest was this:", _yaml(cell, tuning, judged[-1]), sep="\n")
+        print("# These options came closest:", _yaml(cell, tuning, judged[-1]), sep="\n")
     return 1
 
 
@@ -64,17 +66,17 @@ def _figures(metrics: Metrics) -> str:
     return ", ".join(task + sqnr) or "no figures"
 
 
-def _summary(trial: Trial) -> str:
+def _summary(trial: Candidate) -> str:
     parts = [f"{k} {str(v).lower()}" for k, v in trial.options.items() if k != "layers"]
     if layers := trial.options.get("layers"):
-        parts.append(f"{len(layers)} layers wide ({trial.share:.1%} of the work)")
-    return ", ".join(parts) or "as it is"
+        parts.append(f"{len(layers)} layers in 16 bits ({trial.share:.1%} of the MACs)")
+    return ", ".join(parts) or "unchanged"
 
 
-def _yaml(cell: Cell, tuning: Tuning, trial: Trial) -> str:
+def _yaml(cell: Cell, tuning: Tuning, trial: Candidate) -> str:
     assert tuning.before is not None and trial.result is not None
     before, after = tuning.before, trial.result
-    looks = sum(bool(each.result and each.options) for each in tuning.trials)
+    evaluated = sum(bool(other.result and other.options) for other in tuning.trials)
     asked = cell.request.quantization.model_dump(exclude_defaults=True)
     layers = trial.options.get("layers", {})
     layers = {k: v for k, v in asked.pop("layers", {}).items() if k not in layers} | layers
@@ -84,11 +86,12 @@ def _yaml(cell: Cell, tuning: Tuning, trial: Trial) -> str:
         options.pop("percentile", None)
     lines = [
         f"# On {after.samples} evaluation samples: {_figures(after.metrics)}, "
-        f"from {_figures(before.metrics)}. {looks} candidate(s) were tried on them.",
+        f"from {_figures(before.metrics)}. {evaluated} candidate(s) were tried on them.",
         f"# This puts {trial.share:.1%} of the multiply-accumulates in 16 bits.",
         "quantization:",
         *(f"  {name}: {str(value).lower()}" for name, value in options.items()),
-        *["  layers:"] * bool(layers),
-        *(f"    {json.dumps(name, ensure_ascii=False)}: {bits}" for name, bits in layers.items()),
     ]
+    if layers:
+        lines.append("  layers:")
+        lines += [f"    {json.dumps(k, ensure_ascii=False)}: {bits}" for k, bits in layers.items()]
     return printable("\n".join(lines))

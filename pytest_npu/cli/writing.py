@@ -1,4 +1,4 @@
-"""The files and folders that commands leave."""
+"""Writes the files and folders that commands produce."""
 
 import json
 import shutil
@@ -17,7 +17,7 @@ def write_json(path: Path, value: object) -> None:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Gives a draft to fill. Unless left empty, it goes to `path`, where it replaces nothing."""
+    """Yield a temporary folder, and copy its contents to `path`, which must be new or empty."""
     with tempfile.TemporaryDirectory(prefix="npu-") as scratch:
         try:
             if path.exists() and not (path.is_dir() and not any(path.iterdir())):

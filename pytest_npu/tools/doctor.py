@@ -16,7 +16,7 @@ def targets_to_try(matrix: Matrix, name: str) -> list[Profile]:
     if matrix.requested:
         return list(filter(toolchain.serves, matrix.requested_targets))
     own = [
-        p for each in matrix.project.settings.targets or [] for p in matrix.catalogue.match(each)
+        p for glob in matrix.project.settings.targets or [] for p in matrix.catalogue.match(glob)
     ]
     served = list(filter(toolchain.serves, [*own, *matrix.catalogue.profiles.values()]))
     for target in served:

@@ -5,7 +5,7 @@ import pytest
 from pytest_npu.cli import main
 
 
-def test_it_takes_the_specimen_through_every_stage(project, monkeypatch, capsys):
+def test_it_takes_the_smoke_test_model_through_every_stage(project, monkeypatch, capsys):
     monkeypatch.chdir(project.root)
     project.write("thresholds.yaml", "defaults: {quantize: {min_sqnr_db: 99}}")
     assert main(["doctor", "--toolchain=builtin", "--target=630"]) == 0

@@ -7,7 +7,7 @@ from pytest_npu.cli import main
 from pytest_npu.config.case import load_case
 from pytest_npu.data.preprocessing import Canvas
 from pytest_npu.errors import InputError
-from pytest_npu.tools.init.draft import InitRequest
+from pytest_npu.tools.init import InitRequest
 from pytest_npu.tools.init.presets import task_keys
 from pytest_npu.tools.init.probe import Probe
 from pytest_npu.tools.init.text import case_text

@@ -20,7 +20,7 @@ from pytest_npu.tools.repro.failure import Failure
 from pytest_npu.tools.repro.jobs import CutPart, ReadOutline
 from pytest_npu.tools.repro.outline import Operation, Outline
 from pytest_npu.tools.repro.privacy import Redactor
-from pytest_npu.tools.repro.search import smallest_failing
+from pytest_npu.tools.repro.reducing import smallest_failing
 from tests.models.onnx_builder import model_of, weights
 from tests.toolchains.kneron_image import KneronImage
 from tests.tools import planted
@@ -140,7 +140,7 @@ def test_each_part_of_another_kind_of_source_computes_what_it_did_in_the_whole(
     if kind == "qdq":
         path = SUITE / "models/mobile_qdq.onnx"
     else:
-        from pytest_npu.tools.smoke_model.tflite_form import tflite_model
+        from pytest_npu.tools.smoke_model import tflite_model
 
         (path := project.root / "net.tflite").write_bytes(tflite_model(8, 0))
     (port,) = open_model(path, {}, None).inputs

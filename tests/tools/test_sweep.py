@@ -10,7 +10,7 @@ from pytest_npu.models.files import open_model
 from pytest_npu.models.graph import set_attribute
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.tools.sweep import plan_sweep, writing
-from pytest_npu.tools.sweep.forms import all_forms
+from pytest_npu.tools.sweep.operators import all_configs
 
 
 def sweep(folder, target, *operators):
@@ -58,7 +58,7 @@ def test_the_loosest_budget_catches_a_pool_that_counts_its_padding(project):
 
 def test_every_form_runs_and_its_tflite_form_computes_the_same(tmp_path):
     twins = 0
-    for form in all_forms():
+    for form in all_configs():
         graph = writing._graph(form)
         (tmp_path / "m.onnx").write_bytes(graph.to_model().SerializeToString())
         sample = {
@@ -75,7 +75,7 @@ def test_every_form_runs_and_its_tflite_form_computes_the_same(tmp_path):
                 np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=form.name)
                 twins += 1
     assert twins > 40
-    assert len({form.name for form in all_forms()}) == len(all_forms())
+    assert len({form.name for form in all_configs()}) == len(all_configs())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What models of each kind usually take and give."""
+"""Preprocessing presets, and the tasks that usual output shapes indicate."""
 
 from typing import Any
 
@@ -34,22 +34,22 @@ def task_keys(outputs: Tensors, canvas: Canvas | None) -> Keys:
     return {}
 
 
-def first_guess(port: InputSpec, canvas: Canvas, decoder: str | None = None) -> tuple[Keys, str]:
-    """A `preprocess` section, and what it rests on."""
+def first_guess(spec: InputSpec, canvas: Canvas, decoder: str | None = None) -> tuple[Keys, str]:
+    """Guess a `preprocess` section, with a sentence that explains the guess."""
     keys: Keys = {"resize": "stretch", "color": "rgb"}
     basis = "A guess: pixels go in as 0 to 255. Check it against the model's training."
     if decoder:
         keys |= _YOLOX if decoder == "yolox" else _ULTRALYTICS
-        basis = f"A guess: the custom of {decoder}. Check it against the model's training."
+        basis = f"A guess: the default of {decoder}. Check it against the model's training."
     if canvas.channels == 1:
         keys["color"] = "gray"
-    if port.encoding:
-        low, high = port.encoding.real_range
+    if spec.encoding:
+        low, high = spec.encoding.real_range
         keys["mean"] = round(-low / (high - low) * 255, 3)
         keys["std"] = round(255 / (high - low), 3)
         basis = "Pixels are spread over the range of the model's quantized input."
-    idle = (("mean", 0), ("std", 1))
-    return {key: value for key, value in keys.items() if (key, value) not in idle}, basis
+    defaults = (("mean", 0), ("std", 1))
+    return {key: value for key, value in keys.items() if (key, value) not in defaults}, basis
 
 
 def usual_choices(guess: Keys) -> list[Keys]:

@@ -1,4 +1,4 @@
-"""Looks at a model and its data, in a child process."""
+"""Inspects a model and its data, in a child process."""
 
 import re
 import zipfile
@@ -17,7 +17,7 @@ from pytest_npu.models.source import Source
 from pytest_npu.results.metrics import TASKS
 from pytest_npu.tasks import Scorer, scorers_for
 from pytest_npu.tensors import InputSpec, Tensors, shape_text
-from pytest_npu.tools.init.draft import Draft, InitRequest
+from pytest_npu.tools.init import Draft, InitRequest
 from pytest_npu.tools.init.presets import Keys, first_guess, task_keys, usual_choices
 
 CALIBRATION_SAMPLES = 100
@@ -27,26 +27,28 @@ _CLOSE = 0.75
 
 
 class Probe:
-    def __init__(self, wish: InitRequest, store: Path) -> None:
-        self._folder, self._store = Path(wish.folder), store
-        self._path = locate(self._folder, wish.model)
+    def __init__(self, request: InitRequest, store: Path) -> None:
+        self._folder, self._store = Path(request.folder), store
+        self._path = locate(self._folder, request.model)
         with about_model(self._path):
-            self._source: Source = open_model(self._path, wish.input_shapes, None)
-        self._named = _arrays_in(locate(self._folder, wish.data), wish.data, self._source.inputs)
-        self._named |= {"labels": wish.labels} if wish.labels else {}
+            self._source: Source = open_model(self._path, request.input_shapes, None)
+        self._named = _arrays_in(
+            locate(self._folder, request.data), request.data, self._source.inputs
+        )
+        self._named |= {"labels": request.labels} if request.labels else {}
         self._notes: list[str] = []
 
     def draft(self) -> Draft:
         plain = self._dataset({"data": self._named["data"]})
-        port = self._image_input(plain)
+        spec = self._image_input(plain)
         preprocess, basis = None, "The arrays fit the model as they are."
-        if port:
-            preprocess, basis = first_guess(port, canvas_of(port, None))
+        if spec:
+            preprocess, basis = first_guess(spec, canvas_of(spec, None))
         first = self._first(plain, preprocess)
         outputs = self._run(first)
         task = task_keys(outputs, first.geometry.canvas if first.geometry else None)
-        if port and "decode" in task:
-            preprocess, basis = first_guess(port, canvas_of(port, None), task["decode"])
+        if spec and "decode" in task:
+            preprocess, basis = first_guess(spec, canvas_of(spec, None), task["decode"])
 
         evaluation = dict(self._named)
         scored = self._scored(task, preprocess)
@@ -88,21 +90,21 @@ class Probe:
 
     def _image_input(self, data: Dataset) -> InputSpec | None:
         """The input that needs `preprocess`; none if the samples are ready for the model."""
-        ports = self._source.inputs
-        port = next((port for port in ports if canvases(port)), None)
-        if port is None or data.holds_image_files or not (ready := self._fitting(data, None)):
-            return port
-        values = ready.inputs[port.name]
+        specs = self._source.inputs
+        spec = next((spec for spec in specs if canvases(spec)), None)
+        if spec is None or data.holds_image_files or not (ready := self._fitting(data, None)):
+            return spec
+        values = ready.inputs[spec.name]
         are_pixels = values.min() >= 0 and 1 < values.max() <= 255 and (values % 1 == 0).all()
-        return port if are_pixels and len(ports) == 1 and self._fitting(data, {}) else None
+        return spec if are_pixels and len(specs) == 1 and self._fitting(data, {}) else None
 
     def _scored(self, task: Keys, guess: Keys | None) -> tuple[Keys | None, str] | None:
-        """With labels there is no need to guess: the usual choices can be scored."""
+        """Choose the preprocessing by scoring the presets. None if there are no labels."""
         section = self._named | task
         if "labels" in section:
             if not task:
                 raise InputError(
-                    "the task cannot be told from the model's outputs; leave --labels out, then "
+                    "the task cannot be inferred from the model's outputs; omit --labels, then "
                     "add `labels`, `task` and any `decode` to the case"
                 )
             return self._best_preprocess(section, guess)
@@ -133,12 +135,14 @@ class Probe:
                 break
         if evidence := scorers[best].at_chance():
             self._notes.append(
-                f"The model scores nothing ({evidence}), so quantize will fail. "
+                f"The model is no better than chance ({evidence}), so quantize will fail. "
                 "Check `preprocess` and the labels."
             )
         basis = "The best of the usual choices" if guess else "The arrays fit the model as they are"
-        doubt = " Others came close: check it against the model's training." * (len(choices) > 1)
-        return chosen, f"{basis}: {metric} {scores[best]:.2f} on {count} samples.{doubt}"
+        basis += f": {metric} {scores[best]:.2f} on {count} samples."
+        if len(choices) > 1:
+            basis += " Others came close: check it against the model's training."
+        return chosen, basis
 
     def _trial(self, section: Keys, preprocess: Keys | None) -> Scorer:
         data = self._dataset(section)
@@ -156,7 +160,7 @@ def _spec(preprocess: Keys | None) -> Preprocess | None:
 
 
 def _split(count: int, calibration: Keys, evaluation: Keys) -> int:
-    """Gives each section its share of the samples, and returns that of `evaluation`."""
+    """Split the samples between the two sections, and return the number for `evaluation`."""
     if count < FEWEST_TO_SPLIT:
         return count
     taken = min(CALIBRATION_SAMPLES, count // 2)
@@ -167,14 +171,14 @@ def _split(count: int, calibration: Keys, evaluation: Keys) -> int:
     return min(count - taken, EVALUATION_SAMPLES)
 
 
-def _arrays_in(path: Path, written: str, ports: list[InputSpec]) -> Keys:
-    """In an .npz given without a key: an array for each input, or samples and their labels."""
+def _arrays_in(path: Path, written: str, specs: list[InputSpec]) -> Keys:
+    """Find the arrays of an .npz given with no key: one per input, or samples and labels."""
     if path.suffix.lower() != ".npz" or not zipfile.is_zipfile(path):
         return {"data": written}
     with zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
-    if len(ports) > 1 and all(port.name in keys for port in ports):
-        return {"data": {port.name: f"{written}#{port.name}" for port in ports}}
+    if len(specs) > 1 and all(spec.name in keys for spec in specs):
+        return {"data": {spec.name: f"{written}#{spec.name}" for spec in specs}}
     labels = [
         key
         for key in keys

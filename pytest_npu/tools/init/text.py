@@ -4,14 +4,16 @@ import math
 
 from pytest_npu.config.writing import inline_yaml, section
 from pytest_npu.results.metrics import TASKS
-from pytest_npu.tools.init.draft import Draft, InitRequest
+from pytest_npu.tools.init import Draft, InitRequest
 
-_WIDEST_DROP = 0.1
+_LARGEST_DROP = 0.1
 
 
-def case_text(wish: InitRequest, draft: Draft) -> str:
+def case_text(request: InitRequest, draft: Draft) -> str:
     model = (
-        {"path": wish.model, "input_shapes": wish.input_shapes} if wish.input_shapes else wish.model
+        {"path": request.model, "input_shapes": request.input_shapes}
+        if request.input_shapes
+        else request.model
     )
     lines = [
         "# A pytest-npu case. Paths are relative to this file. To run it: pytest --npu-target=630",
@@ -19,7 +21,9 @@ def case_text(wish: InitRequest, draft: Draft) -> str:
         f"model: {inline_yaml(model)}",
         "",
         "# --npu-target chooses among these; without them, it is the list of targets.",
-        f"targets: {inline_yaml(wish.targets)}" if wish.targets else "# targets: [kl630, tda4vm]",
+        f"targets: {inline_yaml(request.targets)}"
+        if request.targets
+        else "# targets: [kl630, tda4vm]",
         "",
         f"# {draft.preprocess_basis}",
     ]
@@ -28,9 +32,9 @@ def case_text(wish: InitRequest, draft: Draft) -> str:
         lines += section("preprocess", draft.preprocess)
     lines.append("")
     if "seed" in draft.calibration:
-        lines.append("# One shuffle serves both, so no sample is used twice.")
+        lines.append("# Both sections use the same seed, so no sample is used twice.")
     else:
-        lines.append("# These are too few samples to split. Add more, and keep the two sets apart.")
+        lines.append("# These are too few samples to split. Add more, and use separate sets.")
     lines += section("calibration", draft.calibration) + section("evaluation", draft.evaluation)
     if not draft.labelled:
         lines.append("  # labels: PATH    # a CSV, COCO JSON, or a folder of YOLO labels or masks")
@@ -45,21 +49,21 @@ def case_text(wish: InitRequest, draft: Draft) -> str:
 def _thresholds(draft: Draft) -> list[str]:
     if not draft.labelled:
         return [
-            "# With no labels, quantize demands 20 dB of SQNR, which some sound models miss.",
-            "# Labels make the better gate. Failing that, set `task` and gate on agreement:",
+            "# With no labels, quantize requires 20 dB of SQNR, which some good models miss.",
+            "# Add labels if you can. Otherwise, set `task` and require agreement with the source:",
             "# thresholds:",
             "#   quantize: {min_sqnr_db: null, min: {agreement: 0.9}}",
         ]
     task = TASKS[draft.evaluation["task"]]
     metric = task.main_metric
-    drop = min(math.ceil(200 / draft.evaluation_samples) / 100, _WIDEST_DROP)
+    drop = min(math.ceil(200 / draft.evaluation_samples) / 100, _LARGEST_DROP)
     if drop <= task.budget or metric != "top1":
         return [
             "# thresholds:",
             f"#   quantize: {{max_drop: {{{metric}: {task.budget}}}}}    # the default",
         ]
     return [
-        f"# Wider than the default {task.budget}, which {draft.evaluation_samples} samples cannot "
+        f"# Larger than the default {task.budget}, which {draft.evaluation_samples} samples cannot "
         "resolve. Tighten it with more data.",
         "thresholds:",
         f"  quantize: {{max_drop: {{top1: {drop}}}}}",

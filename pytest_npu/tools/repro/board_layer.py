@@ -1,4 +1,4 @@
-"""The first layer on which a board's dumps differ, with what both sides had for it."""
+"""Cuts out the first layer on which a board differs, with both sides' inputs and outputs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -34,26 +34,26 @@ def from_dumps(
     with about_model(model):
         source = open_model(model, shapes, None)
         graph, cutter = source.graph(), cutter_for(source, model)
-    found = compare_dumps(a, b, source.graph())
-    if found.mismatch is None:
+    diff = compare_dumps(a, b, source.graph())
+    if diff.mismatch is None:
         return None
-    if found.mode != "exact":
+    if diff.mode != "exact":
         raise InputError(
             f"{a} and {b} differ as a float model and a quantized one do, not as an emulator and "
             "a board; for a loss of accuracy, give `repro` a case"
         )
     pairs = pair_dumps(a, b, graph).pairs
-    part = _layer(cutter, found.mismatch, pairs)
-    return _written(cutter, graph, part, pairs, found.mismatch, folder, None)
+    part = _layer(cutter, diff.mismatch, pairs)
+    return _written(cutter, graph, part, pairs, diff.mismatch, folder, None)
 
 
 def from_recording(job: CutRecordedLayer, workspace: Workspace) -> BoardLayer:
-    """For the first sample in which `tensor` is the first to differ, or with none, any is."""
+    """Cut from the first sample whose first mismatch is at `job.tensor`, or anywhere if None."""
     execution = Execution(job, workspace)
     graph, cutter = execution.source.graph(), cutter_for(execution.source, execution.model_path)
     for pairs in _recorded(execution, open_recording(execution, job.recording), job.samples):
-        expected, found = ([pair[side] for pair in pairs.values()] for side in (0, 1))
-        mismatch = first_mismatch(expected, found, graph)
+        expected, actual = ([pair[side] for pair in pairs.values()] for side in (0, 1))
+        mismatch = first_mismatch(expected, actual, graph)
         if mismatch and job.tensor in (None, mismatch.tensor):
             part = _layer(cutter, mismatch, pairs)
             data = execution.calibration
@@ -70,10 +70,10 @@ def _recorded(execution: Execution, recording: Recording, count: int) -> Iterato
     for sample, outputs, frame in zip(*runs, strict=True):
         has_layers = frame.traces or len(frame.arrays) > len(outputs)
         layers = next(traces)[1] if has_layers and executor.can_trace else []
-        expected = {each.name: each for each in (*layers, *with_encodings(outputs, layers))}
-        found = matched(frame, list(expected.values()))[0]
+        expected = {tensor.name: tensor for tensor in (*layers, *with_encodings(outputs, layers))}
+        actual = matched(frame, list(expected.values()))[0]
         given = {name: (Traced(name, value),) * 2 for name, value in sample.inputs.items()}
-        yield given | {name: (expected[name], each) for name, each in found.items()}
+        yield given | {name: (expected[name], tensor) for name, tensor in actual.items()}
 
 
 def _layer(cutter: Cutter, mismatch: Mismatch, pairs: Mapping[str, Pair]) -> Part:
@@ -110,22 +110,22 @@ def _written(
             )
         return array.reshape(-1, *shape)
 
-    def sample_of(each: Traced, index: int) -> Traced:
+    def sample_of(tensor: Traced, index: int) -> Traced:
         values, codes = (
-            None if array is None else rows(each.name, array)[index]
-            for array in (each.values, each.codes)
+            None if array is None else rows(tensor.name, array)[index]
+            for array in (tensor.values, tensor.codes)
         )
-        return replace(each, values=values, codes=codes)
+        return replace(tensor, values=values, codes=codes)
 
     dumped = [max(pairs[name], key=_is_real) for name in part.inputs]
-    inputs = {each.name: rows(each.name, each.real).astype(np.float32) for each in dumped}
+    inputs = {tensor.name: rows(tensor.name, tensor.real).astype(np.float32) for tensor in dumped}
     count = min(map(len, inputs.values()))
     samples = [{name: array[index] for name, array in inputs.items()} for index in range(count)]
     cut = write_part(cutter, part, folder, calibration or (count, samples), (count, samples))
     for index in range(count):
         for place, side in enumerate(("expected", "actual")):
             tensors = [pairs[name][place] for name in (*part.inputs, *part.outputs)]
-            write_outputs(folder, index, {side: [sample_of(each, index) for each in tensors]})
+            write_outputs(folder, index, {side: [sample_of(tensor, index) for tensor in tensors]})
     return BoardLayer(
         outline=cutter.outline,
         part=part,

@@ -17,7 +17,7 @@ class Cutter(Protocol):
     outline: Outline
 
     def cut(self, part: Part) -> bytes:
-        """A model that holds nothing of the rest: no weights, and no notes of its exporter."""
+        """Serialize the part, without other weights and without the exporter's metadata."""
 
 
 def cutter_for(source: Source, path: Path) -> Cutter:
@@ -30,17 +30,17 @@ def cutter_for(source: Source, path: Path) -> Cutter:
 
 class OnnxCutter:
     def __init__(self, graph: Graph) -> None:
-        self._graph, varying, operations = graph, set(graph.inputs), []
-        for node in graph.nodes:
-            reads, makes = graph.variables(node), [name for name in node.output if name]
-            varies = bool(varying.intersection(reads))
-            varying.update(makes if varies else ())
-            is_glue = not varies or node.op_type in QUANTIZERS
-            operations.append(
-                Operation(
-                    name=node.name, operator=node.op_type, reads=reads, makes=makes, is_glue=is_glue
-                )
+        self._graph = graph
+        operations = [
+            Operation(
+                name=node.name,
+                operator=node.op_type,
+                reads=graph.variables(node),
+                makes=[name for name in node.output if name],
+                is_auxiliary=node.op_type in QUANTIZERS,
             )
+            for node in graph.nodes
+        ]
         self.outline = Outline(
             format="onnx", operations=operations, inputs=graph.inputs, outputs=graph.outputs
         )

@@ -36,10 +36,10 @@ def source_outputs(execution: OpenSamples) -> Iterator[list[Traced]]:
 def outputs_of(
     executor: Executor, execution: Execution, count: int | None
 ) -> Iterator[list[Traced]]:
-    for _, found in paired(executor.run, execution.samples(count)):
+    for _, outputs in paired(executor.run, execution.samples(count)):
         yield [
-            Traced(name, value, found.codes.get(name), found.encodings.get(name))
-            for name, value in found.values.items()
+            Traced(name, value, outputs.codes.get(name), outputs.encodings.get(name))
+            for name, value in outputs.values.items()
         ]
 
 
@@ -53,11 +53,8 @@ def _both_sides(execution: Execution) -> Iterator[tuple[list[Traced], list[Trace
 
 
 def _with_live_board(execution: Execution) -> Iterator[tuple[list[Traced], list[Traced]]]:
-    request, artifact, folder = (
-        execution.job.request,
-        execution.last_artifact,
-        execution.folder / "board",
-    )
+    request, artifact = execution.job.request, execution.last_artifact
+    folder = execution.folder / "board"
     _, emulator = execution.last_executor()
     expected, kept = list(outputs_of(emulator, execution, None)), execution.folder / "kept"
     about = {"target": request.target.name, "toolchain": request.toolchain}

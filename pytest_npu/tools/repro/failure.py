@@ -1,4 +1,4 @@
-"""What it takes for a part of a model to fail as the whole did."""
+"""Decides whether a part of a model fails in the same way as the whole model."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.results import DEFAULT_SEVERITY, Result
 from pytest_npu.tools.repro.outline import Outline, Part
 
-# What one sound layer keeps on real data. None of these depends on the figure that was measured.
-_SOUND_DB = {"convert": 80.0, "float16": 40.0, "integer": 20.0}
+# The SQNR that one correct layer reaches on real data. It does not depend on the measured figure.
+_EXPECTED_DB = {"convert": 80.0, "float16": 40.0, "integer": 20.0}
 _ABOUT_THE_CASE = ("bad-input", "reference-at-chance", "baseline-", "calibration-", "input-range")
 _OPAQUE = ("crash", "toolchain-error")
 _EXACTNESS = ("max_mismatches", "max_lsb")
@@ -25,15 +25,19 @@ class Failure:
     def recurs_in(self, other: Result) -> bool:
         if other.blocked_by or not self.codes.intersection(f.code for f in other.errors):
             return False
-        return self.codes.isdisjoint(_OPAQUE) or _last_words(other) == _last_words(self.result)
+        return self.codes.isdisjoint(_OPAQUE) or _error_messages(other) == _error_messages(
+            self.result
+        )
 
     def suspects(self, outline: Outline) -> frozenset[int]:
         """The nodes that the diagnosis blames, if it blames any."""
         result, names = self.result, {self.result.first_bad_layer}
         if result.mismatch:
             names.update(result.mismatch.attributes.get("fused_with", []))
-        for layer in result.layer_analysis.layers if result.layer_analysis else ():
-            names.update(layer.nodes if layer.name == result.first_bad_layer else ())
+        if result.layer_analysis:
+            for layer in result.layer_analysis.layers:
+                if layer.name == result.first_bad_layer:
+                    names.update(layer.nodes)
         # A node of an imported TFLite model is NAME, or NAME::step.
         names |= {name.rpartition("::")[0] for name in names if name}
         return frozenset(i for i in outline.nodes if outline.operations[i].name in names)
@@ -45,31 +49,31 @@ class Failure:
                 if limit.name in _EXACTNESS and limit.subject is None:
                     limits[limit.name] = limit.bound
         elif stage in ("convert", "quantize") and self._is_about_accuracy():
-            limits["min_sqnr_db"] = self._sound_db(outline, part)
+            limits["min_sqnr_db"] = self._expected_db(outline, part)
         if part == outline.whole():
             limits |= self._own_limits()
         severities = (
             resolve_severities(self.cell.threshold_sources).items() - DEFAULT_SEVERITY.items()
         )
-        rated = {code: each for code, each in sorted(severities) if _is_about_model(code)}
-        return {name: each for name, each in ((stage, limits), ("findings", rated)) if each}
+        rated = {code: value for code, value in sorted(severities) if _is_about_model(code)}
+        return {name: value for name, value in ((stage, limits), ("findings", rated)) if value}
 
     def _is_about_accuracy(self) -> bool:
         accuracy = {*METRIC_LIMITS, *TensorLimits.model_fields}.difference(_EXACTNESS)
         return any(check.limit in accuracy for check in self._missed)
 
-    def _sound_db(self, outline: Outline, part: Part) -> float:
-        """The noise of several sound layers adds up. Nor is more asked than the case asked."""
-        result, nodes = self.result, {each.name for each in outline.nodes_of(part)}
+    def _expected_db(self, outline: Outline, part: Part) -> float:
+        """The SQNR to require of a part: less for more layers, and at most the case's limit."""
+        result, nodes = self.result, {node.name for node in outline.nodes_of(part)}
         traced = result.layer_analysis.layers if result.layer_analysis else []
         layers = sum(not nodes.isdisjoint(layer.nodes) for layer in traced) or len(nodes)
         precision = self.cell.request.quantization.precision or "integer"
-        sound = _SOUND_DB["convert" if result.stage == "convert" else precision]
+        expected = _EXPECTED_DB["convert" if result.stage == "convert" else precision]
         asked = [float(check.bound) for check in self._missed if check.limit == "min_sqnr_db"]
-        return min([round(sound - 10 * math.log10(max(layers, 1)), 1), *asked])
+        return min([round(expected - 10 * math.log10(max(layers, 1)), 1), *asked])
 
     def _own_limits(self) -> dict[str, Any]:
-        """The whole model keeps those that it missed, unless they need labels."""
+        """The missed limits that need no labels. They still apply to the whole model."""
         limits: dict[str, Any] = {}
         for check in self._missed:
             if check.limit not in METRIC_LIMITS:
@@ -84,8 +88,8 @@ def _is_about_model(code: str) -> bool:
     return not code.startswith(_ABOUT_THE_CASE)
 
 
-def _last_words(result: Result) -> list[str]:
-    """Without the paths, addresses and counts in which two runs of one fault differ."""
-    said = [finding.message for finding in result.errors]
-    said.append((result.log and result.log.telling) or "")
-    return [re.sub(r"\S*/\S*/\S*|0x\w+|\d+", "", text) for text in said]
+def _error_messages(result: Result) -> list[str]:
+    """A result's errors, without the paths, addresses and numbers that vary between runs."""
+    messages = [finding.message for finding in result.errors]
+    messages.append((result.log and result.log.telling) or "")
+    return [re.sub(r"\S*/\S*/\S*|0x\w+|\d+", "", text) for text in messages]

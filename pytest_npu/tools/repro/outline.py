@@ -1,6 +1,9 @@
-"""A model's wiring, in whichever format, and the parts that can be cut from it."""
+"""The structure of an ONNX or TFLite model, and the parts that can be cut from it."""
 
 from collections.abc import Collection
+from typing import Self
+
+from pydantic import model_validator
 
 from pytest_npu.results import Record
 
@@ -8,9 +11,9 @@ from pytest_npu.results import Record
 class Operation(Record):
     name: str
     operator: str
-    reads: list[str]  # but for constants
+    reads: list[str]  # without constants
     makes: list[str]
-    is_glue: bool = False  # a quantizer, or a step towards a weight: it goes with its neighbours
+    is_auxiliary: bool = False  # a quantizer, or computes a weight; it is cut with its neighbours
 
 
 class Part(Record):
@@ -20,30 +23,40 @@ class Part(Record):
 
 
 class Outline(Record):
-    """Operations go by their index, which is in execution order."""
+    """A model's operations, in execution order. They are referred to by index."""
 
     format: str
     operations: list[Operation]
     inputs: list[str]
     outputs: list[str]
 
+    @model_validator(mode="after")
+    def _mark_constant_operations(self) -> Self:
+        varying = set(self.inputs)
+        for op in self.operations:
+            if varying.intersection(op.reads):
+                varying.update(op.makes)
+            else:
+                op.is_auxiliary = True
+        return self
+
     @property
     def nodes(self) -> list[int]:
-        return [index for index, each in enumerate(self.operations) if not each.is_glue]
+        return [index for index, op in enumerate(self.operations) if not op.is_auxiliary]
 
     def nodes_of(self, part: Part) -> list[Operation]:
-        return [each for i in part.operations if not (each := self.operations[i]).is_glue]
+        return [op for i in part.operations if not (op := self.operations[i]).is_auxiliary]
 
     def whole(self) -> Part:
         every = list(range(len(self.operations)))
         return Part(operations=every, inputs=self.inputs, outputs=self.outputs)
 
     def part(self, nodes: Collection[int]) -> Part:
-        """These nodes, between the quantizers that they have in the model."""
-        chosen = self._with_glue_before(self._with_glue_after(nodes))
+        """The part that has these nodes, and the quantizers around them."""
+        chosen = self._with_auxiliary_before(self._with_auxiliary_after(nodes))
         made = [name for index in chosen for name in self.operations[index].makes]
         read = dict.fromkeys(name for index in chosen for name in self.operations[index].reads)
-        used = {name for each in self.operations for name in each.reads}
+        used = {name for op in self.operations for name in op.reads}
         return Part(
             operations=chosen,
             inputs=[name for name in read if name not in made],
@@ -51,38 +64,42 @@ class Outline(Record):
         )
 
     def layer(self, tensor: str, known: Collection[str]) -> Part:
-        """What lies between a tensor and the known ones before it."""
+        """The part that computes a tensor from the nearest known tensors."""
         wanted, chosen, inputs = {tensor}, [], []
-        for index, each in reversed(list(enumerate(self.operations))):
-            if wanted.intersection(each.makes):
+        for index, op in reversed(list(enumerate(self.operations))):
+            if wanted.intersection(op.makes):
                 chosen.append(index)
-                ends = [name for name in each.reads if name in known or name in self.inputs]
+                ends = [name for name in op.reads if name in known or name in self.inputs]
                 inputs += ends
-                wanted.update(set(each.reads).difference(ends))
+                wanted.update(set(op.reads).difference(ends))
         return Part(operations=chosen[::-1], inputs=list(dict.fromkeys(inputs)), outputs=[tensor])
 
     def with_readers(self, nodes: Collection[int]) -> frozenset[int]:
-        made = {name for i in self._with_glue_after(nodes) for name in self.operations[i].makes}
+        made = {
+            name for i in self._with_auxiliary_after(nodes) for name in self.operations[i].makes
+        }
         readers = (i for i in self.nodes if made.intersection(self.operations[i].reads))
         return frozenset([*nodes, *readers])
 
     def with_producers(self, nodes: Collection[int]) -> frozenset[int]:
-        read = {name for i in self._with_glue_before(nodes) for name in self.operations[i].reads}
+        read = {
+            name for i in self._with_auxiliary_before(nodes) for name in self.operations[i].reads
+        }
         producers = (i for i in self.nodes if read.intersection(self.operations[i].makes))
         return frozenset([*nodes, *producers])
 
-    def _with_glue_after(self, nodes: Collection[int]) -> list[int]:
+    def _with_auxiliary_after(self, nodes: Collection[int]) -> list[int]:
         chosen, made = [], set[str]()
-        for index, each in enumerate(self.operations):
-            if index in nodes or (each.is_glue and made.intersection(each.reads)):
+        for index, op in enumerate(self.operations):
+            if index in nodes or (op.is_auxiliary and made.intersection(op.reads)):
                 chosen.append(index)
-                made.update(each.makes)
+                made.update(op.makes)
         return chosen
 
-    def _with_glue_before(self, nodes: Collection[int]) -> list[int]:
+    def _with_auxiliary_before(self, nodes: Collection[int]) -> list[int]:
         chosen, read = [], set[str]()
-        for index, each in reversed(list(enumerate(self.operations))):
-            if index in nodes or (each.is_glue and read.intersection(each.makes)):
+        for index, op in reversed(list(enumerate(self.operations))):
+            if index in nodes or (op.is_auxiliary and read.intersection(op.makes)):
                 chosen.append(index)
-                read.update(each.reads)
+                read.update(op.reads)
         return chosen[::-1]

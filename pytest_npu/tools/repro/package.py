@@ -15,6 +15,8 @@ from pytest_npu.errors import format_list
 from pytest_npu.pipeline.job_runner import library_versions
 from pytest_npu.report.failure import one_line
 from pytest_npu.results import Stage
+from pytest_npu.toolchains import VendorToolchain
+from pytest_npu.toolchains.registry import installed
 from pytest_npu.tools.repro.outline import Outline, Part
 
 CASE_FILE = "repro.npu.yaml"
@@ -26,10 +28,10 @@ _CONTENTS = {
     "calibration": "its calibration inputs; the first axis counts samples",
     "evaluation": "the inputs that it is tested on",
     "expected": "the reference's outputs, in a folder for each sample",
-    "actual": "the outputs that are in question",
+    "actual": "the outputs under test",
     "expected_codes": "the reference's outputs as integers",
-    "actual_codes": "the outputs in question as integers",
-    LOG_FILE: "all that the failing process printed",
+    "actual_codes": "the outputs under test, as integers",
+    LOG_FILE: "everything that the failing process printed",
     RECORD_FILE: "versions, effective options and figures",
     CASE_FILE: "the test, with its options and limits",
 }
@@ -47,7 +49,7 @@ def _write_yaml(path: Path, value: object) -> None:
 
 def described(outline: Outline, part: Part) -> str:
     nodes = outline.nodes_of(part)
-    names = format_list((f"{each.name} ({each.operator})" for each in nodes), 6)
+    names = format_list((f"{node.name} ({node.operator})" for node in nodes), 6)
     return one_line(f"{len(nodes)} of {len(outline.nodes)} nodes: {names}")
 
 
@@ -60,9 +62,9 @@ def write_package(
     notes: Sequence[str],
     record: dict[str, Any],
 ) -> None:
-    """`evidence` is lines to show as they are; `notes` are paragraphs of our own words."""
-    options = ["-m", stage, *["--npu-device"] * (stage == "device")]
-    (folder / "pytest.ini").write_text(f"[pytest]\naddopts = {' '.join(options)}\n")
+    """Write the README and records. `evidence` is shown verbatim; `notes` are paragraphs."""
+    options = f"-m {stage} --npu-device" if stage == "device" else f"-m {stage}"
+    (folder / "pytest.ini").write_text(f"[pytest]\naddopts = {options}\n")
     if target.name not in Catalogue().profiles:
         _write_yaml(folder / f"{target.name}.yaml", _profile_file(target))
         _write_yaml(folder / PROJECT_FILE, {"profiles": [f"{target.name}.yaml"]})
@@ -70,10 +72,11 @@ def write_package(
     record["environment"] = {"python": platform.python_version(), **library_versions()}
     (folder / RECORD_FILE).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n")
     replay = "Install pytest-npu, and run `pytest` in this folder."
-    if toolchain != "builtin":
+    entry_point = installed().get(toolchain)
+    if entry_point is None or issubclass(entry_point.load(), VendorToolchain):
         replay += (
             f" If {toolchain} is not in the same Python environment, say in `{PROJECT_FILE}` how "
-            "it is started; the first run tells how."
+            "it is started; the first run explains the keys."
         )
     if stage == "device":
         replay += (
@@ -87,7 +90,7 @@ def write_package(
         f"# `{stage}` fails for {target.name} with {toolchain}",
         "\n".join(f"    {one_line(line)}" for line in evidence),
         *(textwrap.fill(text, 100, break_on_hyphens=False) for text in (*notes, replay)),
-        "\n".join(["| Name | Holds |", "|---|---|", *rows]),
+        "\n".join(["| Name | Contents |", "|---|---|", *rows]),
     ]
     (folder / "README.md").write_text("\n\n".join(paragraphs) + "\n", encoding="utf-8")
 
@@ -103,8 +106,8 @@ def _profile_file(target: Profile) -> dict[str, Any]:
 
     for fact, value in file.pop("facts").items():
         if isinstance(value, dict):
-            for entry, each in value.items():
-                basis(f"{fact}.{entry}").setdefault(fact, {})[entry] = each
+            for entry, item in value.items():
+                basis(f"{fact}.{entry}").setdefault(fact, {})[entry] = item
         else:
             basis(fact)[fact] = value
     return file

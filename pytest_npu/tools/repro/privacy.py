@@ -1,4 +1,4 @@
-"""Takes this machine's paths and the project's variables out of text that is to be sent."""
+"""Removes local paths and the project's variables from text that will be sent to a vendor."""
 
 import os
 import re
@@ -24,10 +24,10 @@ class Redactor:
             names = re.findall(r"\$\{(\w+)\}", read_text(path))
             variables |= {os.environ.get(name, ""): f"<{name}>" for name in names}
         environments = [board.env for board in project.devices.values()]
-        environments += [(each or {}).get("env") or {} for each in project.toolchains.values()]
+        environments += [(keys or {}).get("env") or {} for keys in project.toolchains.values()]
         for env in environments:
             variables |= {str(value): f"<{name}>" for name, value in env.items()}
-        # These go by their text, since a name with spaces would end a match of _PATH.
+        # These are replaced literally, since a name with spaces would end a match of _PATH.
         variables |= {str(case.parent): "<project>", str(root): "<project>"}
         with suppress(RuntimeError):
             variables[str(Path.home())] = "<home>"
@@ -41,13 +41,13 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         if isinstance(value, Mapping):
-            return {key: self.value(each) for key, each in value.items()}
+            return {key: self.value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.value(each) for each in value]
+            return [self.value(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
 
 
 def _without_folders(match: re.Match[str]) -> str:
-    """A node's name, such as /head/Conv, starts at no folder of this machine."""
+    """Hide a local path's folders. A node's name, such as /head/Conv, stays unchanged."""
     is_ours = match[2] and os.path.isdir(f"/{match[1]}")  # noqa: PTH112 - it never raises
     return f"<path>/{Path(match[0]).name}" if is_ours else match[0]

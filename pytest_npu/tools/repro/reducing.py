@@ -1,10 +1,12 @@
-"""Tries parts of a failing model, each as the very case that would be sent."""
+"""Searches for a small part of a model that fails. Each is run as the case that would be sent."""
 
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,10 @@ from pytest_npu.tools.repro.failure import Failure
 from pytest_npu.tools.repro.jobs import Cut, CutPart, ReadOutline
 from pytest_npu.tools.repro.outline import Outline, Part
 from pytest_npu.tools.repro.package import described, write_case
-from pytest_npu.tools.repro.search import Nodes, smallest_failing
 
+Nodes = frozenset[int]
 _SAMPLES = 8
+_FEW = 12  # up to this many nodes, the search tries to remove each one
 
 
 class _OutOfTime(Exception):
@@ -28,7 +31,7 @@ class _OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
-class Trial:
+class PartRun:
     part: Part
     case: dict[str, Any]
     cell: Cell
@@ -65,7 +68,7 @@ class Reducer:
         self._failure, self._trials, self._tell = failure, trials, tell
         self._pipeline = session.pipeline(failure.cell)
         self.outline = trials.call(ReadOutline(model=self._pipeline.model()))
-        self.smallest: Trial | None = None
+        self.smallest: PartRun | None = None
         self.out_of_time = False
 
     def run(self, seconds: float) -> None:
@@ -75,7 +78,7 @@ class Reducer:
             if self.smallest and time.monotonic() > deadline:
                 raise _OutOfTime
             is_whole = len(nodes) == len(self.outline.nodes)
-            if not is_whole and time.monotonic() > deadline:  # the whole is still worth a try
+            if not is_whole and time.monotonic() > deadline:  # still try the whole model
                 self.out_of_time = True
                 return False
             return self._fails(self.outline.whole() if is_whole else self.outline.part(nodes))
@@ -104,7 +107,7 @@ class Reducer:
         self._tell(f"{described(self.outline, part)}: {verdict}")
         return fails
 
-    def _try(self, part: Part, folder: Path) -> Trial:
+    def _try(self, part: Part, folder: Path) -> PartRun:
         whole, result = self._failure.cell, self._failure.result
         samples = result.samples or _SAMPLES
         if result.stage in ("convert", "quantize") and part != self.outline.whole():
@@ -121,4 +124,48 @@ class Reducer:
         (variant,) = load_case(write_case(folder, case))
         at = replace(whole.at, case=variant.case, variant=variant.name)
         cell = replace(whole, variant=variant, at=at, threshold_sources=variant.threshold_sources)
-        return Trial(part, case, cell, self._trials.run(cell, result.stage, explain=0))
+        return PartRun(part, case, cell, self._trials.run(cell, result.stage, explain=0))
+
+
+def smallest_failing(
+    outline: Outline, suspects: Nodes, fails: Callable[[Nodes], bool]
+) -> Nodes | None:
+    """Grow the suspects, or take the whole model, until it fails; then shrink it around them."""
+
+    @cache
+    def holds(nodes: Nodes) -> bool:
+        return bool(nodes & suspects if suspects else nodes) and fails(nodes)
+
+    if (start := next(filter(holds, _growing(outline, suspects)), None)) is None:
+        return None
+    kept = _shortest_prefix(sorted(start), holds)
+    kept = _shortest_prefix(kept[::-1], holds)
+    if len(kept) > _FEW:
+        return frozenset(kept)
+    for node in list(kept):
+        rest = frozenset(kept) - {node}
+        is_inner = node in outline.with_readers(rest) & outline.with_producers(rest)
+        if not is_inner and holds(rest):  # removing an inner node would disconnect the part
+            kept.remove(node)
+    return frozenset(kept)
+
+
+def _growing(outline: Outline, nodes: Nodes) -> Iterator[Nodes]:
+    """Ever larger sets of nodes. Readers come first: an error often shows in the next layer."""
+    distance = 1
+    while nodes:
+        yield (before := nodes)
+        for _ in range(distance):
+            nodes = outline.with_readers(nodes)
+        yield nodes
+        for _ in range(distance):
+            nodes = outline.with_producers(nodes)
+        if nodes == before:
+            break
+        distance *= 2
+    yield frozenset(outline.nodes)
+
+
+def _shortest_prefix(nodes: list[int], holds: Callable[[Nodes], bool]) -> list[int]:
+    """Bisect for the shortest prefix that fails. The whole list is known to fail."""
+    return nodes[: bisect_left(range(len(nodes)), True, key=lambda n: holds(frozenset(nodes[:n])))]

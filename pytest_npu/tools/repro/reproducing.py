@@ -23,7 +23,7 @@ from pytest_npu.tools.repro.failure import Failure
 from pytest_npu.tools.repro.jobs import BoardLayer
 from pytest_npu.tools.repro.package import LOG_FILE, described, write_case, write_package
 from pytest_npu.tools.repro.privacy import Redactor
-from pytest_npu.tools.repro.reducing import Reducer, Trial, case_for
+from pytest_npu.tools.repro.reducing import PartRun, Reducer, case_for
 
 _SET_UP = {"toolchain_version", "toolchain_fingerprint", "options"}
 _MEASURED = {"samples", "metrics", "outputs", "findings", "mismatch"}
@@ -31,12 +31,12 @@ _UNCHECKED = (
     "This layer has not been run by itself, since that needs the board. `expected` and `actual` "
     "hold its inputs and its result as they were dumped within the whole model."
 )
-_BARE_CODES = "The dumps give no scale, so the inputs in `evaluation` are the codes themselves."
+_BARE_CODES = "The dumps give no scale, so the inputs in `evaluation` are quantized values."
 _HIDDEN_OPTIONS = "Paths and variables in the case's `options` are hidden by <...>; fill them in."
 
 
 class NoReproduction(Exception):
-    """The input is sound, and there is still no folder to send."""
+    """The input is valid, but no failure could be reproduced."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class Reproduction:
 
 
 def first_failure(session: Session, cell: Cell, stage: Stage | None) -> Failure:
-    """An expected failure counts: it is the kind that gets reported to a vendor."""
+    """Run the stages until one fails. An expected failure counts, since vendors need those too."""
     if stage and stage not in cell.stages:
         raise InputError(f"{cell.name} has no {stage} stage")
     cell, stages = cell.changed(xfail=[]), [stage] if stage else cell.stages
-    for each in stages:
-        result = session.run(cell, each)
+    for name in stages:
+        result = session.run(cell, name)
         if result.blocked_by:
             result = session.run(cell, result.blocked_by)
         if (failure := Failure(cell, result)).codes:
@@ -82,7 +82,7 @@ def _from_smallest(
     if (trial := reducer.smallest) is None:
         raise NoReproduction(_why_not(failure, reducer.out_of_time))
     result = trial.result
-    notes = ["This very case was run, and failed as shown."]
+    notes = ["Exactly this case was run, and failed as shown."]
     if reducer.out_of_time:
         notes.append("The search ran out of time, so a smaller part may fail too.")
     elif len(reducer.outline.nodes) > 1 and trial.part == reducer.outline.whole():
@@ -108,13 +108,13 @@ def _why_not(failure: Failure, out_of_time: bool) -> str:
         return f"{text} within the time limit"
     if failure.codes == {"limit-missed"}:
         return (
-            f"{text}. None loses more than sound layers do, so the loss looks like ordinary "
+            f"{text}. No part loses more than correct layers do, so the loss looks like ordinary "
             "rounding; try `pytest-npu tune`"
         )
     return f"{text}; the failure may not be repeatable"
 
 
-def _keep_outputs(session: Session, trial: Trial) -> list[str]:
+def _keep_outputs(session: Session, trial: PartRun) -> list[str]:
     cell, result = trial.cell, trial.result
     pipeline, on_board = session.pipeline(cell), result.stage == "device"
     board = cell.device if on_board else None
@@ -139,7 +139,7 @@ def _keep_outputs(session: Session, trial: Trial) -> list[str]:
 def _package(
     failure: Failure,
     case: dict[str, Any],
-    found: Reproduction,
+    about: Reproduction,
     record: dict[str, Any],
     folder: Path,
 ) -> Reproduction:
@@ -147,8 +147,8 @@ def _package(
     options = redactor.value(case["options"])
     write_case(folder, case | {"options": options})
     version = f"{at.toolchain} {failure.result.toolchain_version}"
-    evidence = redactor.value([*found.evidence, version])
-    notes = found.notes + [_HIDDEN_OPTIONS] * (options != case["options"])
+    evidence = redactor.value([*about.evidence, version])
+    notes = about.notes if options == case["options"] else [*about.notes, _HIDDEN_OPTIONS]
     stage, record = failure.result.stage, redactor.value(record)
     write_package(folder, at.target, at.toolchain, stage, evidence, notes, record)
     return Reproduction(evidence, notes)
@@ -185,7 +185,7 @@ def dumped(session: Session, job: jobs.CutDumpedLayer, target: Profile) -> Repro
     folder, toolchain = job.folder, target.vendor_toolchain or target.default_toolchain
     write_case(folder, layer.cut.model_dump() | {"targets": [target.name], "toolchain": toolchain})
     about = _about(layer)
-    about.notes.append("Dumps do not tell the toolchain's version or options; send those too.")
+    about.notes.append("Dumps do not record the toolchain's version or options; send those too.")
     record = _record_of(layer)
     write_package(folder, target, toolchain, "device", about.evidence, about.notes, record)
     return about
@@ -193,7 +193,8 @@ def dumped(session: Session, job: jobs.CutDumpedLayer, target: Profile) -> Repro
 
 def _about(layer: BoardLayer) -> Reproduction:
     evidence = [described(layer.outline, layer.part), *mismatch_lines(layer.mismatch)]
-    return Reproduction(evidence, [_UNCHECKED, *[_BARE_CODES] * layer.inputs_are_codes])
+    notes = [_UNCHECKED, _BARE_CODES] if layer.inputs_are_codes else [_UNCHECKED]
+    return Reproduction(evidence, notes)
 
 
 def _record_of(layer: BoardLayer) -> dict[str, Any]:

@@ -87,11 +87,11 @@ def part_inputs(
 
 
 def write_outputs(folder: Path, sample: int, sides: Mapping[str, Sequence[Traced]]) -> None:
-    """In the layout that `diff` reads, with the integer codes beside the real values."""
+    """Save outputs in the layout that `diff` reads, both as real and as quantized values."""
     for side, tensors in sides.items():
-        stems = saved_names([each.name for each in tensors])
-        for each in tensors:
-            for name, array in ((side, each.real), (f"{side}_codes", each.codes)):
+        stems = saved_names([tensor.name for tensor in tensors])
+        for tensor in tensors:
+            for name, array in ((side, tensor.real), (f"{side}_codes", tensor.codes)):
                 if array is not None:
                     (place := folder / name / str(sample)).mkdir(parents=True, exist_ok=True)
-                    np.save(place / f"{stems[each.name]}.npy", array)
+                    np.save(place / f"{stems[tensor.name]}.npy", array)

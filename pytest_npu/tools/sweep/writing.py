@@ -14,8 +14,8 @@ from pytest_npu.models.files import open_model
 from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.tensors import Array, Shape
-from pytest_npu.tools.sweep.forms import INPUTS, Form, all_forms
-from pytest_npu.tools.sweep.plan import PRECISIONS, WriteSweep, Written
+from pytest_npu.tools.sweep import PRECISIONS, WriteSweep, Written
+from pytest_npu.tools.sweep.operators import INPUTS, Config, all_configs
 
 # Each has a count and a peak. Evaluation stays well inside the calibrated ranges.
 _DATA = {"calibration": (24, 4.0), "evaluation": (4, 3.0)}
@@ -23,55 +23,53 @@ _DATA = {"calibration": (24, 4.0), "evaluation": (4, 3.0)}
 
 def write_sweep(plan: WriteSweep) -> Written:
     written = Written()
-    for form in all_forms():
-        if form.operator not in plan.operators:
+    for config in all_configs():
+        if config.operator not in plan.operators:
             continue
-        graph = _graph(form)
-        model = _tflite(form, graph) if plan.format == "tflite" else _onnx(graph)
+        graph = _graph(config)
+        model = _serialized(config, graph, plan.format)
         if model is None:
-            written.not_in_format.append(form.name)
+            written.not_in_format.append(config.name)
         elif plan.target.facts.operators and profile_findings(graph, plan.target)[1]["cpu_nodes"]:
-            written.on_cpu.append(form.name)
+            written.on_cpu.append(config.name)
         else:
-            _write_case(plan, form, model)
-            written.cases.append(form.name)
+            _write_case(plan, config, model)
+            written.cases.append(config.name)
     return written
 
 
-def _graph(form: Form) -> Graph:
-    named = {f"operand{i}": value for i, value in enumerate(form.constants)}
+def _graph(config: Config) -> Graph:
+    named = {f"operand{i}": value for i, value in enumerate(config.constants)}
     constants = {name: value for name, value in named.items() if value is not None}
-    operands = [*form.inputs, *(name if name in constants else "" for name in named)]
-    node = helper.make_node(form.operator, operands, ["y"], form.name, **form.attributes)
-    types = dict.fromkeys(form.inputs, TensorType("float32", form.shape))
-    graph = Graph([node], constants, list(form.inputs), ["y"], {"": 13}, types)
+    operands = [*config.inputs, *(name if name in constants else "" for name in named)]
+    node = helper.make_node(config.operator, operands, ["y"], config.name, **config.attributes)
+    types = dict.fromkeys(config.inputs, TensorType("float32", config.shape))
+    graph = Graph([node], constants, list(config.inputs), ["y"], {"": 13}, types)
     infer_and_fold(graph)
     return graph
 
 
-def _onnx(graph: Graph) -> bytes:
-    return bytes(graph.to_model().SerializeToString())
-
-
-def _tflite(form: Form, graph: Graph) -> bytes | None:
+def _serialized(config: Config, graph: Graph, model_format: str) -> bytes | None:
+    if model_format != "tflite":
+        return bytes(graph.to_model().SerializeToString())
     try:
-        from pytest_npu.tools.sweep.tflite_forms import tflite_model
+        from pytest_npu.tools.sweep.tflite_operators import tflite_model
     except ModuleNotFoundError:
         raise missing_extra("a TFLite model", "tflite") from None
-    return tflite_model(form, graph.shape("y"))
+    return tflite_model(config, graph.shape("y"))
 
 
 @cache
 def _samples(section: str, name: str, shape: Shape) -> Array:
-    """Half of a value is its channel's level, so that a mean keeps a signal to measure."""
+    """Random samples. Each channel has its own offset, so that its mean is not near zero."""
     count, peak = _DATA[section]
     rng = np.random.default_rng([count, INPUTS.index(name), *shape])
     levels = rng.uniform(-1, 1, (count, shape[1], *[1] * (len(shape) - 2)))
     return ((levels + rng.uniform(-1, 1, (count, *shape[1:]))) * peak / 2).astype(np.float32)
 
 
-def _write_case(plan: WriteSweep, form: Form, model: bytes) -> None:
-    folder, model_file = Path(plan.folder), f"models/{form.name}.{plan.format}"
+def _write_case(plan: WriteSweep, config: Config, model: bytes) -> None:
+    folder, model_file = Path(plan.folder), f"models/{config.name}.{plan.format}"
     for name in ("models", "data"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     (folder / model_file).write_bytes(model)
@@ -83,22 +81,22 @@ def _write_case(plan: WriteSweep, form: Form, model: bytes) -> None:
     arrays = {}
     for section in _DATA:
         case[section] = {"data": {}}
-        for name in form.inputs:
-            array = _samples(section, name, form.shape)
+        for name in config.inputs:
+            array = _samples(section, name, config.shape)
             arrays[section, name] = np.moveaxis(array, 1, -1) if plan.format == "tflite" else array
-            file = f"data/{section}_{name}_{'x'.join(map(str, form.shape[1:]))}.npy"
+            file = f"data/{section}_{name}_{'x'.join(map(str, config.shape[1:]))}.npy"
             np.save(folder / file, np.ascontiguousarray(arrays[section, name]))
             case[section]["data"][name] = file
     source = open_model(folder / model_file, {}, None)
     results = [
-        source.run({name: arrays["evaluation", name][index, None] for name in form.inputs})["y"]
+        source.run({name: arrays["evaluation", name][index, None] for name in config.inputs})["y"]
         for index in range(_DATA["evaluation"][0])
     ]
-    if not plan.target.facts.operators:  # only a run can tell what the NPU takes
+    if not plan.target.facts.operators:  # only a run can show what the NPU supports
         case["thresholds"] = {"findings": {"no-offload": "warning"}}
     case["variants"] = {n: _variant(n, float(np.abs(results).max())) for n in plan.precisions}
     text = yaml.safe_dump(case, sort_keys=False, default_flow_style=None)
-    (folder / f"{plan.target.name}_{form.name}.npu.yaml").write_text(text, encoding="utf-8")
+    (folder / f"{plan.target.name}_{config.name}.npu.yaml").write_text(text, encoding="utf-8")
 
 
 def _variant(name: str, peak: float) -> dict[str, Any]:

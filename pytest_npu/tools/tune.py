@@ -1,16 +1,16 @@
-"""Searches for the cheapest quantization options that meet a cell's budget.
+"""`tune`: searches for the cheapest quantization options that meet a cell's budget.
 
 Options are chosen on the calibration data. The evaluation data only confirms or rejects a choice,
-and each rejection moves the search to a dearer one.
+and each rejection moves the search to a more expensive one.
 """
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_npu.compare.layers.suspects import harm, wide_share
+from pytest_npu.compare.layers.suspects import harm, wide_share, widened_with
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.explaining import Effort, Explainer, names_to_widen
 from pytest_npu.pipeline.job_runner import JobFailed
@@ -19,16 +19,18 @@ from pytest_npu.pipeline.session import Session
 from pytest_npu.results import Check, LayerFigures, Measurement, Result
 from pytest_npu.results.findings import finding_kind
 from pytest_npu.results.metrics import TASKS
-from pytest_npu.tools.tune.mixed_precision import SHARES, choose_layers, next_share
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
 _TRIAL_SAMPLES = 32
 _CLEARLY_BETTER = 0.97
 _EFFORT = Effort(samples=4, runs=120)
+_SHARES = (0.02, 0.05, 0.1, 0.15, 0.25, 0.5)  # of the multiply-accumulates, in 16 bits
+_MIN_SENSITIVITY = 0.02  # of the remaining total; a layer with less stays at 8 bits
+_BASE_COST = 0.002  # so that a layer with no multiply-accumulates is not free
 
 
 @dataclass
-class Trial:
+class Candidate:
     options: dict[str, Any]  # changes to the case's `quantization`
     share: float  # of the multiply-accumulates, in 16 bits
     measured: Measurement  # on the calibration data
@@ -36,7 +38,7 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        """A dense output's SQNR says little of what is made of it, so there agreement counts."""
+        """The error to minimize. For detection and segmentation, agreement outweighs SQNR."""
         metrics = self.measured.metrics
         noise = 10 ** (-metrics["sqnr_db"] / 20)
         loss = 1 - metrics["agreement"] + noise / 100 if "agreement" in metrics else noise
@@ -46,8 +48,8 @@ class Trial:
 @dataclass
 class Tuning:
     before: Result | None = None
-    trials: list[Trial] = field(default_factory=list)
-    found: Trial | None = None
+    trials: list[Candidate] = field(default_factory=list)
+    solution: Candidate | None = None
     out_of_time: bool = False
 
 
@@ -57,39 +59,35 @@ class _OutOfTime(Exception):
 
 class Tuner:
     def __init__(
-        self,
-        session: Session,
-        cell: Cell,
-        seconds: float,
-        tell: Callable[[Trial], None],
+        self, session: Session, cell: Cell, seconds: float, tell: Callable[[Candidate], None]
     ) -> None:
         self._session, self._cell, self._tell = session, cell, tell
         self._deadline = time.monotonic() + seconds
         self._tuning = Tuning()
-        self._harms: dict[str, float] = {}
+        self._sensitivities: dict[str, float] = {}
 
     def run(self) -> Tuning:
         calibration = self._cell.variant.settings.calibration
         if calibration is None:
             place = self._cell.variant.where(())
-            raise InputError(f"{place}: options are chosen on `calibration`, and there is none")
+            raise InputError(f"{place}: tune chooses options on `calibration` data; add that key")
         try:
             self._tuning.before = before = self._judge(self._cell)
             errors = {finding.code for finding in before.errors}
             if errors and all(finding_kind(code).tunable for code in errors):
-                self._tuning.found = self._search()
+                self._tuning.solution = self._search()
         except _OutOfTime:
             self._tuning.out_of_time = True
         return self._tuning
 
-    def _search(self) -> Trial | None:
+    def _search(self) -> Candidate | None:
         rejected = self._try({})
         if rejected is None:
             return None
         rejected.result = self._tuning.before
         for trial in self._candidates(rejected):
             assert rejected.result is not None
-            # A hopeless candidate is not worth a pass over the evaluation data.
+            # Use the evaluation data only for a candidate that has a chance to pass.
             needed = min(max(map(_miss, rejected.result.checks), default=1) ** 0.25, 2)
             if trial.loss * needed < rejected.loss or trial.share == 1:
                 trial.result = self._judge(self._with(trial.options))
@@ -99,26 +97,28 @@ class Tuner:
                 rejected = trial
         return None
 
-    def _candidates(self, start: Trial) -> Iterator[Trial]:
+    def _candidates(self, start: Candidate) -> Iterator[Candidate]:
         """The best found at each cost, cheapest first."""
-        narrow = [start, *filter(None, (self._try(each) for each in self._range_changes()))]
-        best = self._best(*narrow)
+        at_8_bits = [start, *filter(None, map(self._try, self._range_changes()))]
+        best = self._best(*at_8_bits)
         for name in ("bias_correction", "per_channel"):
             if not getattr(self._cell.request.quantization, name):
                 best = self._best(best, self._try(best.options | {name: True}))
         yield best
         if 16 not in self._cell.at.target.facts.activation_bits:
             return
-        # Clipping pays at 8 bits, but may only cost once the worst layers are wide.
+        # Clipping helps at 8 bits, but may hurt once the most sensitive layers have 16.
         bases: list[dict[str, Any]] = ([{}] if best is not start else []) + [best.options]
         share = 0.0
-        while share < SHARES[-1]:
+        while share < _SHARES[-1]:
             layers = self._analysed(best)
-            share = next_share(layers, self._harms, share)
-            chosen = choose_layers(layers, self._harms, share)
-            wide, cost = dict.fromkeys(names_to_widen(chosen), 16), wide_share(layers, chosen)
+            share = next_share(layers, self._sensitivities, share)
+            chosen = choose_layers(layers, self._sensitivities, share)
+            overrides, cost = dict.fromkeys(names_to_widen(chosen), 16), wide_share(layers, chosen)
             tried = [
-                t for base in bases if wide and (t := self._try(base | {"layers": wide}, cost))
+                t
+                for base in bases
+                if overrides and (t := self._try(base | {"layers": overrides}, cost))
             ]
             if tried and (better := self._best(best, self._best(*tried))) is not best:
                 yield (best := better)
@@ -131,7 +131,7 @@ class Tuner:
         current = self._cell.request.quantization.range_method
         return [{"range_method": method} for method in _METHODS if method != current]
 
-    def _best(self, first: Trial, *others: Trial | None) -> Trial:
+    def _best(self, first: Candidate, *others: Candidate | None) -> Candidate:
         best = min(filter(None, others), key=lambda trial: trial.loss, default=first)
         return best if best.loss < _CLEARLY_BETTER * first.loss else first
 
@@ -147,17 +147,14 @@ class Tuner:
         settings = cell.variant.settings
         assert settings.calibration is not None
         task = settings.evaluation.effective_task
-        changes: dict[str, Any] = settings.calibration.model_dump() | {
-            "labels": None,
-            "classes": None,
-            "metrics": {},
-        }
+        changes = settings.calibration.model_dump()
+        changes |= {"labels": None, "classes": None, "metrics": {}}
         changes["task"] = task if task and TASKS[task].tune_by_agreement else None
         evaluation = settings.evaluation.model_copy(update=changes)
         return cell.changed(evaluation=evaluation).with_samples("quantize", _TRIAL_SAMPLES)
 
-    def _try(self, options: dict[str, Any], share: float = 0) -> Trial | None:
-        """None for what the toolchain refuses or fails on, and for what has been tried."""
+    def _try(self, options: dict[str, Any], share: float = 0) -> Candidate | None:
+        """Measure options on the calibration data. None if they fail, or were already tried."""
         self._check_time()
         cell = self._on_calibration(self._with(options))
         try:
@@ -169,7 +166,7 @@ class Tuner:
         except (InputError, JobFailed):
             self._check_time()
             return None
-        self._tuning.trials.append(trial := Trial(options, share, measured))
+        self._tuning.trials.append(trial := Candidate(options, share, measured))
         self._tell(trial)
         return trial
 
@@ -179,18 +176,18 @@ class Tuner:
     def _effective(self, cell: Cell) -> dict[str, Any]:
         return cell.toolchain.options("quantize", cell.request)
 
-    def _analysed(self, trial: Trial) -> list[LayerFigures]:
-        """A layer's harm is measured while it is narrow, and anew as those before it are mended."""
+    def _analysed(self, trial: Candidate) -> list[LayerFigures]:
+        """Analyse the layers, and update the sensitivity of those that still have 8 bits."""
         self._check_time()
         cell = self._on_calibration(self._with(trial.options))
         explainer = Explainer(cell, self._session.pipeline, self._deadline - time.monotonic())
         layers = explainer.layers("quantize", _EFFORT, trial.measured.collapsed).layers
-        wide = trial.options.get("layers", {})
+        overrides = trial.options.get("layers", {})
         for layer in layers:
-            if (layer.bits or 8) <= 8 and wide.keys().isdisjoint(layer.nodes):
-                self._harms[layer.tensor] = harm(layer)
-            elif wide:
-                layer.bits = None  # it is for the next choice to say
+            if (layer.bits or 8) <= 8 and overrides.keys().isdisjoint(layer.nodes):
+                self._sensitivities[layer.tensor] = harm(layer)
+            elif overrides:
+                layer.bits = None  # the next choice of layers decides it
         return layers
 
     def _judge(self, cell: Cell) -> Result:
@@ -198,7 +195,7 @@ class Tuner:
             self._measure(cell)
         except JobFailed:
             self._check_time()
-        plain = cell.changed(xfail=[])  # it is the budget that counts, and no baseline
+        plain = cell.changed(xfail=[])  # only the budget counts: no xfail, and no baseline
         return self._session.run(plain, "quantize", explain=0, updating_baselines=True)
 
     def _check_time(self) -> None:
@@ -213,3 +210,40 @@ def _miss(check: Check) -> float:
     if check.limit.endswith("_db"):
         return math.pow(10, min(check.bound - check.value, 100) / 20)
     return check.value / check.bound if check.limit.startswith("max") and check.bound else 1
+
+
+def next_share(
+    layers: Sequence[LayerFigures], sensitivities: Mapping[str, float], last: float
+) -> float:
+    """The next share to try: a round one, or the most sensitive layer's cost if much lower."""
+    round_share = next(share for share in _SHARES if share > last)
+    worst = sorted(layers, key=lambda layer: sensitivities.get(layer.tensor, 0))[-1:]
+    own = wide_share(layers, widened_with(layers, worst))
+    return own if last < own < 0.8 * round_share else round_share
+
+
+def choose_layers(
+    layers: Sequence[LayerFigures], sensitivities: Mapping[str, float], share: float
+) -> list[LayerFigures]:
+    """Choose 16-bit layers greedily by sensitivity per cost, with two starting points."""
+
+    def cost(chosen: list[LayerFigures]) -> float:
+        return wide_share(layers, widened_with(layers, chosen))
+
+    def gain(layer: LayerFigures) -> float:
+        return sensitivities.get(layer.tensor, 0)
+
+    alone = {layer.tensor: cost([layer]) for layer in layers if gain(layer)}
+    fitting = [layer for layer in layers if alone.get(layer.tensor, 2) <= share]
+    fitting.sort(key=lambda layer: gain(layer) / (alone[layer.tensor] + _BASE_COST), reverse=True)
+
+    def filled(chosen: list[LayerFigures]) -> list[LayerFigures]:
+        for layer in fitting:
+            left = sum(sensitivities.values()) - sum(map(gain, chosen))
+            matters = layer not in chosen and gain(layer) >= _MIN_SENSITIVITY * left
+            if matters and cost([*chosen, layer]) <= share:
+                chosen = [*chosen, layer]
+        return chosen
+
+    starts = [[], sorted(fitting, key=gain)[-1:]]
+    return widened_with(layers, max(map(filled, starts), key=lambda c: sum(map(gain, c))))

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from pytest_npu.models.tflite.writer import TfliteWriter
 from pytest_npu.tensors import Array, Shape
-from pytest_npu.tools.sweep.forms import CHANNELS, SIZE, Form
+from pytest_npu.tools.sweep.operators import CHANNELS, SIZE, Config
 
 _SAME, _VALID = schema.Padding.SAME, schema.Padding.VALID
 _PLAIN = {
@@ -34,18 +34,18 @@ def channels_last(shape: Shape) -> Shape:
     return (shape[0], *shape[2:], shape[1])
 
 
-def _windowed(form: Form, given: list[Array]) -> _Operator | None:
+def _windowed(config: Config, given: list[Array]) -> _Operator | None:
     """A convolution or pool. TFLite has no explicit padding, so any padding becomes SAME."""
-    attributes = form.attributes
+    attributes = config.attributes
     groups, pads = attributes.get("group", 1), attributes["pads"]
     unsupported = attributes.get("ceil_mode") or attributes.get("count_include_pad")
     if unsupported or groups not in (1, CHANNELS) or len(set(pads)) > 1:
         return None
     fields = dict(zip(("strideH", "strideW"), attributes["strides"], strict=True))
     fields["padding"] = _SAME if any(pads) else _VALID
-    if form.operator != "Conv":
+    if config.operator != "Conv":
         fields["filterHeight"], fields["filterWidth"] = attributes["kernel_shape"]
-        code = "MAX_POOL_2D" if form.operator == "MaxPool" else "AVERAGE_POOL_2D"
+        code = "MAX_POOL_2D" if config.operator == "MaxPool" else "AVERAGE_POOL_2D"
         return _Operator(code, "Pool2D", fields)
     fields["dilationHFactor"], fields["dilationWFactor"] = attributes.get("dilations", (1, 1))
     weights, bias = given
@@ -55,11 +55,14 @@ def _windowed(form: Form, given: list[Array]) -> _Operator | None:
     return _Operator("DEPTHWISE_CONV_2D", "DepthwiseConv2D", fields, (weights, bias))
 
 
-def _operator(form: Form) -> _Operator | None:
-    attributes, given = form.attributes, [value for value in form.constants if value is not None]
-    match form.operator:
+def _operator(config: Config) -> _Operator | None:
+    attributes, given = (
+        config.attributes,
+        [value for value in config.constants if value is not None],
+    )
+    match config.operator:
         case "Conv" | "MaxPool" | "AveragePool":
-            return _windowed(form, given)
+            return _windowed(config, given)
         case name if name in _PLAIN:
             return _Operator(*_PLAIN[name], {}, tuple(value.transpose(1, 2, 0) for value in given))
         case "LeakyRelu":
@@ -89,12 +92,14 @@ def _operator(form: Form) -> _Operator | None:
     return None
 
 
-def tflite_model(form: Form, result: Shape) -> bytes | None:
+def tflite_model(config: Config, result: Shape) -> bytes | None:
     """Write the model. `result` is the output shape of the ONNX version."""
-    if (op := _operator(form)) is None:
+    if (op := _operator(config)) is None:
         return None
-    shapes = dict.fromkeys(form.inputs, channels_last(form.shape)) | {"y": channels_last(result)}
+    shapes = dict.fromkeys(config.inputs, channels_last(config.shape)) | {
+        "y": channels_last(result)
+    }
     constants = {f"operand{index}": value for index, value in enumerate(op.constants)}
     writer = TfliteWriter(shapes, constants)
-    writer.add(op.code, op.options, [*form.inputs, *constants], "y", **op.fields)
-    return writer.finish(form.inputs, ["y"])
+    writer.add(op.code, op.options, [*config.inputs, *constants], "y", **op.fields)
+    return writer.finish(config.inputs, ["y"])

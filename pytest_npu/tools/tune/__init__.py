@@ -1,1 +1,0 @@
-"""`tune`: searches for quantization options that meet a budget."""
