@@ -105,7 +105,7 @@ def test_folders_that_are_not_the_models_classes_are_set_aside_aloud(project):
 def test_labels_that_the_model_misses_are_pointed_out(project):
     x, y = tiny_model.samples(6, seed=0)
     np.savez(project.root / "all.npz", x=x, y=(y + 1) % 3)
-    assert "scores nothing" in drafted(project, "all.npz")[0].notes[0]
+    assert "no better than chance" in drafted(project, "all.npz")[0].notes[0]
     assert "max_drop: {top1: 0.1}" in (project.root / "m.npu.yaml").read_text()
 
 

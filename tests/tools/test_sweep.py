@@ -15,7 +15,7 @@ from pytest_npu.tools.sweep.operators import all_configs
 
 def sweep(folder, target, *operators):
     plan = plan_sweep(Matrix(folder, [target]), None, operators, folder)
-    return plan, writing.write_sweep(**plan.model_dump()).model_dump()
+    return plan, writing.write_sweep(plan).model_dump()
 
 
 def first_sample(folder, case):
@@ -65,7 +65,7 @@ def test_every_form_runs_and_its_tflite_form_computes_the_same(tmp_path):
             name: writing._samples("evaluation", name, form.shape)[:1] for name in form.inputs
         }
         expected = open_model(tmp_path / "m.onnx", {}, None).run(sample)["y"]
-        if model := writing._tflite(form, graph):
+        if model := writing._serialized(form, graph, "tflite"):
             (tmp_path / "m.tflite").write_bytes(model)
             last = {name: np.moveaxis(value, 1, -1) for name, value in sample.items()}
             found = np.moveaxis(open_model(tmp_path / "m.tflite", {}, None).run(last)["y"], -1, 1)

@@ -40,11 +40,11 @@ def test_it_says_when_nothing_meets_the_budget(project, tune):
     planted.chain(project, "net", weak=3, more="thresholds: {quantize: {min_sqnr_db: 60}}")
     status, printed = tune("--target=520")
     assert status == 1
-    assert "Nothing that kl520 allows meets the budget" in printed
+    assert "No options that kl520 supports meet the budget" in printed
 
 
 def test_it_honours_its_time_limit(project, tune):
     planted.chain(project, "net", weak=3)
     status, printed = tune("--target=am68a", "--time-limit=0.001")
     assert status == 1
-    assert "The time limit ran out" in printed
+    assert "The time limit was reached" in printed
