@@ -183,7 +183,7 @@ def test_outputs_beside_traces_are_compared_too(bench, ending):
 
 def test_a_live_board_is_run_every_time_and_the_emulator_once(bench):
     def emulations():
-        return {p: p.stat().st_mtime_ns for p in bench.project.root.rglob("emulation.json")}
+        return {p: p.stat().st_mtime_ns for p in bench.project.root.rglob("outputs.tensors")}
 
     assert bench.live().result("device")["metrics"]["mismatches"] == 0
     before = emulations()

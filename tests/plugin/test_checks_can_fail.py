@@ -93,7 +93,7 @@ def test_a_segfault_fails_one_test_and_can_be_replayed(run, shared_project):
         ("abort", "crash", "SIGABRT"),
         ("exit-0", "toolchain-error", "left no result"),
         ("exception", "toolchain-error", "unimplemented feature"),
-        ("no-artifact", "toolchain-error", "left no artifact"),
+        ("no-artifact", "toolchain-error", "produced no artifact"),
         ("stops-early", "toolchain-error", "no result for sample 5"),
         ("other-target", "target-mismatch", "built for kl630, not for kl520"),
         ("nan", "output-non-finite", "'scores'"),
