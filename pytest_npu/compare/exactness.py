@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pytest_npu.compare.alignment import comparable, decode_differently
-from pytest_npu.compare.mismatch import first_mismatch
+from pytest_npu.compare.mismatch import count_mismatches, first_mismatch
 from pytest_npu.compare.outputs import Comparison, worst_of
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Finding, Measurement, Metrics, Mismatch
@@ -94,18 +94,13 @@ class ExactComparison:
             if a.shape == b.shape and expected.values is not None and actual.values is not None:
                 # Equal floats match, even where both lie between two levels.
                 b = np.where(expected.values == actual.values, a, b)
-        count, largest = max(a.size, 1), float(_BEYOND_ANY_BUDGET)
-        if b is not None and a.shape == b.shape:
-            differs = a != b
-            errors = np.abs(a[differs].astype(np.float64) - b[differs])
-            count = errors.size
-            if np.isfinite(errors).all():
-                largest = min(errors.max(initial=0), largest)
-                if in_lsb and (off_grid := int(np.count_nonzero(errors % 1))):
-                    figures["off_grid"] = figures.get("off_grid", 0) + off_grid
+        count, largest, off_grid = count_mismatches(a, b)
         figures["mismatches"] = figures.get("mismatches", 0) + count
         if in_lsb:
-            figures["max_lsb"] = max(figures.get("max_lsb", 0), math.ceil(largest))
+            lsb = math.ceil(min(largest, _BEYOND_ANY_BUDGET))
+            figures["max_lsb"] = max(figures.get("max_lsb", 0), lsb)
+            if off_grid:
+                figures["off_grid"] = figures.get("off_grid", 0) + off_grid
         return count, in_lsb
 
     def measurement(self) -> Measurement:

@@ -12,7 +12,7 @@ from pytest_npu.compare.mismatch_patterns import pattern_of
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.op_classes import RESHAPES, WEIGHTED
 from pytest_npu.results import Mismatch
-from pytest_npu.tensors import Traced, shape_text
+from pytest_npu.tensors import Array, Traced, shape_text
 
 _NOT_COMPUTING = {"QuantizeLinear", "DequantizeLinear", "Identity", "Constant", "Dropout"}
 # Toolchains fuse these into a neighbour, which gives the layer its name.
@@ -42,26 +42,38 @@ def first_mismatch(
     return None
 
 
+def count_mismatches(a: Array, b: Array | None) -> tuple[int, float, int]:
+    """How many values differ, the largest difference, and how many are not whole numbers.
+
+    If `b` is missing or has another shape, all differ. The largest difference is then infinite,
+    as it is for NaN.
+    """
+    if b is None or a.shape != b.shape:
+        return max(a.size, 1), math.inf, 0
+    differs = a != b
+    errors = np.abs(a[differs].astype(np.float64) - b[differs])
+    if not np.isfinite(errors).all():
+        return errors.size, math.inf, 0
+    return errors.size, float(errors.max(initial=0)), int(np.count_nonzero(errors % 1))
+
+
 def difference(expected: Traced, actual: Traced) -> Mismatch | None:
     """How two versions of one tensor differ, if they do."""
     a, b, in_lsb = comparable(expected, actual)
+    count, largest, _ = count_mismatches(a, b)
+    if not count:
+        return None
     name = expected.node or actual.node or expected.name
-    mismatch = Mismatch(layer=name, tensor=expected.name, count=a.size, elements=a.size)
+    mismatch = Mismatch(layer=name, tensor=expected.name, count=count, elements=a.size)
     if a.shape != b.shape:
         mismatch.pattern = f"the shapes are {shape_text(a.shape)} and {shape_text(b.shape)}"
-        return mismatch
-    mismatch.count = int(np.count_nonzero(a != b))
-    if not mismatch.count:
-        return None
-    a, b = a.astype(np.float64), b.astype(np.float64)
-    if not (np.isfinite(a).all() and np.isfinite(b).all()):
+    elif not (np.isfinite(a).all() and np.isfinite(b).all()):
         mismatch.pattern = "some are NaN or infinite"
-        return mismatch
-    if in_lsb:
-        mismatch.max_lsb = math.ceil(np.abs(a - b).max())
-    encoding = expected.encoding or actual.encoding
-    zero = encoding.zero_point if in_lsb and encoding else 0
-    mismatch.pattern = pattern_of(a - zero, b - zero, in_lsb)
+    else:
+        encoding = expected.encoding or actual.encoding
+        zero = encoding.zero_point if in_lsb and encoding else 0
+        mismatch.pattern = pattern_of(a.astype(float) - zero, b.astype(float) - zero, in_lsb)
+        mismatch.max_lsb = math.ceil(largest) if in_lsb else None
     return mismatch
 
 
