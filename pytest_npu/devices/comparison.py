@@ -32,12 +32,17 @@ Sides = tuple[list[Traced], dict[str, Traced]]
 """The emulator's tensors in execution order, and those of them that the board has."""
 
 
-def paired_samples(recording: Recording, emulated: Emulated) -> Iterator[tuple[Sides, Sides]]:
+def paired_samples(
+    recording: Recording,
+    count: int,
+    emulated: Iterable[list[Traced]],
+    trace_from: Callable[[int], Iterator[list[Traced]]],
+) -> Iterator[tuple[Sides, Sides]]:
     """Each sample's outputs and layers. The emulator traces only if the board has layers."""
-    frames, traces = recording.frames(len(emulated.samples)), None
-    for index, (frame, outputs) in enumerate(zip(frames, emulated.outputs(), strict=False)):
+    traces = None
+    for index, (frame, outputs) in enumerate(zip(recording.frames(count), emulated, strict=True)):
         if traces is None and (len(frame.arrays) > len(outputs) or frame.traces):
-            traces = emulated.traces(index)
+            traces = trace_from(index)
         layers = next(traces) if traces else []
         outputs = with_encodings(outputs, layers)
         actual_outputs, not_outputs = matched(frame, outputs)
@@ -54,7 +59,7 @@ def paired_samples(recording: Recording, emulated: Emulated) -> Iterator[tuple[S
 
 def compare_recording(recording: Recording, emulated: Emulated) -> Measurement:
     comparison = ExactComparison((emulated.name, "board"), cache(emulated.graph))
-    pairs = paired_samples(recording, emulated)
+    pairs = paired_samples(recording, len(emulated.samples), emulated.outputs(), emulated.traces)
     for sample, (outputs, layers) in zip(emulated.samples, pairs, strict=True):
         comparison.add_outputs(sample, *outputs)
         comparison.add_layers(*layers)

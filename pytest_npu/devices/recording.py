@@ -7,7 +7,6 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import entry_points
 from pathlib import Path
 
 import numpy as np
@@ -51,11 +50,9 @@ class Recording:
     """A board's outputs, read one sample at a time."""
 
     def __init__(
-        self, path: Path, related: Path | None = None, readers: Sequence[DumpReader] | None = None
+        self, path: Path, related: Path | None = None, readers: Sequence[DumpReader] = ()
     ) -> None:
         """`related` is a folder in which the readers may look for the names of layers."""
-        if readers is None:
-            readers = [e.load().read_dumps for e in entry_points(group="pytest_npu.toolchains")]
         self.path, self._readers = path, readers
         self._related = [path, related] if related else [path]
         self.fingerprint: str | None = None

@@ -1,25 +1,30 @@
 """Measures each layer's own error, the error that it inherits, and its impact on the outputs."""
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, helper
 
 from pytest_npu.compare.alignment import squeezed
-from pytest_npu.compare.layers.instrumented import Injection, InstrumentedModel
 from pytest_npu.compare.mismatch import layer_nodes, main_node
 from pytest_npu.compare.outputs import MAX_DB, sqnr_db
 from pytest_npu.errors import FindingError
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.op_classes import WEIGHTED
+from pytest_npu.models.runtime import OrtSession
 from pytest_npu.results import LayerAnalysis, LayerFigures, Slices
 from pytest_npu.tensors import Array, Encoding, Tensors, Traced
 
 _KEPT_BYTES = 48 * 2**20  # of own errors, for the samples on which impacts are measured
 _KEPT_SAMPLES = 8
 _BRANCHES = 6
+_GIVEN, _ERROR = "\N{SECTION SIGN}given", "\N{SECTION SIGN}error"
+
+Injection = Callable[[Tensors, Tensors], Tensors]
+"""The float model's outputs for some inputs, with an error added to each traced tensor."""
 
 
 class _Accumulator:
@@ -73,7 +78,7 @@ def analyse(
         if model is None:
             if set(known) <= set(graph.inputs):
                 raise FindingError("toolchain-error", "no traced tensor is a tensor of the model")
-            model = InstrumentedModel(graph, list(known))
+            model = _InstrumentedModel(graph, list(known))
             accumulators = {name: _Accumulator(traced.encoding) for name, traced in known.items()}
         given = {n: _finite(known[n].real).reshape(graph.shape(n)) for n in accumulators}
         exact, forced = model.exact(inputs), model.from_given(inputs, given)
@@ -188,3 +193,60 @@ def _energy(values: Array) -> float:
     flat = values.ravel()
     with np.errstate(over="ignore"):
         return min(float(flat @ flat), 1e38)
+
+
+class _InstrumentedModel:
+    """The float model, with access to the tensors that a toolchain traces."""
+
+    def __init__(self, graph: Graph, traced: Sequence[str]) -> None:
+        self._graph = graph
+        self._given = {name: name + _GIVEN for name in traced}
+        inner = [name for name in traced if name not in graph.inputs]
+        self._plain = self._session(graph.nodes, [], inner)
+        self._forced = self._session(self._nodes_reading_given(), [_GIVEN], inner)
+
+    def exact(self, inputs: Tensors) -> Tensors:
+        """Each tensor as the float model computes it."""
+        return inputs | self._plain.run(inputs)
+
+    def from_given(self, inputs: Tensors, given: Tensors) -> Tensors:
+        """Each tensor as its float layer computes it from the toolchain's tensors before it."""
+        return inputs | self._forced.run(inputs | {n + _GIVEN: v for n, v in given.items()})
+
+    def into_injection(self) -> Injection:
+        """Builds the model that adds errors. The other two are freed: each holds the weights."""
+        del self._plain, self._forced
+        ends = {name: self._given.get(name, name) for name in self._graph.outputs}
+        nodes = self._nodes_reading_given()
+        nodes += [helper.make_node("Add", [n, n + _ERROR], [n + _GIVEN]) for n in self._given]
+        session = self._session(nodes, [_ERROR], list(ends.values()))
+
+        def outputs_with(inputs: Tensors, errors: Tensors) -> Tensors:
+            results = session.run(inputs | {n + _ERROR: v for n, v in errors.items()})
+            return {name: results[end] for name, end in ends.items()}
+
+        return outputs_with
+
+    def _nodes_reading_given(self) -> list[NodeProto]:
+        nodes = []
+        for old in self._graph.nodes:
+            nodes.append(node := NodeProto())
+            node.CopyFrom(old)
+            node.input[:] = [self._given.get(name, name) for name in old.input]
+        return nodes
+
+    def _session(
+        self, nodes: list[NodeProto], suffixes: list[str], outputs: list[str]
+    ) -> OrtSession:
+        graph = self._graph
+        more = {name + suffix: graph.types[name] for name in self._given for suffix in suffixes}
+        changed = replace(
+            graph,
+            nodes=list(nodes),
+            inputs=[*graph.inputs, *more],
+            outputs=outputs,
+            types=graph.types | more,
+        )
+        changed.sort()
+        changed.prune()
+        return OrtSession(changed.to_model(), optimize=False)

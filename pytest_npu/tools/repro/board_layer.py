@@ -1,22 +1,21 @@
 """Cuts out the first layer on which a board differs, with both sides' inputs and outputs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from pytest_npu.compare.mismatch import first_mismatch
-from pytest_npu.devices.matching import matched, with_encodings
+from pytest_npu.devices.comparison import paired_samples
 from pytest_npu.devices.recording import Recording
 from pytest_npu.errors import InputError, format_list
 from pytest_npu.models.files import about_model, open_model
 from pytest_npu.models.graph import Graph
 from pytest_npu.pipeline.job import Workspace
-from pytest_npu.pipeline.jobs.device import open_recording
+from pytest_npu.pipeline.jobs.device import emulator_traces, open_recording
 from pytest_npu.pipeline.jobs.opening import Execution
-from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Mismatch
 from pytest_npu.tensors import Array, Traced, shape_text
 from pytest_npu.tools.diff.layers import compare_dumps
@@ -35,6 +34,8 @@ def from_dumps(
         source = open_model(model, shapes, None)
         graph, cutter = source.graph(), cutter_for(source, model)
     diff = compare_dumps(a, b, source.graph())
+    if diff.mismatch is None and diff.missing:
+        raise InputError(f"one side lacks {format_list(diff.missing)}; all other tensors are equal")
     if diff.mismatch is None:
         return None
     if diff.mode != "exact":
@@ -64,16 +65,13 @@ def from_recording(job: CutRecordedLayer, workspace: Workspace) -> BoardLayer:
 
 def _recorded(execution: Execution, recording: Recording, count: int) -> Iterator[dict[str, Pair]]:
     """For each sample, the emulator's tensors and the board's, in execution order."""
-    _, executor = execution.last_executor()
-    runs = execution.samples(count), outputs_of(executor, execution, count), recording.frames(count)
-    traces = paired(executor.trace, execution.samples(count))
-    for sample, outputs, frame in zip(*runs, strict=True):
-        has_layers = frame.traces or len(frame.arrays) > len(outputs)
-        layers = next(traces)[1] if has_layers and executor.can_trace else []
-        expected = {tensor.name: tensor for tensor in (*layers, *with_encodings(outputs, layers))}
-        actual = matched(frame, list(expected.values()))[0]
-        given = {name: (Traced(name, value),) * 2 for name, value in sample.inputs.items()}
-        yield given | {name: (expected[name], tensor) for name, tensor in actual.items()}
+    emulated = outputs_of(execution.last_executor()[1], execution, count)
+    pairs = paired_samples(recording, count, emulated, partial(emulator_traces, execution, count))
+    for inputs, (outputs, layers) in zip(execution.inputs(count), pairs, strict=True):
+        tensors = {name: (Traced(name, value),) * 2 for name, value in inputs.items()}
+        for expected, actual in layers, outputs:
+            tensors |= {t.name: (t, actual[t.name]) for t in expected if t.name in actual}
+        yield tensors
 
 
 def _layer(cutter: Cutter, mismatch: Mismatch, pairs: Mapping[str, Pair]) -> Part:
@@ -111,13 +109,9 @@ def _written(
         return array.reshape(-1, *shape)
 
     def sample_of(tensor: Traced, index: int) -> Traced:
-        values, codes = (
-            None if array is None else rows(tensor.name, array)[index]
-            for array in (tensor.values, tensor.codes)
-        )
-        return replace(tensor, values=values, codes=codes)
+        return tensor.map(lambda array: rows(tensor.name, array)[index])
 
-    dumped = [max(pairs[name], key=_is_real) for name in part.inputs]
+    dumped = [max(pairs[name], key=lambda side: side.has_real_values) for name in part.inputs]
     inputs = {tensor.name: rows(tensor.name, tensor.real).astype(np.float32) for tensor in dumped}
     count = min(map(len, inputs.values()))
     samples = [{name: array[index] for name, array in inputs.items()} for index in range(count)]
@@ -131,9 +125,5 @@ def _written(
         part=part,
         cut=cut,
         mismatch=mismatch,
-        inputs_are_codes=not all(map(_is_real, dumped)),
+        inputs_are_codes=not all(tensor.has_real_values for tensor in dumped),
     )
-
-
-def _is_real(tensor: Traced) -> bool:
-    return tensor.values is not None or tensor.encoding is not None

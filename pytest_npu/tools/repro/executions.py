@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from pytest_npu.devices.board import run_board, write_request
+from pytest_npu.devices.board import run_board
 from pytest_npu.devices.matching import matched
-from pytest_npu.devices.recording import Recording
 from pytest_npu.digests import tree_digest
 from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs.device import open_outputs, prepare_board
 from pytest_npu.pipeline.jobs.opening import Execution, OpenSamples
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.tensors import Traced
@@ -36,11 +36,7 @@ def source_outputs(execution: OpenSamples) -> Iterator[list[Traced]]:
 def outputs_of(
     executor: Executor, execution: Execution, count: int | None
 ) -> Iterator[list[Traced]]:
-    for _, outputs in paired(executor.run, execution.samples(count)):
-        yield [
-            Traced(name, value, outputs.codes.get(name), outputs.encodings.get(name))
-            for name, value in outputs.values.items()
-        ]
+    return (outputs.traced() for _, outputs in paired(executor.run, execution.samples(count)))
 
 
 def _both_sides(execution: Execution) -> Iterator[tuple[list[Traced], list[Traced]]]:
@@ -53,15 +49,10 @@ def _both_sides(execution: Execution) -> Iterator[tuple[list[Traced], list[Trace
 
 
 def _with_live_board(execution: Execution) -> Iterator[tuple[list[Traced], list[Traced]]]:
-    request, artifact = execution.job.request, execution.last_artifact
-    folder = execution.folder / "board"
-    _, emulator = execution.last_executor()
-    expected, kept = list(outputs_of(emulator, execution, None)), execution.folder / "kept"
-    about = {"target": request.target.name, "toolchain": request.toolchain}
-    about["artifact_sha256"] = tree_digest(artifact)
-    write_request(folder, about, artifact, execution.source.inputs, execution.inputs(), expected[0])
-    board = execution.project.boards[request.target.name]
-    run_board(board, execution.project.root, folder, len(expected), kept)
-    frames = Recording(kept, artifact.parent).frames(len(expected))
-    for outputs, frame in zip(expected, frames, strict=True):
+    expected = list(outputs_of(execution.last_executor()[1], execution, None))
+    count, kept = len(expected), execution.folder / "kept"
+    sha256 = tree_digest(execution.last_artifact)
+    board, request = prepare_board(execution, sha256, expected[0], count)
+    run_board(board, execution.project.root, request, count, kept)
+    for outputs, frame in zip(expected, open_outputs(execution, kept).frames(count), strict=True):
         yield outputs, list(matched(frame, outputs)[0].values())
