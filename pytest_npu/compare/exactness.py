@@ -113,7 +113,9 @@ class ExactComparison:
                 code="scale-mismatch",
                 message=f"output '{name}' is dequantized with another scale or zero point than in "
                 f"the {self._sides[0]} (SQNR {outputs[name]['sqnr_db']:.1f} dB)",
-                hint="check the quantization parameters that the binary records for it",
+                hint="check the quantization parameters that the binary records for it"
+                if outputs[name]["mismatches"]
+                else "this is a known bug of the vendor's simulator; the integers are identical",
             )
             for name in sorted(self._rescaled)
         ]
