@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from pytest_npu.errors import InputError
-from pytest_npu.regression.merging import read_merged
+from pytest_npu.regression.gate import read_merged
 from pytest_npu.report.failure import printable
 from pytest_npu.report.matrix import matrix_text
 from pytest_npu.report.writing import remove_stale, report_text, write_report

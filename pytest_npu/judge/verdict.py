@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
 from pytest_npu.config.thresholds import default_sources
 from pytest_npu.errors import format_list, suggest
-from pytest_npu.judge.resolution import interval_text, unresolvable_budgets
+from pytest_npu.judge.intervals import interval_text, unresolvable_budgets
 from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Result, Stage
 from pytest_npu.results.metrics import (
     AGREEMENT,

@@ -1,19 +1,19 @@
-"""The gate's checks that everything required has run.
+"""Merges results files, and checks that they form one complete run with everything required.
 
 A job that never started leaves no results file, so the user must say what is required.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.digests import path_digest
-from pytest_npu.errors import InputError
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.ids import CASE_SUFFIXES, StageId, case_name
 from pytest_npu.regression.changes import changes_from_run, differences
-from pytest_npu.results import Results
+from pytest_npu.results import STAGES, Result, Results, Run, read_results
 
 
 def missing_targets(record: Results, patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
@@ -87,3 +87,165 @@ def _case_files(place: Path) -> list[Path]:
         for path in place.rglob(f"*{suffix}")
         if not any(part.startswith(".") for part in path.relative_to(place).parts)
     )
+
+
+Part = tuple[str, Results]
+"""A file's name, and its results."""
+
+_WORST_FIRST = ("failed", "blocked", "skipped", "xfailed", "passed")
+
+
+def read_merged(paths: Iterable[Path]) -> Results:
+    return merge([(str(path), read_results(path)) for path in paths])
+
+
+def merge(parts: Sequence[Part]) -> Results:
+    runs = [part.run for _, part in parts]
+    planned = sorted({i for run in runs for i in _matrix(run)}, key=_order)
+    results = [result for _, part in parts for result in part.results]
+    by_id: dict[str, Result] = {}
+    for result in sorted(results, key=lambda result: _WORST_FIRST.index(result.outcome)):
+        by_id.setdefault(result.id, result)
+    errors = [
+        *(f"{name}: {fault}" for name, part in parts for fault in _faults(part)),
+        *_shard_faults(parts),
+        *_coverage_faults(planned, results, runs),
+        *_other_inputs(parts),
+        *_unproven(by_id),
+    ]
+    environment: dict[str, set[str]] = defaultdict(set)
+    for run in runs:
+        for name, value in run.environment.items():
+            environment[name].add(value)
+    commits = {run.commit for run in runs}
+    run = Run(
+        complete=not errors,
+        started=min((run.started for run in runs if run.started), default=None),
+        commit=commits.pop() if len(commits) == 1 else None,
+        exit_status=max((run.exit_status for run in runs), key=abs, default=0),
+        planned=planned,
+        deselected=sorted({i for run in runs for i in run.deselected}, key=_order),
+        errors=errors,
+        inputs={name: value for run in runs for name, value in run.inputs.items()},
+        environment={name: ", ".join(sorted(values)) for name, values in environment.items()},
+    )
+    return Results(run=run, results=[by_id[i] for i in sorted(by_id, key=_order)])
+
+
+def _matrix(run: Run) -> frozenset[str]:
+    return frozenset([*run.planned, *run.other_shards])
+
+
+def _order(test_id: str) -> tuple[str, int]:
+    test = StageId.parse(test_id)
+    return test.cell_id, STAGES.index(test.stage) if test.stage in STAGES else len(STAGES)
+
+
+def _faults(part: Results) -> Iterator[str]:
+    """The problems of one run by itself."""
+    run = part.run
+    yield from run.errors
+    if run.updated_baselines:
+        yield "was run with --npu-update-baselines, so no baseline judged it"
+    if run.narrowed_by:
+        yield f"was narrowed by {format_list(run.narrowed_by)}"
+    if not _matrix(run):
+        yield "planned no test"
+    elif not (run.complete or run.errors):
+        yield "is incomplete: the run was interrupted, or stopped early"
+    elif run.exit_status and not (run.errors or any(r.outcome == "failed" for r in part.results)):
+        yield f"pytest exited with {run.exit_status}, though no stage failed; see its output"
+    planned = set(run.planned)
+    if strays := [r.id for r in part.results if r.id not in planned or not _fits_its_id(r)]:
+        yield f"has results of tests that it did not plan: {format_list(strays)}"
+
+
+def _fits_its_id(result: Result) -> bool:
+    test, cell = StageId.parse(result.id), f"{result.target}-{result.toolchain}-{result.variant}"
+    return (test.case, test.cell, test.stage) == (result.case, cell, result.stage)
+
+
+def _shard_faults(parts: Sequence[Part]) -> Iterator[str]:
+    """Shards that are missing or duplicated, for each matrix (such as one target's)."""
+    splits: dict[tuple[frozenset[str], int], dict[int, list[str]]] = defaultdict(dict)
+    for name, part in parts:
+        if part.run.shard:
+            number, of = map(int, part.run.shard.split("/"))
+            splits[_matrix(part.run), of].setdefault(number, []).append(name)
+            if number > of:
+                yield f"{name}: there is no shard {part.run.shard}"
+    for (_, of), files in splits.items():
+        if absent := [f"{number}/{of}" for number in range(1, of + 1) if number not in files]:
+            beside = format_list((name for names in files.values() for name in names), 2)
+            others = "; other files have other cells or shard counts" if len(splits) > 1 else ""
+            yield f"shard {format_list(absent, 8)} is missing beside {beside}{others}"
+        for number, names in files.items():
+            if len(names) > 1:
+                yield f"shard {number}/{of} is duplicated: {format_list(names)}"
+
+
+def _coverage_faults(planned: list[str], results: list[Result], runs: list[Run]) -> Iterator[str]:
+    counts = Counter(result.id for result in results)
+    deselected = {test_id for run in runs for test_id in run.deselected}
+    faulty = {
+        "deselected": [i for i in planned if i in deselected],
+        "missing": [i for i in planned if i not in counts and i not in deselected],
+        "duplicated": [i for i in planned if counts[i] > 1],
+    }
+    for fault, test_ids in faulty.items():
+        if test_ids:
+            cells = format_list(dict.fromkeys(StageId.parse(i).cell_id for i in test_ids), 3)
+            yield f"{fault}: {len(test_ids)} of {len(planned)} tests, in {cells}"
+    if not planned:
+        yield "there is no test to judge"
+
+
+def _other_inputs(parts: Sequence[Part]) -> Iterator[str]:
+    seen: dict[str, dict[str, list[str]]] = defaultdict(dict)  # input, value, files
+    # A run for one target still reads every case, so a case that it lacks is another suite's.
+    cases = {key for _, part in parts for key in part.run.inputs if key.startswith("case ")}
+    for name, part in parts:
+        if part.run.inputs:
+            for key, value in (dict.fromkeys(sorted(cases), "absent") | part.run.inputs).items():
+                seen[key].setdefault(value, []).append(name)
+        elif len(parts) > 1:
+            yield f"{name}: does not say what its inputs were"
+    for key, values in seen.items():
+        if len(values) > 1:
+            sides = (
+                f"{_brief(value)} in {format_list(names, 2)}" for value, names in values.items()
+            )
+            yield f"other inputs: {key} is {'; '.join(sides)}"
+
+
+def _unproven(by_id: dict[str, Result]) -> Iterator[str]:
+    """Tests that did not fail, but do not show a pass either."""
+    for result in by_id.values():
+        if result.outcome == "skipped":
+            yield f"skipped: {result.id}: {result.reason}"
+        elif result.outcome == "blocked":
+            blocker = by_id.get(f"{result.cell_id}::{result.blocked_by}")
+            if not _explains(blocker, result):
+                yield f"blocked, but not by an expected failure: {result.id}: {result.reason}"
+        elif result.outcome != "failed" and not _is_consistent(result):
+            yield f"{result.outcome}, but its checks and findings disagree: {result.id}"
+
+
+def _explains(blocker: Result | None, blocked: Result) -> bool:
+    """Whether the blocker fails the gate itself, or was expected to fail with this finding."""
+    if blocker is None or blocker.outcome not in ("failed", "xfailed"):
+        return False
+    causes, expected = ({finding.code for finding in r.errors} for r in (blocked, blocker))
+    return blocker.outcome == "failed" or (bool(causes) and causes <= expected)
+
+
+def _is_consistent(result: Result) -> bool:
+    if result.outcome == "xfailed":
+        return bool(result.errors)
+    return (
+        not result.errors and result.evidence is not None and all(c.passed for c in result.checks)
+    )
+
+
+def _brief(value: str) -> str:
+    return value[:12] if len(value) >= 40 else value

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_npu.regression.changes import changes_from_baselines, changes_from_run
-from pytest_npu.report.cells import MatrixRow, cell_title
 from pytest_npu.report.failure import finding_line, one_line
-from pytest_npu.report.matrix import cell_text, warning_lines
+from pytest_npu.report.matrix import MatrixRow, cell_text, cell_title, warning_lines
 from pytest_npu.report.overview import Overview
 from pytest_npu.results import Result, Results
 

@@ -1,14 +1,15 @@
-"""The table of cases and targets at the end of a run, and the warnings below it."""
+"""The matrix of cases and targets: its cells and rows, as text, and the warnings below it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
 from pytest_npu.errors import format_list
-from pytest_npu.report.cells import CellResults, rows_of
 from pytest_npu.report.failure import finding_line, one_line
-from pytest_npu.results import Result
+from pytest_npu.results import STAGES, Finding, Result, Stage
+from pytest_npu.results.metrics import main_metric, metric_named, source_score
 
 MAX_WARNINGS = 12
 _WORDS = {
@@ -18,6 +19,125 @@ _WORDS = {
     "xfailed": "xfail",
     "skipped": "skip",
 }
+WORST_FIRST = ("failed", "blocked", "unfinished", "xfailed", "skipped", "passed")
+
+
+@dataclass
+class CellResults:
+    results: dict[Stage, Result] = field(default_factory=dict)
+    unrun: list[Stage] = field(default_factory=list)  # planned, and without a result
+
+    @property
+    def first(self) -> Result:
+        return next(iter(self.results.values()))
+
+    @property
+    def id(self) -> str:
+        return self.first.cell_id
+
+    @property
+    def title(self) -> str:
+        return cell_title(self.first)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for stage in STAGES if stage in self.results or stage in self.unrun]
+
+    def stages_that(self, outcome: str) -> list[Stage]:
+        if outcome == "unfinished":
+            return self.unrun
+        return [stage for stage, result in self.results.items() if result.outcome == outcome]
+
+    @property
+    def faults(self) -> list[Result]:
+        """The stages that failed, and those blocked by a stage that has no failure in this run."""
+        shown = [*self.stages_that("failed"), *self.stages_that("xfailed")]
+        return [
+            result
+            for result in self.results.values()
+            if result.outcome == "failed"
+            or (result.outcome == "blocked" and result.blocked_by not in shown)
+        ]
+
+    @property
+    def outcome(self) -> str:
+        harmless = () if self.faults else ("blocked",)
+        return next(o for o in WORST_FIRST if o not in harmless and self.stages_that(o))
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [f for r in self.results.values() for f in r.findings if f.severity == "warning"]
+
+    @property
+    def weaker_evidence(self) -> list[str]:
+        levels = {result.evidence or "independent" for result in self.results.values()}
+        return sorted(levels - {"independent"})
+
+    def summary(self, metric: str | None) -> list[str]:
+        """The task metric and SQNR of `quantize`, and how exact the later stages were."""
+        words = []
+        for stage, result in self.results.items():
+            metrics = result.metrics
+            if stage == "quantize" and metric in metrics:
+                words.append(metric_named(metric).text(metrics[metric]))
+            if stage == "quantize" and "sqnr_db" in metrics:
+                words.append(f"{metrics['sqnr_db']:.1f}dB")
+            if stage in ("compile", "device") and "mismatches" in metrics:
+                text = f"{metrics['mismatches']} differ" if metrics["mismatches"] else "exact"
+                words.append(text if stage == "compile" else f"device:{text}")
+            elif stage == "device" and "sqnr_db" in metrics:
+                words.append(f"device:{metrics['sqnr_db']:.1f}dB")
+        return words
+
+
+@dataclass
+class MatrixRow:
+    case: str
+    variant: str
+    toolchain: str
+    cells: dict[str, CellResults] = field(default_factory=dict)  # by target
+
+    @property
+    def name(self) -> str:
+        return _variant_name(self.case, self.variant)
+
+    @property
+    def source(self) -> tuple[str | None, str]:
+        """The main task metric, and the source model's score by it."""
+        results = [result for cell in self.cells.values() for result in cell.results.values()]
+        for result in sorted(results, key=lambda result: result.stage != "quantize"):
+            if name := main_metric(result.metrics):
+                return name, f"{name} {metric_named(name).text(source_score(name, result.metrics))}"
+        return None, ""
+
+    @property
+    def rank(self) -> int:
+        return min(WORST_FIRST.index(cell.outcome) for cell in self.cells.values())
+
+
+def cell_title(result: Result) -> str:
+    return f"{_variant_name(result.case, result.variant)} on {result.target}"
+
+
+def _variant_name(case: str, variant: str) -> str:
+    return case if variant == "default" else f"{case} {variant}"
+
+
+def rows_of(results: Sequence[Result], planned: Iterable[str] = ()) -> list[MatrixRow]:
+    rows: dict[tuple[str, str, str], MatrixRow] = {}
+    for result in results:
+        key = result.case, result.variant, result.toolchain
+        cell = rows.setdefault(key, MatrixRow(*key)).cells.setdefault(result.target, CellResults())
+        cell.results[result.stage] = result
+    planned = set(planned)
+    for cell in cells_of(rows.values()):
+        cell.results = {stage: cell.results[stage] for stage in STAGES if stage in cell.results}
+        cell.unrun = [s for s in STAGES if s not in cell.results and f"{cell.id}::{s}" in planned]
+    return list(rows.values())
+
+
+def cells_of(rows: Iterable[MatrixRow]) -> list[CellResults]:
+    return [cell for row in rows for cell in row.cells.values()]
 
 
 def matrix_text(results: Sequence[Result], width: int) -> str:

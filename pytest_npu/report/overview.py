@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 
 from pytest_npu.errors import format_list
-from pytest_npu.report.cells import WORST_FIRST, cells_of, rows_of
+from pytest_npu.report.matrix import WORST_FIRST, cells_of, rows_of
 from pytest_npu.results import Results
 
 EVIDENCE = {

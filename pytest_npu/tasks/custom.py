@@ -10,8 +10,7 @@ from pytest_npu.data.hooks import Hook
 from pytest_npu.data.sources import Item
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
-from pytest_npu.tasks.base import Flips, Scorer
-from pytest_npu.tasks.resampling import ResampledRatio, Resampler
+from pytest_npu.tasks.base import Flips, ResampledRatio, Resampler, Scorer
 from pytest_npu.tensors import Array, Tensors
 
 

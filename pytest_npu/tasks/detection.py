@@ -14,12 +14,25 @@ from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX, source_score
-from pytest_npu.tasks.base import Flips, Scorer, check_class_count, class_indices, label_error
-from pytest_npu.tasks.boxes import Boxes, Precision, average_precision, same_class_iou, suppress
+from pytest_npu.tasks.base import (
+    Flips,
+    ResampledRatio,
+    Resampler,
+    Scorer,
+    check_class_count,
+    class_indices,
+    label_error,
+)
+from pytest_npu.tasks.boxes import (
+    Boxes,
+    Precision,
+    average_precision,
+    precision_drops,
+    same_class_iou,
+    suppress,
+)
 from pytest_npu.tasks.custom import copies
 from pytest_npu.tasks.decoders import DECODERS
-from pytest_npu.tasks.resampled_precision import precision_drops
-from pytest_npu.tasks.resampling import ResampledRatio, Resampler
 from pytest_npu.tensors import Array, Tensors
 
 SCORE_THRESHOLD = 0.01

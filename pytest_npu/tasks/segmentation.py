@@ -14,8 +14,17 @@ from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
-from pytest_npu.tasks.base import Flips, Scorer, class_indices, label_error, scored_output
-from pytest_npu.tasks.resampling import RESAMPLES, ResampledRatio, Resampler, ratio
+from pytest_npu.tasks.base import (
+    RESAMPLES,
+    Flips,
+    ResampledRatio,
+    Resampler,
+    Scorer,
+    class_indices,
+    label_error,
+    ratio,
+    scored_output,
+)
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 _MAX_CLASSES = 2**15

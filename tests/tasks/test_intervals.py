@@ -9,7 +9,7 @@ import pytest
 from pytest_npu.judge.exact_interval import paired_interval, proportion_interval
 from pytest_npu.judge.intervals import drop_intervals
 from pytest_npu.results.metrics import drop_of
-from pytest_npu.tasks.resampling import Resampler
+from pytest_npu.tasks.base import Resampler
 from tests.tasks.scoring import scored, unmoved
 
 simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/interval_coverage.py"))

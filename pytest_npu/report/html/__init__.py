@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -12,14 +13,18 @@ from markupsafe import Markup
 
 from pytest_npu.regression.changes import changes_from_baselines, differences, flatten
 from pytest_npu.report import plots
-from pytest_npu.report.cells import CellResults, cell_title
 from pytest_npu.report.failure import mismatch_lines, printable
-from pytest_npu.report.figures import check_bound, check_value
-from pytest_npu.report.html.table import figure_rows
+from pytest_npu.report.figures import check_bound, check_value, interval_text
 from pytest_npu.report.layers import cause_rows, layer_table
-from pytest_npu.report.matrix import cell_status
+from pytest_npu.report.matrix import CellResults, cell_status, cell_title
 from pytest_npu.report.overview import EVIDENCE, Overview
 from pytest_npu.results import Result, Results
+from pytest_npu.results.metrics import (
+    SOURCE_SUFFIX,
+    metric_named,
+    metric_of_limit,
+    without_source_scores,
+)
 
 _FOLDER = Path(__file__).parent
 _MANY_PLOTS = 2000  # in a page that would hold more, a passing stage shows only its worst outputs
@@ -30,12 +35,6 @@ _MAX_VARIANTS = 6
 def option_texts(result: Result) -> dict[str, str]:
     options = flatten(result.options)
     return {n: json.dumps(value, ensure_ascii=False, default=str) for n, value in options.items()}
-
-
-_FOR_TEMPLATES = (
-    cause_rows, cell_status, cell_title, check_bound, check_value, figure_rows, option_texts,
-    layer_table, mismatch_lines, plots.is_worth_plotting, plots.layer_plot, plots.scatters,
-)  # fmt: skip
 
 
 def html_report(results: Results) -> str:
@@ -73,7 +72,12 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {function.__name__: function for function in _FOR_TEMPLATES}
+    functions = (
+        cause_rows, cell_status, cell_title, check_bound, check_value, figure_rows, option_texts,
+        layer_table, mismatch_lines, plots.is_worth_plotting,
+        plots.layer_plot, plots.scatters,
+    )  # fmt: skip
+    environment.globals |= {function.__name__: function for function in functions}
     environment.globals["EVIDENCE"] = EVIDENCE
     return environment
 
@@ -92,3 +96,50 @@ def _other_variants(
             if stage != "convert" and theirs and ours.evidence and theirs.evidence:
                 yield other, differences(option_texts(ours), option_texts(theirs))
                 break
+
+
+@dataclass(frozen=True)
+class MetricRow:
+    name: str
+    value: str
+    source: str
+    baseline: str
+    limits: list[str]
+    interval: str
+    missed: bool
+
+    @property
+    def is_compared(self) -> bool:
+        return bool(self.source or self.baseline or self.limits or self.interval)
+
+
+def figure_rows(result: Result) -> list[MetricRow]:
+    """A row for each metric: first those that missed a limit, then the task metrics."""
+    rows = []
+    regressed = result.since_baseline.regressed if result.since_baseline else []
+    for name in sorted(
+        without_source_scores(result.metrics), key=lambda n: n not in result.intervals
+    ):
+        checks = [
+            check
+            for check in result.checks
+            if name == (metric_of_limit(check.limit) or check.subject)
+        ]
+        checks.sort(key=lambda check: check.passed)
+        source = result.metrics.get(name + SOURCE_SUFFIX)
+        stored = (result.baseline or {}).get(name)
+        value = result.metrics[name]
+        of_tensors = [check for check in checks if check.subject != name and check.value == value]
+        limits = list(dict.fromkeys(f"{check.limit} {check_bound(check)}" for check in checks))
+        rows.append(
+            MetricRow(
+                name=name,
+                value=check_value(of_tensors[0]) if of_tensors else metric_named(name).text(value),
+                source="" if source is None else metric_named(name).text(source),
+                baseline="" if stored is None else metric_named(name).text(stored),
+                limits=[*limits[:3], "…"] if len(limits) > 3 else limits,
+                interval=interval_text(result.intervals[name]) if name in result.intervals else "",
+                missed=name in regressed or not all(check.passed for check in checks),
+            )
+        )
+    return sorted(rows, key=lambda row: not row.missed)
