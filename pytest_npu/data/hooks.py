@@ -27,12 +27,12 @@ _SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/")
 
 
 class _Reads:
-    """An audit hook cannot be removed, so a process has one, and it is switched on and off."""
+    """Records the files that hooks read. A process has one, as an audit hook cannot be removed."""
 
     def __init__(self) -> None:
         self.digests: dict[str, str] = {}
         self.listening = False
-        self.homes: set[str] = set()  # of cases and hooks: local, wherever they lie
+        self.homes: set[str] = set()  # the folders of cases and hooks, which are always local
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -97,13 +97,13 @@ class Hook:
         self._parameters = inspect.signature(function).parameters
 
     def __call__(self, *arguments: Any, **offered: Any) -> Any:
-        """Keyword arguments are passed only to a function that names them."""
+        """Call the function, with only those keyword arguments that it declares."""
         wanted = {name: value for name, value in offered.items() if name in self._parameters}
         with self.running():
             return self._function(*arguments, **wanted)
 
     def array(self, value: Any, what: str) -> Array:
-        """Something that the hook gave, as an array."""
+        """Convert something that the hook returned to an array."""
         with self.running(), contextlib.suppress(ValueError):  # a lazy image is read here
             if not (array := np.asarray(value)).dtype.hasobject:
                 return array
@@ -128,7 +128,7 @@ class Hook:
             raise self.error(f"raised {type(error).__name__}{place}: {error}") from None
         finally:
             reads.listening = False
-        for module in list(sys.modules.values())[known:] if len(sys.modules) > known else ():
+        for module in list(sys.modules.values())[known:]:
             if isinstance(file := getattr(module, "__file__", None), str):
                 reads.note(file)
 
@@ -136,11 +136,11 @@ class Hook:
 @cache
 def _import(path: Path) -> ModuleType:
     _reads().note(str(path))
-    sys.dont_write_bytecode = True  # the user's folder is not ours to write in
+    sys.dont_write_bytecode = True  # users' folders are read-only
     sys.path.insert(0, str(path.parent))
     spec = importlib.util.spec_from_file_location(f"npu_hook_{len(sys.modules)}", path)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # Compiled afresh: cached bytecode misses an edit made within the same second.
+    # Always compile: cached bytecode would miss an edit made within the same second.
     exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     return module

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from pytest_npu.compare.layers.suspects import suspects, widened_with
+from pytest_npu.compare.layers.suspects import layers_to_promote, suspects
 from pytest_npu.pipeline import jobs
 from pytest_npu.pipeline.cell_pipeline import CellPipeline
 from pytest_npu.pipeline.job_runner import JobFailed
@@ -64,19 +64,19 @@ class Explainer:
         if 16 not in self._cell.at.target.facts.activation_bits:
             analysis.note = f"not tried in 16 bits: {self._cell.at.target.name} has 8 bits only"
             return causes[0].name
-        widened = names_to_widen(widened_with(analysis.layers, causes))
+        promoted = names_to_promote(layers_to_promote(analysis.layers, causes))
         as_it_is = self._cell.with_samples("quantize", analysis.samples)
         try:
             before, after = (
                 self._pipeline(cell).measure("quantize")
-                for cell in (as_it_is, as_it_is.with_16_bit_layers(widened))
+                for cell in (as_it_is, as_it_is.with_16_bit_layers(promoted))
             )
         except JobFailed as failure:
             analysis.note = _why_missing("the trial with the suspected layers in 16 bits", failure)
             return causes[0].name
         gain = after.metrics["sqnr_db"] - before.metrics["sqnr_db"]
         analysis.widening = Widening(
-            layers=widened,
+            layers=promoted,
             sqnr_db_before=before.metrics["sqnr_db"],
             sqnr_db=after.metrics["sqnr_db"],
             confirms=gain >= _CONFIRMING_DB or bool(before.collapsed and not after.collapsed),
@@ -96,7 +96,7 @@ class Explainer:
             return []
 
 
-def names_to_widen(layers: Collection[LayerFigures]) -> list[str]:
+def names_to_promote(layers: Collection[LayerFigures]) -> list[str]:
     return [
         layer.name if layer.name in layer.nodes else layer.nodes[0]
         for layer in layers

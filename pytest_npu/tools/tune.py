@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_npu.compare.layers.suspects import harm, wide_share, widened_with
+from pytest_npu.compare.layers.suspects import layers_to_promote, sensitivity, share_in_16_bits
 from pytest_npu.errors import InputError
-from pytest_npu.pipeline.explaining import Effort, Explainer, names_to_widen
+from pytest_npu.pipeline.explaining import Effort, Explainer, names_to_promote
 from pytest_npu.pipeline.job_runner import JobFailed
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.session import Session
@@ -114,7 +114,8 @@ class Tuner:
             layers = self._analysed(best)
             share = next_share(layers, self._sensitivities, share)
             chosen = choose_layers(layers, self._sensitivities, share)
-            overrides, cost = dict.fromkeys(names_to_widen(chosen), 16), wide_share(layers, chosen)
+            overrides = dict.fromkeys(names_to_promote(chosen), 16)
+            cost = share_in_16_bits(layers, chosen)
             tried = [
                 t
                 for base in bases
@@ -185,7 +186,7 @@ class Tuner:
         overrides = trial.options.get("layers", {})
         for layer in layers:
             if (layer.bits or 8) <= 8 and overrides.keys().isdisjoint(layer.nodes):
-                self._sensitivities[layer.tensor] = harm(layer)
+                self._sensitivities[layer.tensor] = sensitivity(layer)
             elif overrides:
                 layer.bits = None  # the next choice of layers decides it
         return layers
@@ -218,7 +219,7 @@ def next_share(
     """The next share to try: a round one, or the most sensitive layer's cost if much lower."""
     round_share = next(share for share in _SHARES if share > last)
     worst = sorted(layers, key=lambda layer: sensitivities.get(layer.tensor, 0))[-1:]
-    own = wide_share(layers, widened_with(layers, worst))
+    own = share_in_16_bits(layers, layers_to_promote(layers, worst))
     return own if last < own < 0.8 * round_share else round_share
 
 
@@ -228,7 +229,7 @@ def choose_layers(
     """Choose 16-bit layers greedily by sensitivity per cost, with two starting points."""
 
     def cost(chosen: list[LayerFigures]) -> float:
-        return wide_share(layers, widened_with(layers, chosen))
+        return share_in_16_bits(layers, layers_to_promote(layers, chosen))
 
     def gain(layer: LayerFigures) -> float:
         return sensitivities.get(layer.tensor, 0)
@@ -246,4 +247,4 @@ def choose_layers(
         return chosen
 
     starts = [[], sorted(fitting, key=gain)[-1:]]
-    return widened_with(layers, max(map(filled, starts), key=lambda c: sum(map(gain, c))))
+    return layers_to_promote(layers, max(map(filled, starts), key=lambda c: sum(map(gain, c))))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pytest_npu.compare.alignment import grid_step, squeezed
 from pytest_npu.compare.layers.analysis import analyse
-from pytest_npu.compare.layers.suspects import harm, suspects
+from pytest_npu.compare.layers.suspects import sensitivity, suspects
 from pytest_npu.compare.mismatch import layer_nodes
 from pytest_npu.compare.outputs import MAX_DB
 from pytest_npu.models.graph import Graph
@@ -48,7 +48,7 @@ def cause_of_loss(
                 rows[layer.tensor].own_sqnr_db = layer.own_sqnr_db
                 rows[layer.tensor].output_sqnr_db = layer.impact_sqnr_db
             if differing := [layer for layer in layers if rows[layer.tensor].mismatches]:
-                return rows[(suspects(differing) or [max(differing, key=harm)])[0].tensor]
+                return rows[(suspects(differing) or [max(differing, key=sensitivity)])[0].tensor]
             why = "The model computes none of the layers that differ."
     result.notes.append(f"The layer was chosen only by the drop in SQNR. {why}")
     return _largest_drop(result.layers, pairs, graph)
