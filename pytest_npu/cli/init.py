@@ -13,8 +13,7 @@ from pytest_npu.pipeline.session import Session
 from pytest_npu.report.failure import printable
 from pytest_npu.toolchains.contract import ImportedCase, ImportRequest
 from pytest_npu.toolchains.registry import installed_classes
-from pytest_npu.tools.init import InitRequest
-from pytest_npu.tools.init.text import case_text
+from pytest_npu.tools.init import InitRequest, case_text
 
 _UNLABELLED = "Without labels, quantize is judged by SQNR, which some good models miss."
 

@@ -1,6 +1,8 @@
-"""`.npy` and `.npz` files, read one row at a time and never unpickled."""
+"""Reads arrays from images, and from `.npy` and `.npz` files row by row, never unpickled."""
 
 import pickle
+import struct
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,6 +13,7 @@ from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from pytest_npu.errors import InputError, format_list, suggest
 from pytest_npu.tensors import Array, Shape, Tensors, check_bytes, check_tensor
@@ -20,6 +23,13 @@ _DAMAGE = (
     OSError, ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error,
     RuntimeError, MemoryError, OverflowError, TypeError,
 )  # fmt: skip
+IMAGE_SUFFIXES = (
+    ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm",
+    ".pgm", ".pbm", ".pnm",
+)  # fmt: skip
+MAX_PIXELS = 2**27
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_IMAGE_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 
 
 @contextmanager
@@ -118,3 +128,53 @@ class ArrayFile:
                     raise InputError(f"{self.path} is truncated at sample {index}")
                 row = np.frombuffer(data, self.dtype).reshape(self.shape[1:])
                 yield row.astype(self.dtype.newbyteorder("="))
+
+
+@contextmanager
+def _upright(path: Path) -> Iterator[Image.Image]:
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=_FORMATS) as image,
+        ):
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            # An MPO is a camera's JPEG, with previews after the photo.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise InputError(f"{path} has several frames; save each as an image of its own")
+            ImageOps.exif_transpose(image, in_place=True)
+            yield image
+    except UnidentifiedImageError:
+        raise InputError(f"{path} is not an image, or is damaged") from None
+    except Image.DecompressionBombError:
+        raise InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels") from None
+    except _IMAGE_DAMAGE as error:
+        raise InputError(f"{path} cannot be read as an image: {error}") from None
+
+
+def read_image(path: Path) -> Array:
+    """Read an image as uint8: HW if it is grey, else HWC in RGB order. Alpha is dropped."""
+    with _upright(path) as image:
+        if image.mode.startswith("I"):
+            if image.mode == "I" and image.format == "TIFF":
+                raise InputError(f"{path} has integers of no known range; save it as .npy")
+            return np.asarray(np.rint(np.asarray(image) / 257), np.uint8)
+        if image.mode == "F":
+            raise InputError(f"{path} has float pixels of no known range; save it as .npy")
+        if image.mode == "P":
+            image = image.convert("RGBA")
+        return np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
+
+
+def read_mask(path: Path) -> Array:
+    """Read a mask of class indices. A palette's colours are ignored."""
+    with _upright(path) as image:
+        if image.format in ("JPEG", "MPO"):
+            raise InputError(f"{path} is a JPEG, whose compression alters class indices; use PNG")
+        indices = np.asarray(image)
+    if indices.ndim == 3:
+        colours = indices[..., : 3 if indices.shape[2] > 2 else 1]
+        if (colours != colours[..., :1]).any():
+            raise InputError(f"{path} is a colour image; a mask holds class indices")
+        indices = colours[..., 0]
+    return indices if indices.dtype.kind == "f" else indices.astype(np.int64)

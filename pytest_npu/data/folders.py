@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_npu.data import images
+from pytest_npu.data.arrays import IMAGE_SUFFIXES
 from pytest_npu.errors import InputError
 
-SAMPLE_SUFFIXES = (*images.SUFFIXES, ".npy", ".npz")
+SAMPLE_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".npz")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir")
 # Labels and notes, which are often stored with the samples.
 _COMPANIONS = (

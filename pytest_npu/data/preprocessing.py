@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from pytest_npu.config.schema import Preprocess
+from pytest_npu.data.arrays import MAX_PIXELS
 from pytest_npu.data.feeding import check_numbers
-from pytest_npu.data.images import MAX_PIXELS
 from pytest_npu.errors import InputError
 from pytest_npu.tensors import Array, InputSpec, shape_text
 

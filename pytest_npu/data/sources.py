@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from pytest_npu.config.schema import HOOK
-from pytest_npu.data import images, tables
-from pytest_npu.data.arrays import ArrayFile, load_whole
+from pytest_npu.data import tables
+from pytest_npu.data.arrays import IMAGE_SUFFIXES, ArrayFile, load_whole, read_image
 from pytest_npu.data.folders import (
     SAMPLE_SUFFIXES,
     exists,
@@ -77,11 +77,11 @@ class FileItems(Items):
         return str(self.files[index])
 
     def is_image_file(self, index: int) -> bool:
-        return self.files[index].suffix.lower() in images.SUFFIXES
+        return self.files[index].suffix.lower() in IMAGE_SUFFIXES
 
     def read(self, indices: Sequence[int]) -> Iterator[Item]:
         for index in indices:
-            read = images.read_image if self.is_image_file(index) else load_whole
+            read = read_image if self.is_image_file(index) else load_whole
             yield read(self.files[index])
 
     def digests(self, indices: Sequence[int]) -> list[str]:
@@ -166,7 +166,7 @@ def _open(text: str, folder: Path, store: Path, key: Key, limit: int | None) -> 
     if suffix in tables.SUFFIXES:
         rows = tables.read_table(path, part)
         return FileItems([_listed_file(row, path.parent, folder) for row in rows], rows)
-    if suffix in images.SUFFIXES:
+    if suffix in IMAGE_SUFFIXES:
         return FileItems([path])
     raise InputError(
         f"{path} is not a supported kind of data: give a folder, a glob, a list (.txt, .csv), "

@@ -3,8 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from pytest_npu.config.targets import Rounding
-from pytest_npu.tensors import Array, Encoding, Shape
+from pytest_npu.errors import FindingError
+from pytest_npu.models.runtime import OrtSession
+from pytest_npu.tensors import Array, Encoding, Shape, Tensors
 
 QUANTIZED_SUFFIX = "::int"
 """Added to the name of a float tensor, to name its quantized copy."""
@@ -59,3 +63,25 @@ class Program:
     def layers(self) -> dict[str, str]:
         """The integer tensor of each operation that has one, in execution order."""
         return {op.name: op.outputs[0] for op in self.ops if self.holds_codes(op.outputs[0])}
+
+
+class CpuNodes:
+    """Runs the nodes that stay in float, for both executors."""
+
+    def __init__(self, op: Op) -> None:
+        self._op = op
+        self._session = OrtSession(op.arrays["onnx"].astype(np.uint8).tobytes())
+
+    def run(self, tensors: Tensors) -> Tensors:
+        op = self._op
+        feeds = {n: tensors[t] for n, t in zip(op.attrs["input_names"], op.inputs, strict=True)}
+        results = dict(zip(op.outputs, self._session.run(feeds).values(), strict=True))
+        for name in op.attrs["quantized_later"]:
+            if np.isnan(results[name]).any():
+                raise FindingError(
+                    "output-non-finite",
+                    f"'{name}' is computed in float from quantized values, and contains NaN",
+                    "a small value may have been quantized to zero; "
+                    "try 16 bits for the layers before it",
+                )
+        return results

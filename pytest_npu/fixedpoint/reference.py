@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_npu.fixedpoint.cpu import CpuNodes
-from pytest_npu.fixedpoint.program import Op, Program
+from pytest_npu.fixedpoint.program import CpuNodes, Op, Program
 from pytest_npu.fixedpoint.rounding import half_away, q31_product, rescaled
 from pytest_npu.tensors import Array, Encoding, Shape, Tensors
 

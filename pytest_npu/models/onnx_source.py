@@ -14,12 +14,16 @@ from onnx import TensorProto, external_data_helper, helper, numpy_helper
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads, subgraphs
 from pytest_npu.models.opsets import runnable, upgraded
-from pytest_npu.models.parameters import Parameters, coded_tensors, encoding_of, read_parameters
-from pytest_npu.models.qdq import rewrite_as_qdq
+from pytest_npu.models.parameters import (
+    Parameters,
+    coded_tensors,
+    encoding_of,
+    read_parameters,
+    rewrite_as_qdq,
+)
 from pytest_npu.models.runtime import OrtSession, refusal
-from pytest_npu.models.shape_inference import infer_and_fold, name_nodes
+from pytest_npu.models.shape_inference import infer_and_fold, name_nodes, unroll
 from pytest_npu.models.source import Source, check_cut, fixed_shapes
-from pytest_npu.models.unrolling import unroll
 from pytest_npu.tensors import InputSpec, Tensors, check_bytes, check_tensor
 
 

@@ -85,7 +85,7 @@ TASKS = {
         metrics={"miou": SCORE, "pixel_accuracy": SCORE},
         budget=0.02,
         scorer="pytest_npu.tasks.segmentation:Segmentation",
-        label_reader="pytest_npu.data.labels.masks:read_masks",
+        label_reader="pytest_npu.data.labels.classes:read_masks",
     ),
 }
 

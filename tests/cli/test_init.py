@@ -7,10 +7,8 @@ from pytest_npu.cli import main
 from pytest_npu.config.case import load_case
 from pytest_npu.data.preprocessing import Canvas
 from pytest_npu.errors import InputError
-from pytest_npu.tools.init import InitRequest
-from pytest_npu.tools.init.presets import task_keys
-from pytest_npu.tools.init.probe import Probe
-from pytest_npu.tools.init.text import case_text
+from pytest_npu.tools.init import InitRequest, case_text
+from pytest_npu.tools.init.probe import Probe, task_keys
 from tests import tiny_model
 
 PASSED = dict.fromkeys(("convert", "quantize", "compile"), "passed")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pytest_npu.data.images import read_image, read_mask
+from pytest_npu.data.arrays import read_image, read_mask
 from pytest_npu.errors import InputError
 from pytest_npu.tensors import InputSpec
 

@@ -15,8 +15,7 @@ from PIL import Image
 
 from pytest_npu.config.documents import read_document
 from pytest_npu.config.schema import Preprocess
-from pytest_npu.data.arrays import ArrayFile, load_whole
-from pytest_npu.data.images import read_image, read_mask
+from pytest_npu.data.arrays import ArrayFile, load_whole, read_image, read_mask
 from pytest_npu.data.preprocessing import Preprocessor
 from pytest_npu.devices.matching import saved_names
 from pytest_npu.errors import InputError

@@ -16,11 +16,10 @@ from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.pipeline.stage_result import blank_result
 from pytest_npu.results import Finding
 from pytest_npu.tools.repro import package, reproducing
-from pytest_npu.tools.repro.failure import Failure
 from pytest_npu.tools.repro.jobs import CutPart, ReadOutline
 from pytest_npu.tools.repro.outline import Operation, Outline
-from pytest_npu.tools.repro.privacy import Redactor
-from pytest_npu.tools.repro.reducing import smallest_failing
+from pytest_npu.tools.repro.package import Redactor
+from pytest_npu.tools.repro.reducing import Failure, smallest_failing
 from tests.models.onnx_builder import model_of, weights
 from tests.toolchains.kneron_image import KneronImage
 from tests.tools import planted

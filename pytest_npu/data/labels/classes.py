@@ -1,15 +1,23 @@
-"""Class labels from lists, CSV files and folder names."""
+"""Class labels: from lists, CSV files and folder names, and for each pixel from masks."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
 
-from pytest_npu.data.folders import is_clutter, normal
-from pytest_npu.data.labels.base import InMemory, Labels, as_files, check_count, pair_by_name
+from pytest_npu.data.arrays import IMAGE_SUFFIXES, load_whole, read_mask
+from pytest_npu.data.folders import files_under, is_clutter, normal, only_samples
+from pytest_npu.data.labels.base import (
+    InMemory,
+    Labels,
+    as_files,
+    check_count,
+    pair_by_name,
+    pair_files,
+)
 from pytest_npu.data.sources import FileItems, Item, Items
 from pytest_npu.data.tables import SUFFIXES, Row, read_table
 from pytest_npu.errors import InputError, suggest
@@ -139,3 +147,23 @@ def _indexed(
         raise InputError(f"{place}: unknown class '{text}'; {suggest(text, names or [])}")
 
     return InMemory({index: index_of(*text) for index, text in texts.items()}, names, guessed)
+
+
+def read_masks(
+    path: Path, part: str | None, samples: Items, names: list[str] | None
+) -> Labels | None:
+    return MaskFiles(files_under(path), path, as_files(samples, path)) if path.is_dir() else None
+
+
+class MaskFiles(Labels):
+    def __init__(self, files: list[Path], root: Path, samples: FileItems) -> None:
+        own = set(samples.files)  # masks may be in the same folder as their images
+        masks = [file for file in only_samples(files) if file not in own]
+        self._files = pair_files(masks, root, samples)
+
+    def has(self, index: int) -> bool:
+        return index in self._files
+
+    def read(self, indices: Sequence[int]) -> Iterator[Item]:
+        for path in map(self._files.__getitem__, indices):
+            yield read_mask(path) if path.suffix.lower() in IMAGE_SUFFIXES else load_whole(path)

@@ -8,10 +8,9 @@ from itertools import groupby
 
 import numpy as np
 
-from pytest_npu.fixedpoint.cpu import CpuNodes
 from pytest_npu.fixedpoint.emulator.lowering import lower
 from pytest_npu.fixedpoint.emulator.net import FLOAT32, Net, Value
-from pytest_npu.fixedpoint.program import Op, Program
+from pytest_npu.fixedpoint.program import CpuNodes, Op, Program
 from pytest_npu.models.runtime import OrtSession
 from pytest_npu.tensors import Tensors
 

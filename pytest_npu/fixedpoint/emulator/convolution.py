@@ -6,9 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pytest_npu.fixedpoint.emulator import affine
 from pytest_npu.fixedpoint.emulator.net import EXACT_UP_TO, FLOAT32, FLOAT64, Net, Value, exact_type
-from pytest_npu.fixedpoint.emulator.rescaling import Span, division, max_abs, rescale
+from pytest_npu.fixedpoint.emulator.rescaling import (
+    Span,
+    apply_affine,
+    division,
+    fit_affine,
+    max_abs,
+    rescale,
+)
 from pytest_npu.fixedpoint.program import Op
 from pytest_npu.tensors import Array
 
@@ -57,8 +63,8 @@ def rescaled_sum(
     bias, by, bounds = op.arrays["bias"], op.rescales[0], sum_bounds(weights, span)
     total = _exact_sum(net, convolve, weights, x, span)
     by_channel = op.kind != "average_pool" and not by.offset  # a pool's divisor varies by position
-    if by_channel and (fitted := affine.fit(division(by), bias.ravel(), bounds, result)):
-        return affine.apply(net, total, fitted)
+    if by_channel and (fitted := fit_affine(division(by), bias.ravel(), bounds, result)):
+        return apply_affine(net, total, fitted)
     bound = int(bounds.max()) + int(abs(bias).max())
     return rescale(net, net.plus(net.cast(total, exact_type(bound)), bias), bound, by, result)
 

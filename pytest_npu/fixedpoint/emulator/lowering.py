@@ -1,25 +1,152 @@
 """Lowers each kind of operation to ONNX nodes. Values are code - zero_point, held as float32."""
 
 from collections.abc import Callable
-from math import prod
+from dataclasses import dataclass, replace
+from math import gcd, prod
 
 import numpy as np
 
-from pytest_npu.fixedpoint.emulator.context import OpContext
 from pytest_npu.fixedpoint.emulator.convolution import (
     rescaled_sum,
     shifted_convolution,
     sum_bounds,
     window_attributes,
 )
-from pytest_npu.fixedpoint.emulator.interpolation import interpolate
-from pytest_npu.fixedpoint.emulator.net import FLOAT32, Net, Value, exact_type
-from pytest_npu.fixedpoint.emulator.rescaling import divide, division, rescale
-from pytest_npu.fixedpoint.emulator.softmax import softmax, softmax_newton
+from pytest_npu.fixedpoint.emulator.net import FLOAT32, FLOAT64, INT64, Net, Value, exact_type
+from pytest_npu.fixedpoint.emulator.rescaling import Span, divide, division, max_abs, rescale
 from pytest_npu.fixedpoint.program import Op, Program
-from pytest_npu.tensors import Array
+from pytest_npu.tensors import Array, Shape
 
+_LONGEST_FOR_MATMUL = 64  # beyond this, multiplying by all the zeros costs more than gathering
 _MOST_ENTRIES = 2**16
+
+
+@dataclass(frozen=True)
+class OpContext:
+    """The operation that is being lowered, with its shapes and ranges."""
+
+    net: Net
+    program: Program
+    op: Op
+
+    @property
+    def shape(self) -> Shape:
+        return self.program.tensors[self.op.outputs[0]].shape
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.program.tensors[self.op.inputs[0]].shape
+
+    @property
+    def result(self) -> Span:
+        return self._span(self.op.outputs[0])
+
+    def span(self, index: int = 0) -> Span:
+        return self._span(self.op.inputs[index])
+
+    def max_abs(self, index: int = 0) -> int:
+        return max_abs(self.span(index))
+
+    def _span(self, tensor: str) -> Span:
+        encoding = self.program.encoding(tensor)
+        return encoding.low - encoding.zero_point, encoding.high - encoding.zero_point
+
+    def finish(self, total: Value, bound: int) -> Value:
+        """Requantize an accumulator of at most `bound` into the operation's output."""
+        return rescale(self.net, total, bound, self.op.rescales[0], self.result)
+
+    def look_up(self, table: Value, index: Value) -> Value:
+        """Read a table at indices of the output's shape. Negative ones count from the end."""
+        net = self.net
+        flat = net.reshape(net.cast(index, "int32"), [-1])
+        entries = net.op("GatherElements", table, flat)
+        return net.reshape(entries, np.array(self.shape))
+
+
+def _exponentials(ctx: OpContext, x: Value) -> Value:
+    peak = ctx.net.op("ReduceMax", x, axes=[ctx.op.attrs["axis"]])
+    return ctx.look_up(ctx.net.constant(ctx.op.arrays["table"]), ctx.net.op("Sub", peak, x))
+
+
+def _total(ctx: OpContext, terms: Value) -> Value:
+    net = ctx.net
+    total = net.op("ReduceSum", net.cast(terms, FLOAT64), net.constant([ctx.op.attrs["axis"]]))
+    return net.cast(total, INT64)
+
+
+def _nearest_quotient(ctx: OpContext, dividend: Value, divisor: Value) -> Value:
+    """Divide non-negative values, round to nearest, and saturate."""
+    net = ctx.net
+    quotient = net.op("Div", net.op("Add", dividend, net.op("Div", divisor, 2)), divisor)
+    return net.op("Clip", net.cast(quotient, FLOAT32), *ctx.result)
+
+
+def softmax(ctx: OpContext, x: Value) -> Value:
+    powers = _exponentials(ctx, x)
+    total = ctx.net.times(_total(ctx, powers), 2 ** ctx.op.attrs["shift"])
+    return _nearest_quotient(ctx, ctx.net.times(powers, ctx.op.attrs["multiplier"]), total)
+
+
+def _fraction_product(net: Net, a: Value, b: Value | int) -> Value:
+    return net.floor_divide(net.plus(net.op("Mul", a, b), 2**30), 2**31)
+
+
+def softmax_newton(ctx: OpContext, x: Value) -> Value:
+    net = ctx.net
+    powers = _exponentials(ctx, x)
+    total = _total(ctx, net.op("Div", net.plus(powers, 2**11), 2**12))
+
+    # The power of two just above the total is one more than the sum of all powers up to it.
+    ladder = 2.0 ** np.arange(48)
+    column = net.op("Unsqueeze", net.cast(total, FLOAT64), net.constant([-1]))
+    reached = net.op("Clip", net.op("Sub", column, ladder - 1), 0, 1)
+    below = net.op("ReduceSum", net.times(reached, ladder), net.constant([-1]), keepdims=0)
+    above = net.plus(net.cast(below, INT64), 1)
+
+    mantissa = net.op("Div", net.times(total, 2**31), above)
+    inverse = net.plus(_fraction_product(net, mantissa, -1010580540), 1515870810)
+    for _ in range(3):
+        error = net.op("Sub", net.constant(2**29), _fraction_product(net, mantissa, inverse))
+        inverse = net.op("Add", inverse, net.times(_fraction_product(net, inverse, error), 4))
+    capped = net.op("Min", net.cast(net.times(inverse, 2), FLOAT64), 2**31 - 1)
+    share = _fraction_product(net, powers, net.cast(capped, INT64))
+    return _nearest_quotient(ctx, share, net.times(above, 8))
+
+
+def interpolate(ctx: OpContext, x: Value) -> Value:
+    """Linear Resize: along each axis in turn, a sum of two neighbours with integer weights."""
+    net, unit, bias = ctx.net, ctx.op.attrs["unit"], int(ctx.op.arrays["bias"])
+    bound, cancelled = ctx.max_abs(), 1
+    for axis in reversed(ctx.op.attrs["axes"]):  # the innermost is the slowest, so it goes first
+        left, right, share = ctx.op.arrays[str(axis)]
+        # Move the weights' common factor into the multiplier. Then float32 is often enough.
+        common = gcd(unit, bias, *share.tolist())
+        bound, bias, cancelled = bound * unit // common, bias // common, cancelled * common
+        sides = (left, (unit - share) // common), (right, share // common)
+        x = _blend(net, net.cast(x, exact_type(bound)), ctx.input_shape, axis, sides)
+    bound += abs(bias)
+    by = replace(ctx.op.rescales[0], multiplier=ctx.op.rescales[0].multiplier * cancelled)
+    return rescale(net, net.plus(net.cast(x, exact_type(bound)), bias), bound, by, ctx.result)
+
+
+def _blend(
+    net: Net, x: Value, shape: tuple[int, ...], axis: int, sides: tuple[tuple[Array, Array], ...]
+) -> Value:
+    """Interpolate along one axis. Each side is the indices to read, and their weights."""
+    inner_axes = len(shape) - 1 - axis
+    if inner_axes < 2 and shape[axis] <= _LONGEST_FOR_MATMUL:
+        matrix = sum(np.eye(shape[axis])[cells] * shares[:, None] for cells, shares in sides)
+        if inner_axes:
+            return net.op("MatMul", net.constant(matrix, x.dtype), x)
+        return net.op("MatMul", x, np.transpose(matrix))
+    near, far = (
+        net.times(
+            net.op("Gather", x, net.constant(cells), axis=axis),
+            shares.reshape(-1, *[1] * inner_axes),
+        )
+        for cells, shares in sides
+    )
+    return net.op("Add", near, far)
 
 
 def lower(net: Net, program: Program, op: Op, inputs: list[Value]) -> Value:

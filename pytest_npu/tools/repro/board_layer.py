@@ -20,11 +20,17 @@ from pytest_npu.results import Mismatch
 from pytest_npu.tensors import Array, Traced, shape_text
 from pytest_npu.tools.diff.layers import compare_dumps
 from pytest_npu.tools.diff.pairs import Pair, pair_dumps
-from pytest_npu.tools.repro.cutting import Cutter, cutter_for
+from pytest_npu.tools.repro.cutting import (
+    CountedSamples,
+    Cutter,
+    cutter_for,
+    part_inputs,
+    write_outputs,
+    write_part,
+)
 from pytest_npu.tools.repro.executions import outputs_of
 from pytest_npu.tools.repro.jobs import BoardLayer, CutRecordedLayer
 from pytest_npu.tools.repro.outline import Part
-from pytest_npu.tools.repro.tensors import CountedSamples, part_inputs, write_outputs, write_part
 
 
 def from_dumps(

@@ -11,8 +11,8 @@ from pytest_npu.pipeline.jobs.opening import Execution, OpenSamples
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.tensors import Traced
 from pytest_npu.toolchains.contract import Executor
+from pytest_npu.tools.repro.cutting import write_outputs
 from pytest_npu.tools.repro.jobs import SaveOutputs, SaveSourceOutputs
-from pytest_npu.tools.repro.tensors import write_outputs
 
 
 def save_source_outputs(job: SaveSourceOutputs, workspace: Workspace) -> None:

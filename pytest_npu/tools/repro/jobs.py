@@ -46,7 +46,7 @@ class CutPart(ChildJob[Cut]):
     folder: Path
 
     def run(self, workspace: Workspace) -> Cut:
-        from pytest_npu.tools.repro.tensors import cut_part
+        from pytest_npu.tools.repro.cutting import cut_part
 
         return cut_part(self, workspace)
 

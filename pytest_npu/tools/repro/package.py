@@ -1,18 +1,24 @@
-"""The case, the record and the README of a reproduction."""
+"""Writes the case, record and README of a reproduction, without local paths or secrets."""
 
 import json
+import os
 import platform
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from pytest_npu.config.project import PROJECT_FILE
+from pytest_npu.config.documents import read_text
+from pytest_npu.config.project import PROJECT_FILE, load_project
 from pytest_npu.config.targets import Catalogue, Profile
 from pytest_npu.errors import format_list
 from pytest_npu.pipeline.job_runner import library_versions
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.process.redaction import SHORTEST_SECRET
 from pytest_npu.report.failure import one_line
 from pytest_npu.results import Stage
 from pytest_npu.toolchains import VendorToolchain
@@ -35,6 +41,7 @@ _CONTENTS = {
     RECORD_FILE: "versions, effective options and figures",
     CASE_FILE: "the test, with its options and limits",
 }
+_PATH = re.compile(r"(?<![\w.])/+([^\s/'\":;,()\[\]]+)(/[^\s'\":;,()\[\]]*)?")
 
 
 def write_case(folder: Path, case: dict[str, Any]) -> Path:
@@ -111,3 +118,43 @@ def _profile_file(target: Profile) -> dict[str, Any]:
         else:
             basis(fact)[fact] = value
     return file
+
+
+class Redactor:
+    """Removes local paths and the project's variables from text that will be sent."""
+
+    def __init__(self, cell: Cell) -> None:
+        root, case = cell.toolchain.root.absolute(), cell.variant.document.path.absolute()
+        project = load_project(root).settings
+        variables: dict[str, str] = {}
+        for path in filter(Path.exists, (case, root / PROJECT_FILE)):
+            names = re.findall(r"\$\{(\w+)\}", read_text(path))
+            variables |= {os.environ.get(name, ""): f"<{name}>" for name in names}
+        environments = [board.env for board in project.devices.values()]
+        environments += [(keys or {}).get("env") or {} for keys in project.toolchains.values()]
+        for env in environments:
+            variables |= {str(value): f"<{name}>" for name, value in env.items()}
+        # These are replaced literally, since a name with spaces would end a match of _PATH.
+        variables |= {str(case.parent): "<project>", str(root): "<project>"}
+        with suppress(RuntimeError):
+            variables[str(Path.home())] = "<home>"
+        longest_first = sorted(variables.items(), key=lambda entry: -len(entry[0]))
+        self._hidden = {text: name for text, name in longest_first if len(text) >= SHORTEST_SECRET}
+
+    def text(self, text: str) -> str:
+        for hidden, name in self._hidden.items():
+            text = text.replace(hidden, name)
+        return _PATH.sub(_without_folders, text)
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: self.value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.value(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+def _without_folders(match: re.Match[str]) -> str:
+    """Hide a local path's folders. A node's name, such as /head/Conv, stays unchanged."""
+    is_ours = match[2] and os.path.isdir(f"/{match[1]}")  # noqa: PTH112 - it never raises
+    return f"<path>/{Path(match[0]).name}" if is_ours else match[0]

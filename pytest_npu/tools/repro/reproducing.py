@@ -19,11 +19,9 @@ from pytest_npu.process.logs import readable
 from pytest_npu.report.failure import failure_text, finding_line, mismatch_lines
 from pytest_npu.results import Stage
 from pytest_npu.tools.repro import jobs
-from pytest_npu.tools.repro.failure import Failure
 from pytest_npu.tools.repro.jobs import BoardLayer
-from pytest_npu.tools.repro.package import LOG_FILE, described, write_case, write_package
-from pytest_npu.tools.repro.privacy import Redactor
-from pytest_npu.tools.repro.reducing import PartRun, Reducer, case_for
+from pytest_npu.tools.repro.package import LOG_FILE, Redactor, described, write_case, write_package
+from pytest_npu.tools.repro.reducing import Failure, PartRun, Reducer, case_for
 
 _SET_UP = {"toolchain_version", "toolchain_fingerprint", "options"}
 _MEASURED = {"samples", "metrics", "outputs", "findings", "mismatch"}

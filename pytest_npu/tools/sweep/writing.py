@@ -8,14 +8,13 @@ import numpy as np
 import yaml
 from onnx import helper
 
-from pytest_npu.errors import missing_extra
 from pytest_npu.fixedpoint.profile_check import profile_findings
 from pytest_npu.models.files import open_model
 from pytest_npu.models.graph import Graph, TensorType
 from pytest_npu.models.shape_inference import infer_and_fold
 from pytest_npu.tensors import Array, Shape
 from pytest_npu.tools.sweep import PRECISIONS, WriteSweep, Written
-from pytest_npu.tools.sweep.operators import INPUTS, Config, all_configs
+from pytest_npu.tools.sweep.operators import INPUTS, Config, all_configs, tflite_model
 
 # Each has a count and a peak. Evaluation stays well inside the calibrated ranges.
 _DATA = {"calibration": (24, 4.0), "evaluation": (4, 3.0)}
@@ -52,10 +51,7 @@ def _graph(config: Config) -> Graph:
 def _serialized(config: Config, graph: Graph, model_format: str) -> bytes | None:
     if model_format != "tflite":
         return bytes(graph.to_model().SerializeToString())
-    try:
-        from pytest_npu.tools.sweep.tflite_operators import tflite_model
-    except ModuleNotFoundError:
-        raise missing_extra("a TFLite model", "tflite") from None
+
     return tflite_model(config, graph.shape("y"))
 
 
