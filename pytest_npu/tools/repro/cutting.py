@@ -35,8 +35,6 @@ class Cutter(Protocol):
 def cutter_for(source: Source, path: Path) -> Cutter:
     if isinstance(source, OnnxSource):
         return OnnxCutter(source.graph())
-    from pytest_npu.tools.repro.cutting_tflite import TfliteCutter
-
     return TfliteCutter(path, source.outputs)
 
 

@@ -78,7 +78,7 @@ class CutRecordedLayer(ExecutionJob[BoardLayer]):
     folder: Path
 
     def run(self, workspace: Workspace) -> BoardLayer:
-        from pytest_npu.tools.repro.board_layer import from_recording
+        from pytest_npu.tools.repro.executions import from_recording
 
         return from_recording(self, workspace)
 
@@ -93,7 +93,7 @@ class CutDumpedLayer(ChildJob[BoardLayer | None]):
     folder: Path
 
     def run(self, workspace: Workspace) -> BoardLayer | None:
-        from pytest_npu.tools.repro.board_layer import from_dumps
+        from pytest_npu.tools.repro.executions import from_dumps
 
         os.chdir(self.working_folder)  # so that messages have the paths as they were given
         return from_dumps(self.emulator, self.board, self.model, self.input_shapes, self.folder)

@@ -51,7 +51,6 @@ def _graph(config: Config) -> Graph:
 def _serialized(config: Config, graph: Graph, model_format: str) -> bytes | None:
     if model_format != "tflite":
         return bytes(graph.to_model().SerializeToString())
-
     return tflite_model(config, graph.shape("y"))
 
 
