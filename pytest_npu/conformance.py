@@ -16,6 +16,7 @@ from pytest_npu.report.failure import failure_text
 from pytest_npu.results import Result, Stage
 from pytest_npu.toolchains import Request
 from pytest_npu.tools.doctor import smoke_cell
+from pytest_npu.tools.smoke_model.quantized import write_quantized_model
 
 __all__ = ["ToolchainConformance"]
 
@@ -29,6 +30,7 @@ _OPPOSITES: dict[str, tuple[Any, Any]] = {
     "percentile": (99.0, 99.9),
     "bias_correction": (True, False),
 }
+_KEPT_SQNR_DB = 20  # against the quantized source; with other scales it is about 8 dB
 
 
 class ToolchainConformance:
@@ -72,6 +74,22 @@ class ToolchainConformance:
         assert tree_digest(cell.variant.folder) == before, "the user's files were changed"
         return results
 
+    @pytest.fixture(scope="class")
+    @classmethod
+    def _from_quantized(
+        cls, _cell: Callable[..., Cell], _session: Session
+    ) -> Callable[[str | None], Result]:
+        """Runs `quantize` on a quantized source, with this value of `prequantized`."""
+        model_format = _session.matrix.toolchain(cls.toolchain).formats[0]
+
+        def run(prequantized: str | None) -> Result:
+            name = prequantized or "quantized"
+            keys = write_quantized_model(_cell(name).variant.folder, model_format)
+            cell = _cell(name, **keys, quantization={"prequantized": prequantized})
+            return _session.run(cell, "quantize")
+
+        return run
+
     def test_it_serves_the_target_and_has_a_version(self, _cell: Callable[..., Cell]) -> None:
         cell = _cell("plain")
         assert cell.toolchain.serves(cell.at.target), f"it does not serve {self.target}"
@@ -93,6 +111,15 @@ class ToolchainConformance:
         compared = result.evidence != "build-only"
         assert ("mismatches" in result.metrics) == compared, "the metrics contradict the evidence"
         assert "cpu_nodes" in result.metrics, "compile does not report cpu_nodes"
+
+    def test_its_placement_findings_agree_with_its_counts(
+        self, _results: dict[Stage, Result]
+    ) -> None:
+        result = _results["compile"]
+        if result.metrics.get("npu_nodes") == 0:
+            assert "no-offload" in _codes(result), "npu_nodes is 0, but there is no no-offload"
+        if "cpu-fallback" in _codes(result):
+            assert result.metrics["cpu_nodes"], "there is a cpu-fallback, but cpu_nodes is 0"
 
     def test_it_runs_the_model_that_it_was_given(
         self, _cell: Callable[..., Cell], _session: Session, _results: dict[Stage, Result]
@@ -121,3 +148,40 @@ class ToolchainConformance:
                 assert name in f"{error} {error.key}", f"the refusal does not name {name}: {error}"
                 return
         assert json.dumps(effective[0]) != json.dumps(effective[1]), f"{name} changes nothing"
+
+    def test_layers_is_translated_or_refused(
+        self, _cell: Callable[..., Cell], _session: Session, _results: dict[Stage, Result]
+    ) -> None:
+        for bits in (16, 8):  # either may be the default
+            cell = _cell(f"layers{bits}", quantization={"layers": {"*": bits}})
+            result = _session.run(cell, "quantize")
+            if result.outcome != "passed" or result.outputs != _results["quantize"].outputs:
+                return
+        pytest.fail("layers changes nothing")
+
+    def test_a_quantized_source_is_kept_or_reported_or_refused(
+        self, _from_quantized: Callable[[str | None], Result]
+    ) -> None:
+        result = _from_quantized(None)
+        if _has_other_scales(result):
+            assert "requantized" in _codes(result), "it drops the scales without `requantized`"
+
+    def test_prequantized_is_translated_or_refused(
+        self, _from_quantized: Callable[[str | None], Result]
+    ) -> None:
+        kept = _from_quantized("keep")
+        dropped = _has_other_scales(kept) or "requantized" in _codes(kept)
+        assert not dropped, "it drops the scales in spite of `prequantized: keep`"
+        if kept.outcome == "passed":
+            other = _from_quantized("requantize")
+            effects = [(r.outputs, r.options, _codes(r)) for r in (kept, other)]
+            assert effects[0] != effects[1], "prequantized changes nothing"
+
+
+def _codes(result: Result) -> set[str]:
+    return {finding.code for finding in result.findings}
+
+
+def _has_other_scales(result: Result) -> bool:
+    """A refused model has no figures, and so no other scales."""
+    return "sqnr_db" in result.metrics and result.metrics["sqnr_db"] < _KEPT_SQNR_DB

@@ -11,6 +11,11 @@ class TestBuiltin(ToolchainConformance):
     toolchain = "builtin"
     target = "am68a"
 
+    def test_the_quantized_model_shows_whether_its_scales_were_kept(self, _from_quantized):
+        kept, requantized = _from_quantized("keep"), _from_quantized("requantize")
+        assert kept.outcome == "passed"
+        assert kept.metrics["sqnr_db"] > 30 > 10 > requantized.metrics["sqnr_db"]
+
 
 def install_example(project, source=EXAMPLE):
     """As pip would: the package, and its entry point in a dist-info folder."""
@@ -26,7 +31,7 @@ def test_a_separate_package_conforms_through_its_entry_point(project):
     install_example(project)
     run = project.call("pytest", "test_toy.py", "-q")
     assert run.status == 0, run.output
-    assert "14 passed" in run.output
+    assert "18 passed" in run.output
 
 
 def test_the_suite_can_fail(project):

@@ -1,6 +1,6 @@
 """A quantized model of one convolution, which shows whether a toolchain keeps its scales.
 
-Its output scale clips most values. With scales from calibration they are not clipped, so the
+Its input scale rounds the samples to -1, 0 or 1. A scale from calibration is much finer, so the
 outputs are then far from the source's. All scales are symmetric powers of two, which suit any NPU.
 """
 
@@ -13,9 +13,10 @@ from onnx import helper
 from pytest_npu.models.graph import Graph, TensorType
 
 _CHANNELS, _SIZE = 4, 8
-_SCALES = {"x_int": 2**-7, "weights": 2**-7, "bias": 2**-14, "y_int": 2**-9}
+_SCALES = {"x_int": 1.0, "weights": 2**-7, "bias": 2**-7, "y_int": 2**-6}
 _CONSTANTS = {
-    "weights": np.random.default_rng(0).integers(-127, 128, (_CHANNELS, _CHANNELS), np.int8),
+    # Larger weights saturate in onnxruntime's int8 kernels on a CPU without VNNI.
+    "weights": np.random.default_rng(0).integers(-63, 64, (_CHANNELS, _CHANNELS), np.int8),
     "bias": np.zeros(_CHANNELS, np.int32),
 }
 
