@@ -10,7 +10,7 @@ from pytest_npu.models.graph import Graph
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.calls import DriverCall
 from pytest_npu.toolchains.driver_kit import Call
-from pytest_npu.toolchains.qnn import Qnn, driver, stages, tensors
+from pytest_npu.toolchains.qnn import Qnn, driver, stages
 from tests import tiny_model
 
 
@@ -112,7 +112,7 @@ def test_what_it_cannot_do_is_refused_by_name(asked, key, words):
 def test_a_width_covers_all_that_is_fused_with_the_node(patterns, expected):
     graph = Graph.from_model(onnx.shape_inference.infer_shapes(tiny_model.classifier()))
     fold(graph)
-    assert tensors.widths(graph, patterns) == expected
+    assert stages.tensor_widths(graph, patterns) == expected
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.driver_kit import Refusal
+from pytest_npu.toolchains.rknn import config_arguments
 from pytest_npu.toolchains.rknn.driver import checked
-from pytest_npu.toolchains.rknn.options import config_arguments
-from pytest_npu.toolchains.rknn.placement import not_widened, read_placement
+from pytest_npu.toolchains.rknn.stages import not_widened, read_placement
 
 
 def request(target="rk3588", options=None, **quantization):

@@ -9,8 +9,7 @@ from pytest_npu.models.tflite import rewriting
 from pytest_npu.models.tflite.flatbuffer import TfliteFile
 from pytest_npu.tensors import InputSpec
 from pytest_npu.toolchains import Request
-from pytest_npu.toolchains.vela import Vela
-from pytest_npu.toolchains.vela.options import command_line
+from pytest_npu.toolchains.vela import Vela, command_line
 from tests.models.tflite.builder import Codes, Net, options
 
 

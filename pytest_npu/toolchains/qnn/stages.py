@@ -3,21 +3,23 @@
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 import onnx
+from onnx import NodeProto
 
 from pytest_npu.errors import FindingError, suggest
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.layout import QUANTIZERS
+from pytest_npu.models.parameters import Operand, encoding_of
 from pytest_npu.models.trained import strip_quantizers
-from pytest_npu.policy import WEIGHTS_ONLY, Placement, decide_prequantized
+from pytest_npu.policy import WEIGHTS_ONLY, Placement, decide_prequantized, layer_bits
 from pytest_npu.results import Finding
 from pytest_npu.tensors import Encoding, Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Job, Request
-from pytest_npu.toolchains.qnn import tensors
-from pytest_npu.toolchains.qnn.options import (
+from pytest_npu.toolchains.qnn import (
     QUANTIZER_OPTIONS,
     is_float16,
     provider_options,
@@ -89,7 +91,7 @@ def _calibrate(toolchain: VendorToolchain, job: Job, graph: Graph, model: Path) 
     usual = options["activation_type"]
     types = {
         tensor: re.sub(r"\d+", str(bits), usual)
-        for tensor, bits in tensors.widths(graph, job.request.quantization.layers).items()
+        for tensor, bits in tensor_widths(graph, job.request.quantization.layers).items()
     }
     arguments = {
         "quantizer": options,
@@ -103,10 +105,10 @@ def _calibrate(toolchain: VendorToolchain, job: Job, graph: Graph, model: Path) 
 
 def _ignored_widths(graph: Graph, quantized: Graph, request: Request) -> Iterator[Finding]:
     """Reports widths that were not applied: a pool or a reshape keeps its input's encoding."""
-    asked = tensors.widths(graph, request.quantization.layers)
+    asked = tensor_widths(graph, request.quantization.layers)
     if not asked:
         return
-    for layer in tensors.layers(quantized, graph):
+    for layer in _traceable(quantized, graph):
         bits = layer["encoding"] and Encoding(*layer["encoding"]).bits
         if bits and asked.get(layer["name"], bits) != bits:
             yield Finding(
@@ -179,7 +181,7 @@ class QuantizedRun(DriverRun):
 
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
         quantized = _load(self._job.artifacts["quantize"])
-        self._arguments["layers"] = tensors.layers(quantized, self._job.source().graph())
+        self._arguments["layers"] = _traceable(quantized, self._job.source().graph())
         return super().trace(samples)
 
 
@@ -191,9 +193,75 @@ def context_run(toolchain: VendorToolchain, job: Job) -> DriverRun:
 
 
 def _run_arguments(job: Job, model: str) -> dict[str, Any]:
-    outputs = tensors.outputs(_load(job.artifacts["quantize"]))
+    outputs = _output_tensors(_load(job.artifacts["quantize"]))
     return {"model": model, "provider": provider_options(job.request), "outputs": outputs}
 
 
 def _load(path: Path) -> Graph:
     return Graph.from_model(onnx.load(path))
+
+
+_ACTIVATIONS = ("Relu", "Clip")
+
+
+def _output_tensors(quantized: Graph) -> list[dict[str, Any]]:
+    producers = _producers(quantized)
+    return [_entry(quantized, name, name, producers.get(name)) for name in quantized.outputs]
+
+
+def _traceable(quantized: Graph, source: Graph) -> list[dict[str, Any]]:
+    """The tensors that can become outputs without separating an operator from its quantizer."""
+    producers, originals = _producers(quantized), _producers(source)
+    consumers = quantized.consumers()
+
+    def is_quantized_next(name: str) -> bool:
+        return any(
+            user.op_type == "QuantizeLinear"
+            or (user.op_type in _ACTIVATIONS and is_quantized_next(user.output[0]))
+            for user in consumers[name]
+        )
+
+    entries: dict[str, dict[str, Any]] = {}
+    for tensor, node in producers.items():
+        name, producer = tensor, node
+        if node.op_type == "DequantizeLinear":
+            quantizer = producers.get(node.input[0])
+            if quantizer is None or quantizer.input[0] not in producers:
+                continue  # a constant or an input
+            producer = producers[quantizer.input[0]]
+            name = tensor if tensor in originals else quantizer.input[0]
+        elif is_quantized_next(tensor):
+            continue
+        if name in originals and name in source.types and source.types[name].dtype == "float32":
+            layer = originals[name] if producer.op_type in QUANTIZERS else producer
+            entries.setdefault(name, _entry(quantized, name, tensor, node) | {"node": layer.name})
+    return [entries[name] for name in originals if name in entries]
+
+
+def tensor_widths(graph: Graph, patterns: Mapping[str, int]) -> dict[str, int]:
+    """The bits of each float tensor that a layer named in `layers` produces."""
+    consumers = graph.consumers()
+    bits: dict[str, int] = {}
+    for node in graph.nodes:
+        fused = [node]
+        users = consumers[node.output[0]]
+        if len(users) == 1 and users[0].op_type in _ACTIVATIONS:
+            fused += users  # the quantizer removes the activation, and gives its output to the node
+        names = [name for n in fused for name in (n.name, *graph.folded.get(n.name, ()))]
+        if asked := layer_bits(patterns, names):
+            for tensor in (name for n in fused for name in n.output):
+                if tensor in graph.types and graph.types[tensor].dtype == "float32":
+                    bits.setdefault(tensor, asked)
+    return bits
+
+
+def _producers(graph: Graph) -> dict[str, NodeProto]:
+    return {name: node for node in graph.nodes for name in node.output if name}
+
+
+def _entry(graph: Graph, name: str, tensor: str, node: NodeProto | None) -> dict[str, Any]:
+    encoding = None
+    if node is not None and node.op_type == "DequantizeLinear":
+        known = encoding_of(graph, Operand(*[*node.input, ""][:3]))
+        encoding = known and astuple(known)
+    return {"name": name, "tensor": tensor, "encoding": encoding, "node": None}

@@ -5,12 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from pytest_npu.devices.dump_files import Dump
+from pytest_npu.errors import InputError
 from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.float_model import OnnxRun, convert_to_onnx
-from pytest_npu.toolchains.rknn.options import effective_options
 from pytest_npu.toolchains.vendor import VendorToolchain
+
+_DEFAULTS = {
+    "quantized_dtype": "w8a8",
+    "quantized_algorithm": "normal",
+    "quantized_method": "channel",
+    "optimization_level": 3,
+}
+_ALGORITHMS = {"minmax": "normal", "mse": "mmse", "entropy": "kl_divergence"}
+_NOT_FOR_CASES = {
+    "target_platform": "the target sets it",
+    "dynamic_input": "a case has one shape for each input",
+    "auto_hybrid_cos_thresh": "choose the 16-bit layers with `quantization.layers`",
+    "auto_hybrid_euc_thresh": "choose the 16-bit layers with `quantization.layers`",
+}
 
 
 class Rknn(VendorToolchain):
@@ -61,3 +75,54 @@ class Rknn(VendorToolchain):
         if stage == "convert":
             return OnnxRun(job.artifacts[stage])
         return simulator(self, job) if stage == "quantize" else None
+
+
+def effective_options(request: Request) -> dict[str, Any]:
+    """The options known before the build, which adds the installed toolkit's other defaults."""
+    wanted = request.quantization
+    return config_arguments(request) | {
+        "precision": wanted.precision or "integer",
+        "layers": dict(wanted.layers),
+    }
+
+
+def config_arguments(request: Request) -> dict[str, Any]:
+    translated = _from_quantization(request)
+    for name, value in request.options.items():
+        if name in _NOT_FOR_CASES:
+            raise request.option_error(name, f"a case cannot set {name}: {_NOT_FOR_CASES[name]}")
+        in_float = request.quantization.precision == "float16" and name.startswith("quantized_")
+        if in_float or translated.get(name, value) != value:
+            message = f"{name}: {value} conflicts with `quantization`; remove one"
+            raise request.option_error(name, message)
+    platform = request.target.vendor_settings.get("target_platform", request.target.name)
+    return _DEFAULTS | translated | dict(request.options) | {"target_platform": platform}
+
+
+def _from_quantization(request: Request) -> dict[str, Any]:
+    wanted = request.quantization
+    has_float = request.target.vendor_settings.get("float16", True)
+    precisions = ["integer", "float16"] if has_float else ["integer"]
+    if request.choice("precision", precisions) == "float16":
+        request.refuse_integer_options()
+        return {}
+    bits = request.choice("activation_bits", [8, 16])
+    # The toolkit's other pairs of widths have float16 activations.
+    request.choice("weight_bits", [bits])
+    request.choice("symmetric", [bits == 16])
+    request.choice("percentile", [None])
+    request.choice("bias_correction", [False])
+    for pattern, width in wanted.layers.items():
+        if width < bits:
+            raise InputError(
+                f"{request.toolchain} cannot set a layer of a 16-bit model to 8 bits",
+                key=("quantization", "layers", pattern),
+            )
+    config = {}
+    if wanted.activation_bits or wanted.weight_bits or wanted.symmetric is not None:
+        config["quantized_dtype"] = "w16a16i_dfp" if bits == 16 else "w8a8"
+    if wanted.range_method:
+        config["quantized_algorithm"] = _ALGORITHMS[request.choice("range_method", [*_ALGORITHMS])]
+    if wanted.per_channel is not None:
+        config["quantized_method"] = "channel" if wanted.per_channel else "layer"
+    return config

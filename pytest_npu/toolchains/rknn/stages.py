@@ -1,9 +1,10 @@
 """What each stage builds, and how the simulator is run. Only child processes import this."""
 
 import json
+import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import astuple
 from itertools import count
 from pathlib import Path
@@ -12,16 +13,16 @@ from typing import Any
 import onnx
 
 from pytest_npu.config.schema import Quantization
-from pytest_npu.errors import FindingError, InputError
+from pytest_npu.errors import FindingError, InputError, format_list
 from pytest_npu.models.graph import Graph, subgraphs
 from pytest_npu.models.layout import rename, strip_layout_transposes
 from pytest_npu.models.older_opsets import lower_opset
 from pytest_npu.models.trained import strip_quantizers
-from pytest_npu.policy import WEIGHTS_ONLY, decide_prequantized, layer_pattern
+from pytest_npu.policy import WEIGHTS_ONLY, Placement, decide_prequantized, layer_pattern
+from pytest_npu.results import Finding
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Build, Job
-from pytest_npu.toolchains.rknn.options import config_arguments
-from pytest_npu.toolchains.rknn.placement import not_widened, read_placement
+from pytest_npu.toolchains.rknn import config_arguments
 from pytest_npu.toolchains.vendor import DriverRun, VendorToolchain
 
 _NEWEST_OPSET = 19
@@ -148,3 +149,42 @@ def _recipe(job: Job) -> dict[str, Any]:
             f"the model was quantized for {built_for}, not for {job.request.target.name}",
         )
     return recipe
+
+
+_ROW = re.compile(
+    r"^D RKNN: \[[\d:.]+\] \d+ +(?P<operator>\w+) +(?P<type>[A-Z]+\d*) +(?P<unit>NPU|CPU|GPU) "
+    r"[^:\n]*\w:(?P<node>.*?) *$",
+    re.MULTILINE,
+)
+_UNKNOWN = re.compile(r"No lowering found for: (?P<node>.*?), node type = (?P<operator>\w+)")
+_ADDED_BY_TOOLKIT = ("InputOperator", "OutputOperator", "Reshape", "exDataConvert")
+
+
+def read_placement(log: str, nodes: Collection[str]) -> Placement:
+    """Places the layers, without those that the toolkit adds to move data in and out."""
+    rows = list(_ROW.finditer(log))
+    if not rows:
+        raise FindingError("toolchain-error", "the build printed no table of its layers")
+    unknown = {line["node"]: line["operator"] for line in _UNKNOWN.finditer(log)}
+    on_npu: dict[str, str] = {}
+    on_cpu = dict(unknown)
+    for row in rows:
+        is_end = row["operator"].endswith("putOperator")
+        if row["operator"] not in _ADDED_BY_TOOLKIT or (row["node"] in nodes and not is_end):
+            (on_npu if row["unit"] == "NPU" else on_cpu)[row["node"]] = row["operator"]
+    reasons = {
+        node: f"the runtime has no {operator}, so a board needs a custom operator for it"
+        if operator in unknown.values()
+        else f"the NPU does not support this {operator}"
+        for node, operator in on_cpu.items()
+    }
+    return Placement(npu=list(on_npu), cpu=reasons)
+
+
+def not_widened(log: str, wanted: Collection[str]) -> Iterator[Finding]:
+    narrow = {
+        re.sub(r"#\d+$", "", row["node"]) for row in _ROW.finditer(log) if row["type"] == "INT8"
+    }
+    if nodes := [name for name in wanted if name in narrow]:
+        message = f"`layers` asks for 16 bits, but these were built in 8: {format_list(nodes)}"
+        yield Finding(code="option-ignored", node=nodes[0], message=message)
