@@ -8,9 +8,9 @@ from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph
 from pytest_npu.toolchains import Request
-from pytest_npu.toolchains.calls import DriverCall
 from pytest_npu.toolchains.driver_kit import Call
 from pytest_npu.toolchains.qnn import Qnn, driver, stages
+from pytest_npu.toolchains.vendor import DriverCall
 from tests import tiny_model
 
 
