@@ -27,7 +27,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True, specname="pytest_configure")
 def pytest_configure_before_allure(config: pytest.Config) -> None:
     if is_remote(config) and config.getoption("allure_report_dir", None):
-        from pytest_npu.plugin.remote import AllureCourier
+        from pytest_npu.plugin.allure_results import AllureCourier
 
         config.pluginmanager.register(AllureCourier(config), "npu-allure-courier")
 

@@ -1,12 +1,17 @@
-"""A result's parameters, steps and attachments, and a run's categories, for Allure."""
+"""Allure: a result's steps and attachments, a run's categories, and files from remote workers."""
 
 import contextlib
 import json
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import pytest
+
+from pytest_npu.ids import StageId
 from pytest_npu.report import plots
 from pytest_npu.report.failure import finding_line, one_line, printable
 from pytest_npu.report.figures import check_bound, check_value, flip_text, interval_text
@@ -24,11 +29,8 @@ def describe(result: Result) -> None:
     import allure as typed_allure
 
     allure: Any = typed_allure
-    allure.dynamic.title(
-        one_line(
-            f"{result.case} {result.target}-{result.toolchain}-{result.variant} {result.stage}"
-        )
-    )
+    cell = StageId.parse(result.id).cell
+    allure.dynamic.title(one_line(f"{result.case} {cell} {result.stage}"))
     allure.dynamic.parent_suite(one_line(result.target))
     allure.dynamic.suite(one_line(result.case))
     allure.dynamic.sub_suite(one_line(f"{result.toolchain} {result.variant}"))
@@ -97,12 +99,47 @@ def _categories() -> list[dict[str, object]]:
         codes = "|".join(code for code, kind in FINDINGS.items() if kind.category == category)
         starts[name] = rf"\[({codes})\]"
     starts["Configuration"] = f"(?!{'|'.join(starts.values())})"
-    found = [(name, "failed", f"{_OURS}{start}.*") for name, start in starts.items()]
-    found += [
+    categories = [(name, "failed", f"{_OURS}{start}.*") for name, start in starts.items()]
+    categories += [
         ("Blocked by an earlier stage", "skipped", r"(?s)[\w.]*Skipped: blocked: .*"),
         ("Expected failures", "skipped", r"(?s)XFAIL.*"),
     ]
     return [
         {"name": name, "matchedStatuses": [status], "messageRegex": pattern}
-        for name, status, pattern in found
+        for name, status, pattern in categories
     ]
+
+
+class AllureCourier:
+    """Sends Allure's files from a worker that may share no disk with the controller.
+
+    Allure writes a test's file after its last report, so the file travels with the next report.
+    """
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._folder = Path(tempfile.mkdtemp(prefix="npu-allure-"))
+        config.option.allure_report_dir = str(self._folder)
+
+    def _take(self) -> dict[str, bytes]:
+        files = {path.name: path.read_bytes() for path in self._folder.iterdir()}
+        for name in files:
+            (self._folder / name).unlink()
+        return files
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        vars(report)["npu_allure_files"] = self._take()
+        return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        vars(self._config)["workeroutput"]["npu_allure_files"] = self._take()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def deliver(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write the files that a worker has sent."""
+    for name, content in files.items():
+        (folder / Path(name).name).write_bytes(content)

@@ -63,7 +63,7 @@ class Controller:
 
     def _deliver(self, message: dict[str, Any]) -> None:
         if (files := message.pop("npu_allure_files", None)) and self._allure_folder:
-            from pytest_npu.plugin.remote import deliver
+            from pytest_npu.plugin.allure_results import deliver
 
             deliver(self._allure_folder, files)
 

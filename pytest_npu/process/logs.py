@@ -9,12 +9,12 @@ MAX_LOG_BYTES = 32 * 2**20
 _KEPT_BYTES = 2**20
 _TAIL_BYTES = 16_384
 _CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
-# Python's account of where it was stays in the log; the tail is for the last words before it.
+# Python's traceback stays in the log. The tail shows the lines before it.
 _STACK = re.compile(
     r'Traceback \(most recent|Stack \(most recent|Extension modules:|  File "|    .*|\s*$'
     r"|Current thread 0x|Fatal Python error"
 )
-_ALARMING = re.compile(
+_ERROR_WORDS = re.compile(
     r"(?<!\b0 )(error|exception)\b|\b(fatal|fail(ed|ure)|abort(ed)?|assertion|terminate called)\b"
     r"|segmentation fault",
     re.IGNORECASE,
@@ -49,19 +49,19 @@ def log_tail(log: Path, lines: int = 8) -> list[str]:
 
 
 def first_error_line(log: Path, known: Sequence[KnownMessage]) -> tuple[str, str | None] | None:
-    """The first line that is known, with its meaning; or else the first that sounds alarming."""
+    """The first line that is known, with its meaning, or the first that looks like an error."""
     lines = [line[:1000] for line in dict.fromkeys(_lines(log, _KEPT_BYTES, _KEPT_BYTES))]
     patterns = [(re.compile(message.pattern), message.meaning) for message in known]
-    for line in lines if patterns else ():
+    for line in lines:
         for pattern, meaning in patterns:
             if pattern.search(line):
                 return line.strip()[:300], meaning
-    found = next((n for n in lines if not _STACK.match(n) and _ALARMING.search(n)), None)
-    return (found.strip()[:300], None) if found else None
+    error = next((n for n in lines if not _STACK.match(n) and _ERROR_WORDS.search(n)), None)
+    return (error.strip()[:300], None) if error else None
 
 
 def trim(log: Path) -> None:
-    """Drop the middle of a log that has grown too long. Its writers append, and so go on."""
+    """Drop the middle of a log that has grown too long. Its writers append, so they continue."""
     if log.stat().st_size > MAX_LOG_BYTES:
         with log.open("r+b") as file:
             file.seek(-_KEPT_BYTES, 2)

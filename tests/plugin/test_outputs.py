@@ -1,7 +1,9 @@
 """What a run prints and writes, serially and under xdist."""
 
 import json
+import subprocess
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
 
 import pytest
@@ -16,11 +18,18 @@ variants:
 TARGETS = "--npu-target=630,TDA4VM"
 
 
+def git(project, *arguments):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments]
+    return subprocess.check_output(command, cwd=project.root, text=True).strip()
+
+
 @pytest.fixture(scope="module")
 def runs(shared_project):
     project = shared_project.use_stand_ins()
     project.add_case("toolchain: faulty\n" + VARIANTS)
     project.add_case("toolchain: faulty\nthresholds: {quantize: {min_sqnr_db: 60}}", name="tight")
+    git(project, "init")
+    git(project, "commit", "--allow-empty", "--message=first")
     found = {}
     for name, workers in (("serial", "0"), ("parallel", "2")):
         project.env["FAULTY_BUILDS"] = str(project.root / f"{name}.builds")
@@ -51,10 +60,24 @@ def test_there_is_a_test_for_each_cell_and_stage(runs, mode):
 
 def test_results_are_the_same_serially_and_in_parallel(runs):
     serial, parallel = (
-        [{k: v for k, v in result.items() if k != "artifact"} for result in run.results]
+        [
+            {k: v for k, v in result.items() if k not in ("artifact", "duration")}
+            for result in run.results
+        ]
         for run in runs.values()
     )
     assert serial == parallel
+
+
+def test_it_records_when_it_started_and_how_long_each_test_took(runs, mode):
+    started = datetime.fromisoformat(runs[mode].record["run"]["started"])
+    assert timedelta(0) < datetime.now(UTC) - started < timedelta(days=1)
+    assert runs[mode].result("convert", case="net", target="kl630", variant="int8")["duration"] > 0
+    assert all(result["duration"] >= 0 for result in runs[mode].results)
+
+
+def test_it_records_the_commit(runs, mode, shared_project):
+    assert runs[mode].record["run"]["commit"] == git(shared_project, "rev-parse", "HEAD")
 
 
 def test_nothing_is_built_twice(runs, mode, shared_project):
