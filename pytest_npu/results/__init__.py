@@ -1,55 +1,257 @@
-"""The results record, from which every report is generated."""
+"""The records of results, from which every report is generated."""
 
-from pytest_npu.results.findings import DEFAULT_SEVERITY
-from pytest_npu.results.layers import LayerAnalysis, LayerFigures, Mismatch, Slices, Widening
-from pytest_npu.results.run import Results, Run, read_results
-from pytest_npu.results.stage import (
-    Check,
-    Flip,
-    Interval,
-    Measurement,
-    ProcessLog,
-    Result,
-    SinceBaseline,
-)
-from pytest_npu.results.terms import (
-    EVIDENCE_WEAKEST_FIRST,
-    STAGES,
-    Evidence,
-    Finding,
-    Metrics,
-    Outcome,
-    Record,
-    Scatter,
-    Severity,
-    Stage,
-)
+import codecs
+import json
+from pathlib import Path
+from typing import Any, Literal, get_args
 
-__all__ = [
-    "DEFAULT_SEVERITY",
-    "EVIDENCE_WEAKEST_FIRST",
-    "STAGES",
-    "Check",
-    "Evidence",
-    "Finding",
-    "Flip",
-    "Interval",
-    "LayerAnalysis",
-    "LayerFigures",
-    "Measurement",
-    "Metrics",
-    "Mismatch",
-    "Outcome",
-    "ProcessLog",
-    "Record",
-    "Result",
-    "Results",
-    "Run",
-    "Scatter",
-    "Severity",
-    "SinceBaseline",
-    "Slices",
-    "Stage",
-    "Widening",
-    "read_results",
-]
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pytest_npu.errors import InputError
+from pytest_npu.ids import StageId
+from pytest_npu.results.findings import DEFAULT_SEVERITY as DEFAULT_SEVERITY
+from pytest_npu.results.findings import Severity as Severity
+
+Stage = Literal["convert", "quantize", "compile", "device"]
+Outcome = Literal["passed", "failed", "blocked", "xfailed", "skipped"]
+Evidence = Literal["build-only", "same-simulator", "independent"]
+Metrics = dict[str, int | float]
+Scatter = dict[str, list[tuple[float, float]]]
+"""For each output, some pairs of a reference value and a tested value."""
+
+STAGES: tuple[Stage, ...] = get_args(Stage)
+EVIDENCE_WEAKEST_FIRST: tuple[Evidence, ...] = get_args(Evidence)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+
+class Finding(Record):
+    code: str
+    severity: Severity = "error"  # the verdict sets the final value
+    node: str | None = None
+    message: str
+    hint: str | None = None
+
+
+class Mismatch(Record):
+    """The first layer, in execution order, on which two executions differ."""
+
+    layer: str
+    tensor: str
+    operator: str | None = None
+    attributes: dict[str, Any] = {}
+    inputs_identical: bool | None = None  # None where its inputs were not seen
+    count: int
+    elements: int
+    max_lsb: int | None = None
+    pattern: str | None = None
+
+
+class Slices(Record):
+    axis: int
+    indices: list[int]
+
+
+class LayerFigures(Record):
+    """A layer is the nodes between the tensors that a toolchain traces."""
+
+    name: str
+    operator: str
+    tensor: str
+    nodes: list[str] = []
+    inputs: list[str] = []  # the traced tensors that it reads
+    macs: int = 0
+    sqnr_db: float = 0  # against the float model
+    inherited_sqnr_db: float = 0  # of the float layer on the toolchain's inputs
+    own_sqnr_db: float = 0  # against that
+    impact_sqnr_db: float | None = None  # of the worst output, with only this layer's own error
+    bits: int | None = None
+    step: float | None = None
+    saturated: float | None = None
+    channels: int | None = None
+    flat_channels: int | None = None  # that vary by less than one quantization step
+
+
+class Widening(Record):
+    """What rebuilding with some layers in 16 bits did to the worst output."""
+
+    layers: list[str]
+    sqnr_db_before: float
+    sqnr_db: float
+    confirms: bool
+
+
+class LayerAnalysis(Record):
+    samples: int = 0
+    layers: list[LayerFigures] = []
+    suspects: list[str] = []
+    widening: Widening | None = None
+    note: str | None = None
+
+
+class Check(Record):
+    """One limit, checked against one value."""
+
+    limit: str
+    subject: str | None = None  # an output's or a task metric's name
+    value: int | float | str
+    bound: int | float | str
+    origin: str  # file:line
+    passed: bool
+
+
+class ProcessLog(Record):
+    path: str
+    telling: str | None = None  # its first error line
+    meaning: str | None = None  # of that line, where it is known
+    tail: list[str]
+    replay: str
+
+
+class Interval(Record):
+    """A task metric's drop from the source model's, with its paired 95% interval."""
+
+    drop: float
+    low: float
+    high: float
+    method: Literal["exact", "bootstrap", "too-few-samples"]
+    lost: int | None = None  # for a metric that counts samples: those only the source has right
+    gained: int | None = None
+
+
+class Flip(Record):
+    """A sample on which the two models differ. Without labels, the source counts as correct."""
+
+    sample: str  # relative to the case
+    change: Literal["lost", "gained"]
+    source: str
+    tested: str
+
+
+class SinceBaseline(Record):
+    changed: list[str] = []  # fingerprints, by name
+    regressed: list[str] = []  # figures beyond their slack
+    improved: list[str] = []
+
+
+class Measurement(Record):
+    """The comparison of two executions. It is cached; the verdict never is."""
+
+    compared: list[str]
+    samples: int
+    evidence: Evidence
+    metrics: Metrics = {}
+    outputs: dict[str, Metrics] = {}
+    intervals: dict[str, Interval] = {}
+    flipped: list[Flip] = []
+    layers: Metrics = {}  # of the inner layers together
+    findings: list[Finding] = []
+    first_bad_layer: str | None = None
+    mismatch: Mismatch | None = None
+    collapsed: dict[str, Slices] = {}
+    scatter: Scatter = {}
+    output_digest: str | None = None
+    hooks_digest: str | None = None
+    labelled: bool = False
+    source_is_quantized: bool = False
+
+
+class Result(Record):
+    """The result of one stage of one cell."""
+
+    id: str
+    case: str
+    target: str
+    variant: str
+    toolchain: str
+    stage: Stage
+    outcome: Outcome
+    reason: str | None = None  # why it is blocked, skipped or expected to fail
+    blocked_by: Stage | None = None
+    compared: list[str] = []
+    samples: int = 0
+    evidence: Evidence | None = None
+    metrics: Metrics = {}
+    outputs: dict[str, Metrics] = {}
+    intervals: dict[str, Interval] = {}  # by task metric
+    flipped: list[Flip] = []  # at most 25 lost, then at most 25 gained
+    baseline: dict[str, float] | None = None  # the stored figures, by the names in `metrics`
+    since_baseline: SinceBaseline | None = None
+    checks: list[Check] = []
+    findings: list[Finding] = []
+    first_bad_layer: str | None = None
+    mismatch: Mismatch | None = None
+    layer_analysis: LayerAnalysis | None = None
+    source_is_quantized: bool = False  # set at `convert`
+    scatter: Scatter = {}
+    output_digest: str | None = None
+    options: dict[str, Any] = {}
+    toolchain_version: str | None = None
+    toolchain_note: str | None = None  # what a reader of its figures should know
+    toolchain_fingerprint: dict[str, str] = {}
+    fingerprints: dict[str, str] = {}
+    artifact: str | None = None
+    log: ProcessLog | None = None
+    cached: bool = False
+    duration: float | None = None  # in seconds
+
+    @property
+    def cell_id(self) -> str:
+        return StageId.parse(self.id).cell_id
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+
+FORMAT = 1
+
+
+class Run(Record):
+    complete: bool
+    started: str | None = None  # ISO 8601, UTC
+    commit: str | None = None  # of the project, if it is a Git checkout
+    exit_status: int = 0  # pytest's, which also covers other tests in the run
+    shard: str | None = Field(default=None, pattern=r"^[1-9][0-9]{0,5}/[1-9][0-9]{0,5}$")
+    planned: list[str]
+    deselected: list[str]
+    other_shards: list[str] = []  # the tests that they run
+    narrowed_by: list[str] = []  # arguments that may have excluded cases
+    updated_baselines: bool = False
+    errors: list[str] = []  # what went wrong outside any test
+    inputs: dict[str, str] = {}
+    environment: dict[str, str] = {}
+
+
+class Results(Record):
+    format: Literal[1] = 1
+    run: Run
+    results: list[Result]
+
+
+def read_results(path: Path) -> Results:
+    try:
+        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        written = json.loads(text)
+    except OSError as error:
+        is_pattern = not path.exists() and any(sign in str(path) for sign in "*?[")
+        cause = "no file matches" if is_pattern else f"cannot be read: {error.strerror}"
+        raise InputError(f"{path}: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is damaged, or not JSON: {error}") from None
+    version = written.get("format") if isinstance(written, dict) else None
+    if type(version) is not int or version < FORMAT:
+        raise InputError(f"{path}: is not a results file from --npu-json")
+    if version > FORMAT:
+        raise InputError(
+            f"{path}: has format {version}, and this release reads format {FORMAT}; "
+            "upgrade pytest-npu"
+        )
+    try:
+        return Results.model_validate_json(text, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{part}: " for part in [".".join(map(str, first["loc"]))] if part)
+        raise InputError(f"{path}: is damaged: {place}{first['msg']}") from None

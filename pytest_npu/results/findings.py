@@ -3,8 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from pytest_npu.results.terms import Severity
-
+Severity = Literal["error", "warning", "ignore"]
 Category = Literal[
     "accuracy",  # the outputs are worse than allowed
     "exactness",  # two executions that must be identical are not
