@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pytest_npu.config.project import Board
-from pytest_npu.devices.matching import saved_names
+from pytest_npu.devices.dump_files import saved_names
 from pytest_npu.errors import FindingError
 from pytest_npu.process.commands import run_command
 from pytest_npu.tensors import Encoding, InputSpec, Shape, Tensors, Traced

@@ -1,20 +1,23 @@
 """Compares a board's outputs, live or recorded, with the emulator's."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
+from pytest_npu.compare.alignment import are_integers, on_grid, shaped_like
 from pytest_npu.compare.exactness import ExactComparison
 from pytest_npu.config.project import Board
 from pytest_npu.devices.board import run_board
-from pytest_npu.devices.matching import matched, require, with_encodings
+from pytest_npu.devices.dump_files import saved_names
 from pytest_npu.devices.recording import Frame, Recording
 from pytest_npu.errors import FindingError, InputError, format_list
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Finding, Measurement, Metrics
 from pytest_npu.results.metrics import METRICS
-from pytest_npu.tensors import Traced
+from pytest_npu.tensors import Array, Traced
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def paired_samples(
         layers = next(traces) if traces else []
         outputs = with_encodings(outputs, layers)
         actual_outputs, not_outputs = matched(frame, outputs)
-        require(frame, outputs, actual_outputs)
+        _require(frame, outputs, actual_outputs)
         actual_layers, not_layers = matched(frame, layers)
         # A vendor's trace has layers of its own. An unknown name that a user chose is a mistake.
         if unknown := [n for n in frame.arrays if n in not_outputs and n in not_layers]:
@@ -135,3 +138,90 @@ def _nondeterminism(recordings: Sequence[Recording], samples: Sequence[str]) -> 
     )
     hint = "look for memory that is read before it is written, or another user of the board"
     return [Finding(code="nondeterministic", message=message, hint=hint)]
+
+
+def with_encodings(outputs: Sequence[Traced], layers: Sequence[Traced]) -> list[Traced]:
+    """Adds to float outputs the encodings that the emulator's trace has for them."""
+    encodings = {layer.name: layer.encoding for layer in layers}
+    completed = []
+    for output in outputs:
+        encoding = None if output.encoding else encodings.get(output.name)
+        if encoding and are_integers(codes := on_grid(output.real, encoding)):
+            output = replace(output, codes=codes.astype(np.int64), encoding=encoding)
+        completed.append(output)
+    return completed
+
+
+def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced], list[str]]:
+    """Those of the expected tensors that the frame has, and the names of its other tensors."""
+    arrays, traces = dict(frame.arrays), {trace.name: trace for trace in frame.traces}
+    files = saved_names([tensor.name for tensor in expected])
+    actual = {}
+    for like in expected:
+        spellings = like.name, files[like.name]
+        saved = next((name for name in spellings if name in arrays), None)
+        trace = next((traces.pop(name) for name in spellings if name in traces), None)
+        if saved is not None:  # what the application received is preferred to a trace of it
+            array = arrays.pop(saved)
+            if isinstance(array, bytes):
+                array = _from_raw(array, like, f"{frame.place}: '{saved}'")
+            tensor = _from_array(array, like)
+        elif trace:
+            saved = trace.name
+            tensor = _from_trace(trace, like, bool(frame.dump and not frame.dump.has_shapes))
+        else:
+            continue
+        if like.codes is None and not tensor.has_real_values:
+            raise InputError(
+                f"{frame.place}: '{saved}' holds integers, but the emulator gives floats with no "
+                "scale for it; save real values"
+            )
+        actual[like.name] = tensor
+    return actual, [*traces, *arrays]
+
+
+def _require(frame: Frame, outputs: Sequence[Traced], actual: dict[str, Traced]) -> None:
+    if missing := [f"'{output.name}'" for output in outputs if output.name not in actual]:
+        names = [*frame.arrays, *(trace.name for trace in frame.traces)]
+        advice = f"; {frame.dump.names_hint}" if frame.dump and frame.dump.names_hint else ""
+        raise InputError(
+            f"{frame.place} lacks the output {format_list(missing)}; "
+            f"it holds {format_list(names, 8) or 'nothing'}{advice}"
+        )
+
+
+def _from_array(array: Array, expected: Traced) -> Traced:
+    array = shaped_like(array, expected.real.shape)
+    if array.dtype.kind == "f" or (expected.codes is None and expected.real.dtype.kind != "f"):
+        return Traced(expected.name, array)
+    return Traced(expected.name, None, array.astype(np.int64), expected.encoding)
+
+
+def _from_trace(trace: Traced, expected: Traced, is_flat: bool) -> Traced:
+    like = expected.real
+    if is_flat and trace.real.size == like.size:
+        trace = trace.map(lambda array: array.reshape(like.shape))
+    if trace.values is None and (codes := trace.codes) is not None:
+        return _from_array(codes.view(_code_type(expected, codes.itemsize)), expected)
+    return replace(trace.map(lambda array: shaped_like(array, like.shape)), name=expected.name)
+
+
+def _code_type(expected: Traced, width: int) -> str:
+    """The integer type for raw bytes. They are signed if the emulator's values are."""
+    like = expected.real if expected.codes is None else expected.codes
+    signed = like.dtype.kind != "u"
+    if encoding := expected.encoding:
+        signed = encoding.low < 0
+    return f"<{'i' if signed else 'u'}{width}"
+
+
+def _from_raw(data: bytes, expected: Traced, place: str) -> Array:
+    real = expected.real
+    types = {4: "<f4"} if real.dtype.kind == "f" else {real.itemsize: real.dtype.str}
+    if expected.codes is not None:
+        types = {width: _code_type(expected, width) for width in (1, 2)} | {4: "<f4"}
+    for width, dtype in types.items():
+        if len(data) == real.size * width:
+            return np.frombuffer(data, dtype).reshape(real.shape)
+    sizes = " or ".join(f"{real.size * w} ({np.dtype(dtype).name})" for w, dtype in types.items())
+    raise InputError(f"{place} has {len(data)} bytes, where one sample takes {sizes}")

@@ -32,6 +32,20 @@ def file_name(tensor: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]|^\.", "_", tensor)
 
 
+def saved_names(tensors: Sequence[str]) -> dict[str, str]:
+    """The name of each tensor's file. Names that would collide are numbered."""
+    names = {name: name for name in tensors if file_name(name) == name}
+    taken = set(names)
+    for name in tensors:
+        stem, count = file_name(name), 1
+        while name not in names:
+            if (wanted := stem if count == 1 else f"{stem}_{count}") not in taken:
+                names[name] = wanted
+                taken.add(wanted)
+            count += 1
+    return {name: names[name] for name in tensors}
+
+
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
     """Sorts paths so that 2 comes before 10."""
 

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_npu.config.project import Board
 from pytest_npu.devices.board import run_board, write_request
-from pytest_npu.devices.matching import matched
+from pytest_npu.devices.comparison import matched
 from pytest_npu.devices.recording import Recording
 from pytest_npu.errors import FindingError
 from pytest_npu.tensors import InputSpec, Traced

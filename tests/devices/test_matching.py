@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pytest_npu.devices.matching import matched, saved_names, with_encodings
+from pytest_npu.devices.comparison import matched, with_encodings
+from pytest_npu.devices.dump_files import saved_names
 from pytest_npu.devices.recording import Frame
 from pytest_npu.errors import InputError
 from pytest_npu.tensors import Encoding, Traced

@@ -17,7 +17,7 @@ from pytest_npu.config.documents import read_document
 from pytest_npu.config.schema import Preprocess
 from pytest_npu.data.arrays import ArrayFile, load_whole, read_image, read_mask
 from pytest_npu.data.preprocessing import Preprocessor
-from pytest_npu.devices.matching import saved_names
+from pytest_npu.devices.dump_files import saved_names
 from pytest_npu.errors import InputError
 from pytest_npu.models.files import model_digest, open_model
 from pytest_npu.models.tflite.flatbuffer import TfliteFile

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from onnx import NodeProto
 
-from pytest_npu.devices.matching import saved_names
+from pytest_npu.devices.dump_files import saved_names
 from pytest_npu.errors import InputError
 from pytest_npu.models.files import open_model
 from pytest_npu.models.graph import Graph, all_nodes

@@ -9,8 +9,7 @@ import numpy as np
 
 from pytest_npu.compare.mismatch import first_mismatch
 from pytest_npu.devices.board import run_board
-from pytest_npu.devices.comparison import paired_samples
-from pytest_npu.devices.matching import matched
+from pytest_npu.devices.comparison import matched, paired_samples
 from pytest_npu.devices.recording import Recording
 from pytest_npu.digests import tree_digest
 from pytest_npu.errors import InputError, format_list
