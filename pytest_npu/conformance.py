@@ -171,7 +171,8 @@ class ToolchainConformance:
     ) -> None:
         kept = _from_quantized("keep")
         dropped = _has_other_scales(kept) or "requantized" in _codes(kept)
-        assert not dropped, "it drops the scales in spite of `prequantized: keep`"
+        is_reported = "option-unused" in _codes(kept)
+        assert is_reported or not dropped, "it drops the scales in spite of `prequantized: keep`"
         if kept.outcome == "passed":
             other = _from_quantized("requantize")
             effects = [(r.outputs, r.options, _codes(r)) for r in (kept, other)]

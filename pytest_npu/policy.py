@@ -83,14 +83,15 @@ class Prequantized:
 
 
 def decide_prequantized(
-    asked: Quantization, is_quantized: bool, obstacle: str | None = None
+    asked: Quantization, is_quantized: bool, obstacle: str | None = None, *, predicts: bool = False
 ) -> Prequantized:
     """Keeps a quantized source's scales if possible, and otherwise reports `requantized`.
 
     `obstacle` says why the toolchain cannot keep them. Raises InputError if the case has
-    `prequantized: keep` and they cannot be kept.
+    `prequantized: keep` and they cannot be kept. A toolchain that only `predicts` warns instead,
+    since one case may serve targets that keep the scales and targets that cannot.
     """
-    key = ("quantization", "prequantized")
+    key, advice = ("quantization", "prequantized"), "remove the key to requantize the model"
     if not is_quantized:
         if asked.prequantized == "keep":
             message = "`prequantized: keep`, but the model has no trained scales; remove the key"
@@ -100,15 +101,17 @@ def decide_prequantized(
         reason, hint = "the case has `prequantized: requantize`", None
     elif not obstacle:
         return Prequantized("keep")
-    elif asked.prequantized == "keep":
-        raise InputError(
-            f"`prequantized: keep`, but {obstacle}; remove the key to requantize the model", key=key
-        )
+    elif asked.prequantized == "keep" and not predicts:
+        raise InputError(f"`prequantized: keep`, but {obstacle}; {advice}", key=key)
     else:
         reason = obstacle
         hint = "any gain from quantization-aware training is lost; check the task metric"
     message = f"the model was requantized, and its own scales were discarded: {reason}"
-    return Prequantized("requantize", [Finding(code="requantized", message=message, hint=hint)])
+    findings = [Finding(code="requantized", message=message, hint=hint)]
+    if asked.prequantized == "keep":
+        message = f"`prequantized: keep` was not applied: {obstacle}"
+        findings.append(Finding(code="option-unused", message=message, hint=advice))
+    return Prequantized("requantize", findings)
 
 
 def matches(name: str, pattern: str) -> bool:
