@@ -6,7 +6,7 @@ from pathlib import Path
 from pytest_npu.cli.arguments import add_input_shapes, with_flag_advice
 from pytest_npu.cli.writing import write_json
 from pytest_npu.errors import InputError
-from pytest_npu.regression.diff_results import ResultsDifference, diff_results, is_results
+from pytest_npu.regression.changes import ResultsDifference, diff_results, is_results
 from pytest_npu.tools.diff.dumps import diff_dumps
 from pytest_npu.tools.diff.record import DumpDifference
 from pytest_npu.tools.diff.text import dumps_text, results_text

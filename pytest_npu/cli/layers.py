@@ -8,8 +8,7 @@ from pytest_npu.cli.arguments import add_cell_options, count, open_cell
 from pytest_npu.cli.writing import write_json
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.explaining import Effort
-from pytest_npu.report.failure import failure_text, printable
-from pytest_npu.report.layers import layer_table
+from pytest_npu.report.failure import failure_text, layer_table, printable
 from pytest_npu.results import STAGES
 
 _LEGEND = """\

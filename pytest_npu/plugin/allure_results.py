@@ -13,9 +13,16 @@ import pytest
 
 from pytest_npu.ids import StageId
 from pytest_npu.report import plots
-from pytest_npu.report.failure import finding_line, one_line, printable
-from pytest_npu.report.figures import check_bound, check_value, flip_text, interval_text
-from pytest_npu.report.layers import layer_table
+from pytest_npu.report.failure import (
+    check_bound,
+    check_value,
+    finding_line,
+    flip_text,
+    interval_text,
+    layer_table,
+    one_line,
+    printable,
+)
 from pytest_npu.report.overview import Overview
 from pytest_npu.results import Result, Results
 from pytest_npu.results.findings import FINDINGS

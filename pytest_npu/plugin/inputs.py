@@ -14,7 +14,7 @@ from pytest_npu.ids import case_name
 from pytest_npu.pipeline.cell_pipeline import CellPipeline
 from pytest_npu.pipeline.job_runner import JobFailed, library_versions
 from pytest_npu.pipeline.matrix import Cell
-from pytest_npu.regression.baselines.file import baseline_path
+from pytest_npu.regression.baselines import baseline_path
 from pytest_npu.results import Record
 
 

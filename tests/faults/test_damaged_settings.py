@@ -6,7 +6,7 @@ import pytest
 
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.matrix import Matrix
-from pytest_npu.regression.baselines.file import StageBaseline, baseline_text, read_baseline
+from pytest_npu.regression.baselines import StageBaseline, baseline_text, read_baseline
 
 ENTRY = StageBaseline(
     samples=9, figures={"top1": 0.9}, fingerprints={"model": "ab"}, toolchain_version="1"

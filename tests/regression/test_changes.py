@@ -3,8 +3,7 @@
 import pytest
 
 from pytest_npu.errors import InputError
-from pytest_npu.regression.changes import changes_from_run
-from pytest_npu.regression.diff_results import diff_results
+from pytest_npu.regression.changes import changes_from_run, diff_results
 from tests.report.records import failure, record, result
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from pytest_npu.report.failure import failure_text
-from pytest_npu.report.figures import check_value
+from pytest_npu.report.failure import check_value, failure_text
 from pytest_npu.report.matrix import matrix_text, warning_lines
 from pytest_npu.results import Check
 from tests.report import records

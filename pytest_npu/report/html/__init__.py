@@ -13,9 +13,15 @@ from markupsafe import Markup
 
 from pytest_npu.regression.changes import changes_from_baselines, differences, flatten
 from pytest_npu.report import plots
-from pytest_npu.report.failure import mismatch_lines, printable
-from pytest_npu.report.figures import check_bound, check_value, interval_text
-from pytest_npu.report.layers import cause_rows, layer_table
+from pytest_npu.report.failure import (
+    cause_rows,
+    check_bound,
+    check_value,
+    interval_text,
+    layer_table,
+    mismatch_lines,
+    printable,
+)
 from pytest_npu.report.matrix import CellResults, cell_status, cell_title
 from pytest_npu.report.overview import EVIDENCE, Overview
 from pytest_npu.results import Result, Results

@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from pytest_npu.errors import format_list
 from pytest_npu.judge.verdict import number
-from pytest_npu.regression.diff_results import ResultsDifference
+from pytest_npu.regression.changes import ResultsDifference
 from pytest_npu.report.failure import mismatch_lines, printable
 from pytest_npu.tools.diff.record import DumpDifference, LayerDifference
 

@@ -17,7 +17,7 @@ from pytest_npu.models.files import about_model, open_model
 from pytest_npu.models.source import Source
 from pytest_npu.results.metrics import TASKS
 from pytest_npu.tasks import Scorer, scorers_for
-from pytest_npu.tasks.decoders import cell_counts
+from pytest_npu.tasks.detection import cell_counts
 from pytest_npu.tensors import InputSpec, Tensors, shape_text
 from pytest_npu.tools.init import Draft, InitRequest
 
