@@ -22,7 +22,8 @@ from pytest_npu.config.targets import Catalogue
 from pytest_npu.config.thresholds import ProjectThresholds
 from pytest_npu.devices.board import write_request
 from pytest_npu.regression.baselines import read_baseline
-from pytest_npu.results import DEFAULT_SEVERITY, Result, Run
+from pytest_npu.results import Result, Run
+from pytest_npu.results.findings import DEFAULT_SEVERITY
 from pytest_npu.tensors import Encoding, InputSpec, Traced
 from pytest_npu.toolchains import Launch, Request
 from pytest_npu.toolchains.registry import load_toolchain

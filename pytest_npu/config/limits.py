@@ -12,9 +12,7 @@ from pytest_npu.config.validation import ConfigModel, at_key
 from pytest_npu.errors import Key, suggest
 from pytest_npu.results import Evidence, Severity, Stage
 from pytest_npu.results.findings import DEFAULT_SEVERITY, FINDINGS
-from pytest_npu.results.metrics import LIMITS, METRICS, OUTPUT_LIMITS, TASK_LIMITS
-
-METRIC_LIMITS = TASK_LIMITS
+from pytest_npu.results.metrics import LIMITS, METRICS, OUTPUT_LIMITS
 
 
 def _field(limit: str) -> Any:

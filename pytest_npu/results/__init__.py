@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pytest_npu.errors import InputError
 from pytest_npu.ids import StageId
-from pytest_npu.results.findings import DEFAULT_SEVERITY as DEFAULT_SEVERITY
 from pytest_npu.results.findings import Severity as Severity
 
 Stage = Literal["convert", "quantize", "compile", "device"]

@@ -18,7 +18,7 @@ from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.session import Session
 from pytest_npu.results import Check, LayerFigures, Measurement, Result
 from pytest_npu.results.findings import finding_kind
-from pytest_npu.results.metrics import TASKS
+from pytest_npu.results.metrics import LIMITS, TASKS, metric_named, metric_of_limit
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
 _TRIAL_SAMPLES = 32
@@ -208,9 +208,9 @@ def _miss(check: Check) -> float:
     """How many times smaller the loss would have to be."""
     if check.passed or isinstance(check.value, str) or isinstance(check.bound, str):
         return 1
-    if check.limit.endswith("_db"):
+    if metric_named(metric_of_limit(check.limit) or "").in_decibels:
         return math.pow(10, min(check.bound - check.value, 100) / 20)
-    return check.value / check.bound if check.limit.startswith("max") and check.bound else 1
+    return check.value / check.bound if LIMITS[check.limit].is_upper and check.bound else 1
 
 
 def next_share(

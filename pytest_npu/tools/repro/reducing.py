@@ -13,21 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from pytest_npu.config.case import load_case
-from pytest_npu.config.limits import METRIC_LIMITS, TensorLimits, resolve_limits, resolve_severities
+from pytest_npu.config.limits import resolve_limits, resolve_severities
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.session import Session
 from pytest_npu.policy import matches
-from pytest_npu.results import DEFAULT_SEVERITY, Result
+from pytest_npu.results import Result
+from pytest_npu.results.findings import DEFAULT_SEVERITY, finding_kind
+from pytest_npu.results.metrics import EXACTNESS_LIMITS, OUTPUT_LIMITS, TASK_LIMITS
 from pytest_npu.tools.repro.jobs import Cut, CutPart, ReadOutline
 from pytest_npu.tools.repro.outline import Outline, Part
 from pytest_npu.tools.repro.package import described, write_case
 
 # The SQNR that one correct layer reaches on real data. It does not depend on the measured figure.
 _EXPECTED_DB = {"convert": 80.0, "float16": 40.0, "integer": 20.0}
-_ABOUT_THE_CASE = ("bad-input", "reference-at-chance", "baseline-", "calibration-", "input-range")
-_OPAQUE = ("crash", "toolchain-error")
-_EXACTNESS = ("max_mismatches", "max_lsb")
 Nodes = frozenset[int]
 _SAMPLES = 8
 _FEW = 12  # up to this many nodes, the search tries to remove each one
@@ -38,15 +37,15 @@ class Failure:
 
     def __init__(self, cell: Cell, result: Result) -> None:
         self.cell, self.result = cell, result
-        self.codes = {f.code for f in result.errors if _is_about_model(f.code)}
+        self.codes = {f.code for f in result.errors if finding_kind(f.code).about_model}
         self._missed = [check for check in result.checks if not check.passed]
 
     def recurs_in(self, other: Result) -> bool:
         if other.blocked_by or not self.codes.intersection(f.code for f in other.errors):
             return False
-        return self.codes.isdisjoint(_OPAQUE) or _error_messages(other) == _error_messages(
-            self.result
-        )
+        return not any(finding_kind(code).cause_in_log for code in self.codes) or _error_messages(
+            other
+        ) == _error_messages(self.result)
 
     def suspects(self, outline: Outline) -> frozenset[int]:
         """The nodes that the diagnosis blames, if it blames any."""
@@ -65,7 +64,7 @@ class Failure:
         stage, limits = self.result.stage, dict[str, Any]()
         if "bit-mismatch" in self.codes:
             for limit in resolve_limits(self.cell.threshold_sources, stage):
-                if limit.name in _EXACTNESS and limit.subject is None:
+                if limit.name in EXACTNESS_LIMITS and limit.subject is None:
                     limits[limit.name] = limit.bound
         elif stage in ("convert", "quantize") and self._is_about_accuracy():
             limits["min_sqnr_db"] = self._expected_db(outline, part)
@@ -74,11 +73,13 @@ class Failure:
         severities = (
             resolve_severities(self.cell.threshold_sources).items() - DEFAULT_SEVERITY.items()
         )
-        rated = {code: value for code, value in sorted(severities) if _is_about_model(code)}
+        rated = {
+            code: value for code, value in sorted(severities) if finding_kind(code).about_model
+        }
         return {name: value for name, value in ((stage, limits), ("findings", rated)) if value}
 
     def _is_about_accuracy(self) -> bool:
-        accuracy = {*METRIC_LIMITS, *TensorLimits.model_fields}.difference(_EXACTNESS)
+        accuracy = {*TASK_LIMITS, *OUTPUT_LIMITS}.difference(EXACTNESS_LIMITS)
         return any(check.limit in accuracy for check in self._missed)
 
     def _expected_db(self, outline: Outline, part: Part) -> float:
@@ -95,16 +96,12 @@ class Failure:
         """The missed limits that need no labels. They still apply to the whole model."""
         limits: dict[str, Any] = {}
         for check in self._missed:
-            if check.limit not in METRIC_LIMITS:
+            if check.limit not in TASK_LIMITS:
                 held = limits
                 if check.subject in self.result.outputs:
                     held = limits.setdefault("outputs", {}).setdefault(check.subject, {})
                 held[check.limit] = check.bound
         return limits
-
-
-def _is_about_model(code: str) -> bool:
-    return not code.startswith(_ABOUT_THE_CASE)
 
 
 def _error_messages(result: Result) -> list[str]:
