@@ -43,9 +43,8 @@ class Failure:
     def recurs_in(self, other: Result) -> bool:
         if other.blocked_by or not self.codes.intersection(f.code for f in other.errors):
             return False
-        return not any(finding_kind(code).cause_in_log for code in self.codes) or _error_messages(
-            other
-        ) == _error_messages(self.result)
+        in_log = any(finding_kind(code).cause_in_log for code in self.codes)
+        return not in_log or _error_messages(other) == _error_messages(self.result)
 
     def suspects(self, outline: Outline) -> frozenset[int]:
         """The nodes that the diagnosis blames, if it blames any."""
