@@ -1,6 +1,5 @@
 """Models that come with trained scales."""
 
-import re
 
 import numpy as np
 import pytest
@@ -84,8 +83,9 @@ def test_what_cannot_be_kept_is_requantized_and_says_why(
     assert (quantized.kept, finding.code, quantized.cpu_nodes) == (False, "requantized", {})
     assert reason in finding.message
     assert sqnr_db(net, quantized.program, samples) > 25
-    with pytest.raises(InputError, match=f"`prequantized: keep`, but .*{re.escape(reason)}"):
-        model(**source).quantize(shipped(target), samples, prequantized="keep", **options)
+    asked = model(**source).quantize(shipped(target), samples, prequantized="keep", **options)
+    assert [finding.code for finding in asked.findings] == ["requantized", "option-unused"]
+    assert reason in asked.findings[1].message
 
 
 def test_requantize_takes_new_ranges_from_the_data():

@@ -72,7 +72,8 @@ def quantize(
     strip_quantizers(graph)
     encodings = graph.source_encodings
     is_quantized = bool(encodings or graph.quantized_constants)
-    scales = decide_prequantized(scheme.asked, is_quantized, why_not_kept(graph, scheme))
+    obstacle = why_not_kept(graph, scheme)
+    scales = decide_prequantized(scheme.asked, is_quantized, obstacle, predicts=True)
     keep = scales.keep
     if samples is None and (not encodings or scheme.asked.prequantized == "requantize"):
         raise InputError(
