@@ -93,10 +93,13 @@ def _calibrate(toolchain: VendorToolchain, job: Job, graph: Graph, model: Path) 
         tensor: re.sub(r"\d+", str(bits), usual)
         for tensor, bits in tensor_widths(graph, job.request.quantization.layers).items()
     }
-    arguments = {
-        "quantizer": options,
-        "tensor_types": {tensor: kind for tensor, kind in types.items() if kind != usual},
-    }
+    types = {tensor: kind for tensor, kind in types.items() if kind != usual}
+    is_default = "weight_type" not in job.request.options
+    if is_default and options["weight_type"] == "QInt8" and usual.startswith("QUInt"):
+        # Beside unsigned activations, the HTP takes this operator only with unsigned 8-bit weights.
+        scales = (node.input[1] for node in graph.nodes if node.op_type == "LayerNormalization")
+        types |= {name: "QUInt8" for name in scales if name in graph.constants}
+    arguments = {"quantizer": options, "tensor_types": types}
     samples = job.calibration_samples()
     files = {"model.onnx": model}
     with toolchain.call(job, "quantize", arguments, files=files, samples=samples) as done:
