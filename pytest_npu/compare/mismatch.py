@@ -112,13 +112,22 @@ def layer_nodes(
                     inputs.append(name)
                 else:
                     wanted.add(name)
-    users = [n for n in nodes if n.op_type not in _NOT_COMPUTING and n.name not in graph.inserted]
+    users = [node for node in nodes if computes(graph, node)]
     return (users or nodes)[::-1], list(dict.fromkeys(inputs))
+
+
+def computes(graph: Graph, node: NodeProto) -> bool:
+    """Whether the node is the user's, and does more than quantize or copy a tensor."""
+    return node.op_type not in _NOT_COMPUTING and node.name not in graph.inserted
+
+
+def is_fused(node: NodeProto) -> bool:
+    return node.op_type in _FUSED
 
 
 def main_node(nodes: Sequence[NodeProto]) -> NodeProto:
     weighted = [node for node in nodes if node.op_type in WEIGHTED]
-    return (weighted or [node for node in nodes if node.op_type not in _FUSED] or nodes)[-1]
+    return (weighted or [node for node in nodes if not is_fused(node)] or nodes)[-1]
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pytest_npu.devices.dump_files import Dump
 from pytest_npu.errors import InputError
 from pytest_npu.policy import Placement
 from pytest_npu.process.logs import KnownMessage
-from pytest_npu.results import Evidence, Finding, Metrics, Record, Stage
+from pytest_npu.results import Evidence, Finding, Metrics, Mismatch, Record, Stage
 from pytest_npu.tensors import Encoding, Tensors, Traced
 
 if TYPE_CHECKING:  # pytest's own process never loads a runtime
@@ -154,6 +154,10 @@ class Executor(ABC):
         """The problems that it found while running."""
         return []
 
+    def workaround(self, mismatch: Mismatch) -> str | None:
+        """What is known to avoid this difference from the reference."""
+        return None
+
 
 class Toolchain(ABC):
     """Builds and runs models. Methods that take a job run only in child processes."""
@@ -204,6 +208,14 @@ class Toolchain(ABC):
         executor = self.executor("quantize", job)
         assert executor is not None
         return executor
+
+    def quantized_model(self, job: Job) -> Path | None:
+        """What `reference` simulates, as a QDQ ONNX file with the tensor names of its trace.
+
+        Unless `compile` is independent, each traced layer is checked against this model.
+        None if the scales and weights cannot be read.
+        """
+        return None
 
     @classmethod
     def read_dumps(cls, folder: Path, related: Sequence[Path]) -> Dump | None:

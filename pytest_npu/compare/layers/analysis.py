@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -74,11 +75,11 @@ def analyse(
     kept: list[tuple[Tensors, Tensors]] = []
     model, count = None, 0
     for inputs, trace in traces:
-        known = _in_graph_order(graph, trace)
+        known = in_graph_order(graph, trace)
         if model is None:
             if set(known) <= set(graph.inputs):
                 raise FindingError("toolchain-error", "no traced tensor is a tensor of the model")
-            model = _InstrumentedModel(graph, list(known))
+            model = InstrumentedModel(graph, list(known))
             accumulators = {name: _Accumulator(traced.encoding) for name, traced in known.items()}
         given = {n: _finite(known[n].real).reshape(graph.shape(n)) for n in accumulators}
         exact, forced = model.exact(inputs), model.from_given(inputs, given)
@@ -144,7 +145,7 @@ class _Impacts:
                     heapq.heappush(queue, (impact, first, first + len(group)))
 
 
-def _in_graph_order(graph: Graph, trace: Sequence[Traced]) -> dict[str, Traced]:
+def in_graph_order(graph: Graph, trace: Sequence[Traced]) -> dict[str, Traced]:
     """The traced tensors that are float tensors of the model, and have its shapes."""
     by_name = {traced.name: traced for traced in trace if traced.has_real_values}
     usable = {}
@@ -195,15 +196,19 @@ def _energy(values: Array) -> float:
         return min(float(flat @ flat), 1e38)
 
 
-class _InstrumentedModel:
+class InstrumentedModel:
     """The float model, with access to the tensors that a toolchain traces."""
 
-    def __init__(self, graph: Graph, traced: Sequence[str]) -> None:
+    def __init__(self, graph: Graph, traced: Sequence[str], wanted: Sequence[str] = ()) -> None:
+        """It computes the `wanted` tensors, by default all that are traced."""
         self._graph = graph
         self._given = {name: name + _GIVEN for name in traced}
-        inner = [name for name in traced if name not in graph.inputs]
-        self._plain = self._session(graph.nodes, [], inner)
-        self._forced = self._session(self._nodes_reading_given(), [_GIVEN], inner)
+        self._inner = [name for name in wanted or traced if name not in graph.inputs]
+        self._forced = self._session(self._nodes_reading_given(), [_GIVEN], self._inner)
+
+    @cached_property
+    def _plain(self) -> OrtSession:
+        return self._session(self._graph.nodes, [], self._inner)
 
     def exact(self, inputs: Tensors) -> Tensors:
         """Each tensor as the float model computes it."""

@@ -70,12 +70,18 @@ class Qnn(VendorToolchain):
             fatal=True,
         ),
         KnownMessage(
+            r"Failed to finalize QNN graph.*MEM_ALLOC",
+            "the HTP compiler rejected a graph that the provider had accepted; for an `htp-*` "
+            "target it does that with an LSTM or a GRU, so try an SoC target such as sm8650",
+        ),
+        KnownMessage(
             r"Failed to finalize QNN graph",
             "the HTP compiler rejected a graph that the provider had accepted",
         ),
         KnownMessage(
-            r"backendValidateOpConfig\(\) failed",
-            "this chip's HTP does not support the node with these types or attributes",
+            r"^ValueError: operands could not be broadcast together with shapes \(\d+,\) \(\d+,\)",
+            "onnxruntime's quantizer cannot give per-channel scales to a ConvTranspose with "
+            "groups and a bias; set `quantization.per_channel: false`",
         ),
         KnownMessage(r"GLIBC_[\d.]+' not found", "the wheel needs glibc 2.35 or later"),
     )
@@ -94,6 +100,9 @@ class Qnn(VendorToolchain):
 
     def depends_on_target(self, stage: Stage) -> bool:
         return stage != "convert"
+
+    def quantized_model(self, job: Job) -> Path:
+        return job.artifacts["quantize"]
 
     # The imports below load onnx, which only child processes may do.
 

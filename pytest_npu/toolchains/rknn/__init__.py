@@ -76,6 +76,11 @@ class Rknn(VendorToolchain):
             return OnnxRun(job.artifacts[stage])
         return simulator(self, job) if stage == "quantize" else None
 
+    def quantized_model(self, job: Job) -> Path | None:
+        from pytest_npu.toolchains.rknn.stages import quantized_model
+
+        return quantized_model(self, job)
+
 
 def effective_options(request: Request) -> dict[str, Any]:
     """The options known before the build, which adds the installed toolkit's other defaults."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
+import pickle
 import re
 import shutil
 from collections.abc import Mapping
@@ -153,6 +154,20 @@ def read_encodings(recipe: Mapping[str, Any]) -> dict[str, Any]:
     return encodings
 
 
+def scales(call: Call) -> dict[str, Any]:
+    """The scales of weights and activations. One marked "replace" stays float, in a fused layer."""
+    table = pickle.loads((FOLDER / "model.data").read_bytes())["quant_tab"]
+    return {
+        name: {
+            "dtype": entry["dtype"],
+            "scale": [float(value) for value in entry["scale"]],
+            "zero_point": [int(value) for value in entry["zero_point"]],
+        }
+        for name, entry in table.items()
+        if entry["dtype"] in ("int8", "int16", "int32") and entry.get("qmode") != "replace"
+    }
+
+
 def add(
     call: Call, recipe: Mapping[str, Any], name: str, values: Any, encoding: Any, node: Any = None
 ) -> None:
@@ -203,4 +218,4 @@ def trace(call: Call) -> None:
 
 
 if __name__ == "__main__":
-    serve({"version": version, "quantize": quantize, "export": export, "run": run, "trace": trace})
+    serve({f.__name__: f for f in (version, quantize, export, run, trace, scales)})

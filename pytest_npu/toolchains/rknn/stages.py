@@ -23,6 +23,7 @@ from pytest_npu.results import Finding
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Build, Job
 from pytest_npu.toolchains.rknn import config_arguments
+from pytest_npu.toolchains.rknn.quantized_model import write_qdq
 from pytest_npu.toolchains.vendor import DriverRun, VendorToolchain
 
 _NEWEST_OPSET = 19
@@ -138,6 +139,18 @@ def export(toolchain: VendorToolchain, job: Job) -> Build:
 def simulator(toolchain: VendorToolchain, job: Job) -> DriverRun:
     _recipe(job)
     return DriverRun(toolchain, job, {}, {_QUANTIZED: job.artifacts["quantize"]}, can_trace=True)
+
+
+def quantized_model(toolchain: VendorToolchain, job: Job) -> Path | None:
+    """None unless the toolkit calibrated the model, and takes the source's inputs as they are."""
+    recipe, folder = _recipe(job), job.artifacts["quantize"]
+    normalizes = recipe["config"].keys() & {"mean_values", "std_values", "quant_img_RGB2BGR"}
+    if not recipe["calibrate"] or recipe["wide"] or normalizes or any(recipe["axes"].values()):
+        return None
+    with toolchain.call(job, "scales", files={_QUANTIZED: folder}) as done:
+        scales = done.reply
+    names = {tensor["alias"]: tensor["name"] for tensor in recipe["tensors"]}
+    return write_qdq(folder / "model.model", scales, names, job.folder / "qdq.onnx")
 
 
 def _recipe(job: Job) -> dict[str, Any]:
