@@ -1,6 +1,5 @@
 """Models that come with trained scales."""
 
-
 import numpy as np
 import pytest
 
