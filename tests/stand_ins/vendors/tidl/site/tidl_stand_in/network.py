@@ -22,6 +22,24 @@ def is_quantized(model):
     return any(node.op_type == "DequantizeLinear" for node in model.graph.node)
 
 
+def has_all_ranges(model):
+    """Warns of each computing layer that has no QuantizeLinear after it.
+
+    TIDL then calibrates the whole network. [IMP tidl_import_quantize.cpp]
+    """
+    nodes = model.graph.node
+    ranged = {node.input[0] for node in nodes if node.op_type in ("QuantizeLinear", *MERGED)}
+    computing = [node for node in nodes if node.op_type in ("Conv", "Gemm", "Add")]
+    lacking = [node.output[0] for node in computing if node.output[0] not in ranged]
+    for name in lacking:
+        print(
+            "[TIDL Import]  WARNING: Range not supplied for layer - "
+            f"TIDL_ConvolutionLayer - {name}, running calibration",
+            flush=True,
+        )
+    return not lacking
+
+
 def _layers(graph, taken):
     """The tensors that get a trace: a merged layer has none of its own."""
     floats = {
@@ -35,12 +53,12 @@ def _layers(graph, taken):
     return [name for name in computed if name in floats and name not in merged]
 
 
-def _grid(tensors, bits, clipping):
+def grid(tensors, bits, clipping):
     """TIDL's scale, and the lowest and highest code. A range is the mean of the frames' own."""
     tails = (0.01, 99.99) if clipping else (0, 100)
     low, high = np.mean([np.percentile(tensor, tails) for tensor in tensors], axis=0)
     top = 2**bits - 1 if low >= 0 else 2 ** (bits - 1) - 1
-    return [top / max(-low, high, 1e-6), 0 if low >= 0 else -top - 1, top]
+    return [float(top / max(-low, high, 1e-6)), 0 if low >= 0 else -top - 1, top]
 
 
 def build(model, taken, frames, bits, clipping=False, wide=(), soc=None):
@@ -54,11 +72,11 @@ def build(model, taken, frames, bits, clipping=False, wide=(), soc=None):
         session = stock_session(model.SerializeToString())
         seen = zip(*(session.run(layers, frame) for frame in frames))
         for name, tensors in zip(layers, seen):
-            grids[name] = _grid(tensors, 16 if name in wide else bits, clipping)
+            grids[name] = grid(tensors, 16 if name in wide else bits, clipping)
         weighted = [graph.node[i] for i in taken if graph.node[i].op_type in ("Conv", "Gemm")]
         steps = {n.input[1]: 2 ** (16 if n.output[0] in wide else bits) / 2 - 1 for n in weighted}
         for tensor in graph.initializer:
-            if tensor.name in steps:
+            if tensor.name in steps and tensor.data_type == 1:
                 weights = np.frombuffer(tensor.raw_data, np.float32)
                 step = np.float32(max(np.abs(weights).max(), 1e-9) / steps[tensor.name])
                 tensor.raw_data = (np.rint(weights / step) * step).tobytes()
@@ -88,7 +106,7 @@ class Network:
     def __init__(self, header, model):
         self.header, self.model, self._session = header, model, None
         layers = header["layers"]
-        self.ids = {name: len(layers) - at for at, name in enumerate(layers)}  # not in order
+        self.ids = {name: len(layers) - at for at, name in enumerate(layers)}  # not in order [LOG]
 
     @classmethod
     def load(cls, path):
@@ -98,6 +116,7 @@ class Network:
     def save(self, net, io, layer_info):
         Path(net).write_bytes(json.dumps(self.header).encode() + b"\n" + self.model)
         Path(io).write_text("buffers")
+        # [IMP tidl_import_core.cpp]
         rows = (f"{at} {number} {name} \n" for at, (name, number) in enumerate(self.ids.items()))
         Path(layer_info).write_text("".join(rows))
 
@@ -108,14 +127,22 @@ class Network:
 
     def trace(self, tensors, prefix, release, floats=True):
         for name, number in self.ids.items():
-            values = tensors[name]
-            flat = values.ndim != 4 or values.shape[2:] == (1, 1)
-            channels, height, width = (1, 1, values.size) if flat else values.shape[1:]
-            outer = "_0001_0001_00001" if release >= (11,) else "_00001" * (release >= (8, 6))
-            stem = f"{prefix}{number:04}{outer}_{channels:05}_{width:05}x{height:05}"
-            if floats:
-                values.tofile(f"{stem}_float.bin")
-            if name in self.header["grids"]:
-                scale, low, high = self.header["grids"][name]
-                kind = f"{'i' if low else 'u'}{1 if high < 256 else 2}"
-                np.rint(values * scale).astype(kind).tofile(f"{stem}.y")
+            grid = self.header["grids"].get(name)
+            write_trace(prefix, number, tensors[name], grid, release, floats)
+
+
+def write_trace(prefix, number, values, grid, release, floats):
+    """[SDK ti_dl/algo/src/tidl_commonUtils.c]; for older names, [TOOLS docs/tidl_osr_debug.md].
+
+    Pooled and dense layers have their features on the width. [LOG]
+    """
+    flat = values.ndim != 4 or values.shape[2:] == (1, 1)
+    channels, height, width = (1, 1, values.size) if flat else values.shape[1:]
+    outer = "_0001_0001_00001" if release >= (11,) else "_00001" if release >= (8, 6) else ""
+    stem = f"{prefix}{number:04}{outer}_{channels:05}_{width:05}x{height:05}"
+    if floats:
+        values.tofile(f"{stem}_float.bin")
+    if grid:
+        scale, low, high = grid
+        kind = f"{'i' if low else 'u'}{1 if high < 256 else 2}"
+        np.rint(values * scale).astype(kind).tofile(f"{stem}.y")

@@ -4,13 +4,17 @@ import re
 import sys
 from pathlib import Path
 
-from tidl_stand_in.installation import LINES, Installation, abort, check_unquoted, fail
+from tidl_stand_in.installation import LINES, Installation, abort, check_shell_paths, fail
 
 TYPES = {"0": "u1", "1": "i1", "2": "u2", "3": "i2", "5": "i4", "6": "f4"}
 
 
 def read_config(path):
-    """Skips `key=value` without a word, and all that follows a comment after a number."""
+    """Skips `key=value` silently, and all that follows a comment after a number.
+
+    [SDK arm-tidl/rt/test/src/configparser.c]. With no file, the status is 0
+    [IMP tidl_import_main.cpp].
+    """
     if not Path(path).is_file():
         print(f"Could not open {path}")
         sys.exit(0)
@@ -25,6 +29,7 @@ def read_config(path):
 
 
 def read_frames(config, inputs, count):
+    """[SDK arm-tidl/rt/test/src/tidl_tb_utils.c]"""
     import numpy as np
 
     frames = []
@@ -42,12 +47,14 @@ def read_frames(config, inputs, count):
 
 
 def importer(arguments):
+    """[IMP tidl_import_config.cpp, tidl_import_core.cpp]"""
     config = read_config(arguments[0])
     tools = Installation("import", config)
     tools.strike()
     if tools.has("no-artifact"):
         return
-    check_unquoted(config["tidlStatsTool"], config["perfSimTool"], config["outputNetFile"])
+    paths = ("tidlStatsTool", "perfSimTool", "outputNetFile", "inData")
+    check_shell_paths(*(config[key] for key in paths))
     if not Path(config["perfSimConfig"]).is_file() or not Path(config["perfSimTool"]).is_file():
         print("Skipping Performance Simulation")
     if config.get("modelType") not in ("2", "onnx") or config.get("inFileFormat") != "1":
@@ -55,6 +62,11 @@ def importer(arguments):
     from tidl_stand_in import network, protos
 
     model = protos.load(config["inputNetFile"])
+    # [IMP tidl_onnxImport.cpp] It warns of "undefined behavior"; the stand-in fails.
+    # [TOOLS docs/supported_ops_rts_versions.md] has the limit before 9.1.
+    newest = 18 if tools.release >= (9, 1) else 11
+    if protos.opset(model) > newest:
+        fail(f"TIDL-RT only supports operators upto OPSET {newest}")
     if network.is_quantized(model) and tools.release < (9, 1):
         abort()
     for node in model.graph.node:
@@ -73,21 +85,33 @@ def importer(arguments):
         frames = read_frames(config, inputs, int(config["numFrames"]))
     else:
         print(LINES["uncalibrated"])
+    if config.get("preQuantizedModel") == "1" and network.has_all_ranges(model):
+        bits = 32
+    tools.calibrate(bits)
     built = network.build(
         model,
         range(len(model.graph.node)),
         frames,
-        bits=32 if config.get("preQuantizedModel") == "1" else bits,
+        bits,
         clipping=int(config.get("calibrationOption", 0)) & 1,
         wide=config.get("outputFeature16bitNamesList", "").split(","),
     )
     built.header["inputs"] = inputs
+    # An output's conversion layer takes its type from outElementType, whose default is -1.
+    # [IMP tidl_import_common.cpp, tidl_import_core.cpp]
+    converts_outputs = int(config.get("addDataConvertToNet", 0)) & 2
+    typed = len(config.get("outElementType", "").split())
+    built.header["untyped"] = bool(converts_outputs) and typed < len(built.header["outputs"])
     net = config["outputNetFile"]
+    if bits < 32:  # [IMP tidl_import_core.cpp, tidl_import_quantize.cpp]
+        for ending in ("stats_tool_out.bin", "LayerPerChannelMean.bin"):
+            Path(net).with_name(f"{Path(arguments[0]).name}_{ending}").write_bytes(bytes(1000))
     built.save(net, config["outputParamsFile"] + "1.bin", f"{net}.layer_info.txt")
     print("**  ALL MODEL CHECK PASSED  **")
 
 
 def test_bench(arguments):
+    """Its status is 0 whatever happens. [SDK arm-tidl/rt/test/src/tidl_tb.c]"""
     assert arguments[0].startswith("s:")
     config = read_config(arguments[0][2:])
     tools = Installation("bench", config)
@@ -97,8 +121,12 @@ def test_bench(arguments):
     from tidl_stand_in import network
 
     net = network.Network.load(config["netBinFile"])
+    if net.header["untyped"]:  # [SDK ti_dl/algo/src/ref/tidl_dataConvert_ref.c]
+        print(" Un-supported Data type in tidl_dataConvert_ref.c 436")
+        return
     level = int(config.get("writeTraceLevel", 0))
-    prefix = f"trace/{'C7x_1_' * (tools.release >= (11, 2))}{Path(arguments[0]).name}_"
+    core = "C7x_1_" if tools.release >= (11, 2) else ""
+    prefix = f"trace/{core}{Path(arguments[0]).name}_"
     for frame in read_frames(config, net.header["inputs"], int(config.get("numFrames", 1))):
         tensors = net.run(frame)
         Path(config["outData"]).write_text("bare codes")

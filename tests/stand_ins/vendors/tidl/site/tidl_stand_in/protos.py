@@ -17,6 +17,10 @@ def load(path):
     return messages.ModelProto.FromString(Path(path).read_bytes())
 
 
+def opset(model):
+    return next(entry.version for entry in model.opset_import if not entry.domain)
+
+
 def node(operator, inputs, output):
     return messages.NodeProto(op_type=operator, input=inputs, output=[output])
 

@@ -1,0 +1,3 @@
+"""A stand-in for TI's tflite_runtime wheel."""
+
+__version__ = "2.12.0"  # [TOOLS setup.sh]
