@@ -16,7 +16,7 @@ variants:
     targets: [am68a]
     thresholds: {quantize: {min: {miou: 0.253}, max_drop: null}}
   old_npu:
-    targets: [kl630, tda4vm, am68a]
+    targets: [kl630, tda4vm]
     quantization: {per_channel: false, symmetric: true}
     thresholds: {quantize: {min: {miou: 0.240}, max_drop: null}}
 xfail:

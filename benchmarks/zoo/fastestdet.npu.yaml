@@ -16,6 +16,6 @@ variants:
     targets: [am68a]
     thresholds: {quantize: {min: {map: 0.148}, max_drop: null}}
   old_npu:
-    targets: [kl630, tda4vm, am68a]
+    targets: [kl630, tda4vm]
     quantization: {per_channel: false, symmetric: true}
     thresholds: {quantize: {min: {map: 0.128}, max_drop: null}}

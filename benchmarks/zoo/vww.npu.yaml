@@ -15,6 +15,6 @@ variants:
     targets: [am68a]
     thresholds: {quantize: {min: {top1: 0.817}, max_drop: null}}
   old_npu:
-    targets: [kl630, tda4vm, am68a]
+    targets: [kl630, tda4vm]
     quantization: {per_channel: false, symmetric: true}
     thresholds: {quantize: {min: {top1: 0.808}, max_drop: null}}

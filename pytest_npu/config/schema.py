@@ -184,6 +184,7 @@ class Quantization(ConfigModel):
     weight_bits: Literal[4, 8, 16] | None = None
     per_channel: bool | None = None
     symmetric: bool | None = None
+    power_of_two: bool | None = Field(default=None, description="Scales are powers of two (TI).")
     range_method: Literal["minmax", "percentile", "mse", "entropy"] | None = None
     percentile: Annotated[float, Field(gt=0, le=100)] | None = None
     bias_correction: bool | None = None

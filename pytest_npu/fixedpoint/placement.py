@@ -8,11 +8,15 @@ from onnx import NodeProto
 
 from pytest_npu.config.targets import Profile
 from pytest_npu.config.targets.profile import Between, Condition, Form, Scalar
+from pytest_npu.errors import format_list
 from pytest_npu.fixedpoint.traits import Traits, traits_of
 from pytest_npu.models.geometry import is_global_pool
-from pytest_npu.models.graph import Graph
+from pytest_npu.models.graph import Graph, attribute
 from pytest_npu.results import Finding
 from pytest_npu.tensors import shape_text
+
+# A chip that has one of these runs it although an input or output is not float.
+_WITH_INTEGERS = ("ArgMax", "ArgMin", "TopK", "Cast")
 
 
 def is_plain_float(graph: Graph, node: NodeProto) -> bool:
@@ -33,6 +37,8 @@ def why_float(graph: Graph, target: Profile) -> dict[str, str]:
             reason = f"the shape of this {node.op_type}'s result depends on the data"
         elif not target.facts.operators.get(node.op_type):
             reason = f"{target.name} has no {node.op_type}"
+        elif node.op_type in _WITH_INTEGERS and node.input[0] in graph.types:
+            reason = why_refused(graph, node, target)
         else:
             reason = f"this {node.op_type} has an input or output that is not float32"
         if reason:
@@ -73,6 +79,32 @@ def _meets(value: Scalar, condition: Condition) -> bool:
             and (condition.max is None or value <= condition.max)
         )
     return fnmatchcase(str(value), condition) if isinstance(condition, str) else value == condition
+
+
+def is_depthwise(graph: Graph, node: NodeProto) -> bool:
+    """Is it a Conv in which each channel gives one output channel of its own?"""
+    groups, weights = attribute(node, "group", 1), graph.constant(node, 1)
+    return (
+        node.op_type == "Conv"
+        and groups > 1
+        and weights is not None
+        and weights.shape[:2] == (groups, 1)
+    )
+
+
+def limited_per_channel(graph: Graph) -> tuple[bool, Finding]:
+    """Describes what `per_channel` does where it reaches only depthwise convolutions.
+
+    Returns whether the model has one, in which case all its scales become powers of two.
+    """
+    names = [node.name for node in graph.nodes if is_depthwise(graph, node)]
+    message = "with symmetric scales, `per_channel` applies only to depthwise convolutions"
+    if names:
+        message += f" ({format_list(names, 3)}), and it sets `power_of_two` for the whole model"
+        hint = "compare with a variant that has `per_channel: false`"
+    else:
+        message, hint = f"{message}, and the model has none", "remove `per_channel`"
+    return bool(names), Finding(code="per-channel-limited", message=message, hint=hint)
 
 
 def memory_findings(

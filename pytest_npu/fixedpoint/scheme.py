@@ -24,6 +24,7 @@ class Scheme:
     range_method: str
     percentile: float
     bias_correction: bool
+    power_of_two: bool
 
     @classmethod
     def of(cls, target: Profile, asked: Quantization) -> "Scheme":
@@ -39,6 +40,16 @@ class Scheme:
                 )
             return allowed[0] if given is None else given
 
+        power_of_two = choice(("power_of_two",), asked.power_of_two, facts.power_of_two)
+        if power_of_two and asked.symmetric is False:
+            raise InputError(
+                "`power_of_two` needs symmetric scales; remove `symmetric: false`",
+                key=("quantization", "symmetric"),
+            )
+        symmetric = choice(("symmetric",), power_of_two or asked.symmetric, facts.symmetric)
+        if symmetric and facts.when_symmetric:
+            facts = facts.for_symmetric_scales()
+            target = target.model_copy(update={"facts": facts})
         for pattern, bits in asked.layers.items():
             choice(("layers", pattern), bits, facts.activation_bits)
         activation_bits = choice(("activation_bits",), asked.activation_bits, facts.activation_bits)
@@ -51,14 +62,21 @@ class Scheme:
             activation_bits,
             weight_bits=choice(("weight_bits",), asked.weight_bits or tied_bits, facts.weight_bits),
             per_channel=choice(("per_channel",), asked.per_channel, facts.per_channel),
-            symmetric=choice(("symmetric",), asked.symmetric, facts.symmetric),
+            symmetric=symmetric,
             range_method=method,
             percentile=asked.percentile or DEFAULT_PERCENTILE,
             bias_correction=facts.bias_correction if correction is None else correction,
+            power_of_two=power_of_two,
         )
 
+    @property
+    def scales_from_accumulator(self) -> bool:
+        has_only_shift = self.symmetric and not self.multiplier_bits("conv", 8)
+        return self.target.facts.scales_from_accumulator and has_only_shift
+
     def effective_options(self) -> dict[str, Any]:
-        return {
+        # `power_of_two` is left out where it is off, or every stored baseline would be stale.
+        return ({"power_of_two": True} if self.power_of_two else {}) | {
             "activation_bits": self.activation_bits,
             "weight_bits": self.weight_bits,
             "per_channel": self.per_channel,

@@ -55,6 +55,14 @@ def _own_traits(graph: Graph, node: NodeProto, rank: int) -> Traits:
     match node.op_type:
         case "Concat" | "Softmax" | "LayerNormalization" if rank:
             return {"axis": attribute(node, "axis", -1) % rank - rank}
+        case "ArgMax" | "ArgMin" | "TopK" if rank:
+            axis = attribute(node, "axis", -1 if node.op_type == "TopK" else 0)
+            return {"axis": axis % rank - rank, "keepdims": bool(attribute(node, "keepdims", 1))}
+        case "Cast":
+            return {"at_boundary": node.input[0] in graph.inputs or node.output[0] in graph.outputs}
+        case "GridSample":
+            zeros = attribute(node, "padding_mode", "zeros") == "zeros"
+            return {"mode": attribute(node, "mode", "linear"), "zero_fill": zeros}
         case "Flatten":
             axis = attribute(node, "axis", 1)
             return {"axis": axis + rank if axis < 0 else axis}

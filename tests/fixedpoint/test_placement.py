@@ -102,7 +102,7 @@ def test_integer_results_and_shapes_that_depend_on_data_stay_in_float():
     net.finish(net.node("ArgMax", x, name="best"), net.node("NonZero", x, name="lit"))
     sample = {"x": np.float32([-1, 2, 0, 3, -2, 1])}
     quantized = net.quantize(any_chip(), [sample])
-    assert "input or output that is not float32" in quantized.cpu_nodes["best"]
+    assert quantized.cpu_nodes["best"] == "builtin has no integer kernel for this ArgMax"
     assert "depends on the data" in quantized.cpu_nodes["lit"]
     found = real_outputs(quantized.program, *run_both(quantized.program, [sample]))
     assert (found["best"].tolist(), found["lit"].tolist()) == ([3], [[1, 3, 5]])

@@ -89,6 +89,17 @@ def _inheritance(name: str, files: dict[str, Path]) -> list[tuple[Document, Prof
             raise InputError(f"{place}: the profiles extend each other in a cycle")
 
 
+def _without(facts: dict[str, Any], stated: dict[str, Any]) -> dict[str, Any]:
+    """The facts, and the entries of facts, that are not among the stated ones."""
+    remaining = {}
+    for name, value in facts.items():
+        if name not in stated:
+            remaining[name] = value
+        elif isinstance(value, dict) and isinstance(stated[name], dict):
+            remaining[name] = _without(value, stated[name])
+    return remaining
+
+
 def _load(name: str, files: dict[str, Path]) -> Profile:
     files_read = _inheritance(name, files)
     facts: dict[str, Any] = {}
@@ -98,6 +109,9 @@ def _load(name: str, files: dict[str, Path]) -> Profile:
         toolchains |= written.model_dump(
             include={"vendor_toolchain", "default_toolchain"}, exclude_none=True
         )
+        # What a file states also replaces what it inherits under `when_symmetric`.
+        if isinstance(changes := facts.get("when_symmetric"), dict):
+            facts["when_symmetric"] = _without(changes, written.documented | written.inferred)
         for basis in ("documented", "inferred"):
             for fact, value in getattr(written, basis).items():
                 if isinstance(value, dict):

@@ -1,6 +1,6 @@
 """What a profile says about a chip."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -8,13 +8,14 @@ from pytest_npu.config.validation import ConfigModel
 
 Rounding = Literal["half_up", "half_even", "half_away", "floor", "double"]
 OperatorClass = Literal["default", "conv", "add", "mul", "pool"]
+RangeMethod = Literal["minmax", "percentile", "mse", "entropy"]
 Trait = Literal[
     "rank", "variable_inputs", "kernel", "kernel_max", "kernel_min", "square_kernel", "stride",
     "stride_max", "stride_down", "stride_across", "square_stride", "stride_within_kernel",
     "kernel_equals_stride", "dilation", "depthwise", "ceil_mode", "counts_padding", "rows", "plane",
     "axis", "moves_batch", "keepdims", "clip_min", "mode", "coordinates", "scale", "both_axes",
     "pad_max", "zero_fill", "spatial_only", "step", "indices", "index_rank", "block", "exponent",
-    "plain_gemm", "permutation", "channels",
+    "plain_gemm", "permutation", "channels", "at_boundary",
 ]  # fmt: skip
 Scalar = bool | int | float | str
 
@@ -36,6 +37,20 @@ class Capabilities(ConfigModel):
     weight_bits: Annotated[list[Literal[4, 8, 16]], Field(min_length=1)]
     symmetric: Annotated[list[bool], Field(min_length=1)]
     per_channel: Annotated[list[bool], Field(min_length=1)]
+    power_of_two: Annotated[list[bool], Field(min_length=1)] = [False]
+    per_channel_only_depthwise: bool = False
+    """`per_channel` reaches only depthwise convolutions, and with one it sets `power_of_two`."""
+    range_methods: list[RangeMethod] = ["minmax", "percentile", "mse", "entropy"]
+    """Those that the vendor's toolchain has. `tune` tries no other."""
+    scales_from_accumulator: bool = False
+    """Where `conv` has only a shift: weights use their whole range, and an output's scale is the
+    accumulator's times a power of two. Otherwise activations use their whole range."""
+    clip_sets_range: bool = False
+    """A fused Clip with two bounds, such as ReLU6, replaces the calibrated range."""
+    headroom: Annotated[float, Field(ge=0)] = 0
+    """The share that is added to the maximum of a dense layer or a global average pool."""
+    clips_weights_by_median: bool = False
+    """With `range_method: percentile`, very large weights are clipped too."""
     significant_bits_of_16: Literal[15, 16] = 16
     unsigned_when_positive: bool = False
     weights_widen_with_activations: bool = False
@@ -44,7 +59,12 @@ class Capabilities(ConfigModel):
     multiplier_bits: dict[OperatorClass, Annotated[int, Field(ge=0, le=31)]] = {}
     rounding: dict[OperatorClass, Rounding] = {}
     weight_rounding: Literal["half_even", "half_away"] = "half_even"
+    input_rounding: Literal["half_even", "half_away"] = "half_even"
     pool_reciprocal_bits: Annotated[int, Field(ge=8, le=16)] | None = None
+    strided_pool_reciprocal_bits: Annotated[int, Field(ge=8, le=16)] | None = None
+    """The same for 8-bit 2x2 and 3x3 windows of stride 2."""
+    narrow_softmax: bool = False
+    """Softmax rounds its exponentials to the width of its input before it adds them."""
     tflite_arithmetic: bool = False
     operators: dict[str, list[Form] | None] = {}
     """Empty for a chip that only its vendor's toolchain can build for."""
@@ -53,6 +73,22 @@ class Capabilities(ConfigModel):
     global_pool_hint: str | None = None
     max_layers: int | None = None
     on_chip_kib: int | None = None
+    when_symmetric: dict[str, Any] = {}
+    """Facts that replace those above when the scales are symmetric."""
+
+    def for_symmetric_scales(self) -> Self:
+        changes = {
+            name: getattr(self, name, {}) | value if isinstance(value, dict) else value
+            for name, value in self.when_symmetric.items()
+        }
+        return self.model_copy(update=changes | {"when_symmetric": {}})
+
+    @field_validator("when_symmetric")
+    @classmethod
+    def _holds_facts(cls, value: dict[str, Any]) -> dict[str, Any]:
+        required = {"activation_bits": [8], "weight_bits": [8], "symmetric": [True]}
+        facts = cls.model_validate(required | {"per_channel": [False]} | value)
+        return {name: getattr(facts, name) for name in value}
 
     @model_validator(mode="after")
     def _has_arithmetic(self) -> Self:

@@ -1,14 +1,14 @@
 """Turns a float graph into an integer program for one target."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
 from onnx import NodeProto
 
 from pytest_npu.errors import InputError
-from pytest_npu.fixedpoint.placement import why_float
+from pytest_npu.fixedpoint.placement import limited_per_channel, why_float
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.fixedpoint.quantizer import elementwise, movement, pooling, softmax, weighted
 from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
@@ -64,6 +64,7 @@ class Quantized:
     cpu_nodes: dict[str, str]  # each with the reason
     findings: list[Finding]
     kept: bool  # whether the source's quantization parameters were kept
+    power_of_two: bool
 
 
 def quantize(
@@ -79,6 +80,11 @@ def quantize(
         raise InputError(
             "quantizing this model needs data; add `calibration: {data: ...}`", key=("calibration",)
         )
+    findings = list(scales.findings)
+    if scheme.per_channel and scheme.target.facts.per_channel_only_depthwise and not keep:
+        has_depthwise, finding = limited_per_channel(graph)
+        scheme = replace(scheme, power_of_two=scheme.power_of_two or has_depthwise)
+        findings.append(finding)
     refused = why_float(graph, scheme.target)
     # Without samples, only tensors that the source quantizes have a range, so they must remain.
     layers = group_layers(graph, refused, encodings if keep or not samples else ())
@@ -111,8 +117,9 @@ def quantize(
         program,
         npu_nodes=[name for name, layer in placed if layer.kind != "float"],
         cpu_nodes={name: layer.why_float for name, layer in placed if layer.kind == "float"},
-        findings=[*scales.findings, *build.findings, *_unused_entries(build, layers)],
+        findings=[*findings, *build.findings, *_unused_entries(build, layers)],
         kept=keep,
+        power_of_two=scheme.power_of_two,
     )
 
 

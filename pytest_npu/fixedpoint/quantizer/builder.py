@@ -10,6 +10,7 @@ from pytest_npu.fixedpoint.program import QUANTIZED_SUFFIX, Op, Program, Rescale
 from pytest_npu.fixedpoint.quantizer.calibration import Statistics
 from pytest_npu.fixedpoint.quantizer.layers import KEEPS_ENCODING, Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
+    Range,
     clamped,
     encoding_for,
     fitting_bits,
@@ -24,6 +25,8 @@ from pytest_npu.models.parameters import DERIVED
 from pytest_npu.results import Finding
 from pytest_npu.tensors import Array, Encoding, Shape
 
+_NO_BOUND = 1e30  # exporters write float32's limits for a Clip's missing bound
+
 
 class ProgramBuilder:
     def __init__(
@@ -32,6 +35,7 @@ class ProgramBuilder:
         self.graph, self.scheme, self.statistics, self.keep = graph, scheme, statistics, keep
         self.program = Program(scheme.target.name, list(graph.inputs), {})
         self.tflite_arithmetic = scheme.target.facts.tflite_arithmetic
+        self.inputs_round_away = scheme.target.facts.input_rounding == "half_away"
         self.findings: list[Finding] = []
         self._users: dict[str, list[Layer]] = {}
         for layer in layers:
@@ -79,27 +83,57 @@ class ProgramBuilder:
     def is_integer(self, name: str) -> bool:
         return name in self._codes
 
-    def own_encoding(self, name: str, bits: int) -> Encoding:
+    def _range(self, name: str, bits: int) -> Range:
+        if name in self.statistics.extremes:
+            return self.statistics.range(name, bits, self.scheme)
+        return self.graph.source_encodings[name].real_range
+
+    def entry_encoding(self, name: str, bits: int) -> Encoding:
+        """Choose the encoding of a tensor that is quantized from float."""
         if self.keeps(name):
             return self.graph.source_encodings[name]
-        if name in self.statistics.extremes:
-            return encoding_for(self.statistics.range(name, bits, self.scheme), bits, self.scheme)
-        return encoding_for(self.graph.source_encodings[name].real_range, bits, self.scheme)
+        unit = 1.0 if self.scheme.scales_from_accumulator else None
+        return encoding_for(self._range(name, bits), bits, self.scheme, unit)
 
-    def output_encoding(self, layer: Layer) -> Encoding:
-        """Choose a layer's encoding. One that feeds only a Concat uses the Concat's scale."""
-        name, bits = layer.output, self.bits(layer)
-        tensor = name
+    def output_encoding(
+        self, layer: Layer, unit: float | None = None, *, headroom: bool = False
+    ) -> Encoding:
+        """Choose a layer's encoding. `unit` is the scale of its accumulator, if it has one."""
+        scheme, bits = self.scheme, self.bits(layer)
+        if self.keeps(layer.output):
+            return clamped(self.graph.source_encodings[layer.output], layer.clamp)
+        if self._clip_sets_range(layer):
+            low, high = layer.clamp
+            if low in (0, -high):
+                unit = high  # the bound is the end of the integer range, and the weights adapt
+        else:
+            name = layer.output if scheme.scales_from_accumulator else self._range_owner(layer)
+            low, high = self._range(name, bits)
+            if headroom:
+                high *= 1 + scheme.target.facts.headroom
+        unit = unit if scheme.scales_from_accumulator else None
+        return clamped(encoding_for((low, high), bits, scheme, unit), layer.clamp)
+
+    def _clip_sets_range(self, layer: Layer) -> bool:
+        if not self.scheme.target.facts.clip_sets_range or self.keep:
+            return False
+        own = (node for node in layer.nodes if node.name not in self.graph.inserted)
+        is_bounded = max(map(abs, layer.clamp)) < _NO_BOUND
+        return is_bounded and any(node.op_type == "Clip" for node in own)
+
+    def _range_owner(self, layer: Layer) -> str:
+        """The layer's output, or that of a Concat which alone reads it: that saves one rounding."""
+        name = tensor = layer.output
         while not self.keep and tensor not in self.graph.outputs:
             users = self._users.get(tensor, [])
             if len(users) != 1 or users[0].kind not in ("concat", "reshape", "transpose"):
                 break
             tensor = users[0].output
             if users[0].kind == "concat":
-                if self.bits(users[0]) != bits or not self.has_range(tensor):
+                if self.bits(users[0]) != self.bits(layer) or not self.has_range(tensor):
                     break
                 name = tensor
-        return clamped(self.own_encoding(name, bits), layer.clamp)
+        return name
 
     def may_inherit(self, layer: Layer, source: Encoding) -> bool:
         """Can a layer whose results lie within its input's range keep its input's scale?"""
@@ -112,8 +146,10 @@ class ProgramBuilder:
             if name in self.graph.constants:
                 self._add_constant(name, result)
             else:
-                encoding = self.own_encoding(name, self.entry_bits(name))
-                self.emit("quantize", result, [name], result, encoding, self.graph.shape(name))
+                encoding = self.entry_encoding(name, self.entry_bits(name))
+                attrs = {"ties_away": True} if self.inputs_round_away else {}
+                shape = self.graph.shape(name)
+                self.emit("quantize", result, [name], result, encoding, shape, attrs=attrs)
             self._codes[name] = result
         return self._codes[name]
 

@@ -1,6 +1,7 @@
 """Element-wise layers: arithmetic and activation functions."""
 
 from dataclasses import replace
+from math import isfinite
 
 import numpy as np
 
@@ -29,8 +30,8 @@ _ZERO = np.zeros((), np.int64)
 def add(build: ProgramBuilder, layer: Layer) -> None:
     names = list(layer.node.input)
     inputs = [build.codes(name) for name in names]
-    encoding = build.output_encoding(layer)
     scales = np.array([build.encoding(name).scale for name in names])
+    encoding = build.output_encoding(layer, scales.max())
     rounding = build.scheme.rounding("add")
     bound = sum(max_abs(build.encoding(name)) for name in names)
     if build.tflite_arithmetic:
@@ -58,9 +59,9 @@ def product(build: ProgramBuilder, layer: Layer) -> None:
     """Mul or MatMul of two tensors."""
     a, b = layer.node.input
     inputs = [build.codes(a), build.codes(b)]
-    encoding = build.output_encoding(layer)
-    ratio = build.encoding(a).scale * build.encoding(b).scale / encoding.scale
-    kind = layer.node.op_type.lower()
+    kind, unit = layer.node.op_type.lower(), build.encoding(a).scale * build.encoding(b).scale
+    encoding = build.output_encoding(layer, unit, headroom=kind == "matmul")
+    ratio = unit / encoding.scale
     terms = build.graph.shape(a)[-1] if kind == "matmul" else 1
     bound = max_abs(build.encoding(a)) * max_abs(build.encoding(b)) * terms
     rescales = [build.rescale(ratio, "mul", layer, bound)]
@@ -77,7 +78,8 @@ def affine(build: ProgramBuilder, layer: Layer) -> None:
     form = affine_form(graph, node)
     assert form is not None
     (x,) = layer.inputs(graph)
-    encoding = build.output_encoding(layer)
+    unit = float(np.max(np.abs(form[0]))) * build.encoding(x).scale
+    encoding = build.output_encoding(layer, unit if isfinite(unit) else None)
     gain = form[0] * build.encoding(x).scale / encoding.scale
     # Larger values, such as a mask's -inf, would saturate anyway.
     gain, bias = (np.clip(part, -(2.0**30), 2.0**30) for part in (gain, form[1] / encoding.scale))
@@ -117,8 +119,8 @@ def clamp(build: ProgramBuilder, layer: Layer) -> None:
     name = layer.node.input[0]
     if not build.is_integer(name):
         bits = build.override(layer) or build.entry_bits(layer.output)
-        encoding = clamped(build.own_encoding(layer.output, bits), layer.clamp)
-        ties_away = build.tflite_arithmetic
+        encoding = clamped(build.entry_encoding(layer.output, bits), layer.clamp)
+        ties_away = build.tflite_arithmetic or build.inputs_round_away
         build.finish(layer, "quantize", [build.real(name)], encoding, ties_away=ties_away)
         return
     source = build.encoding(name)

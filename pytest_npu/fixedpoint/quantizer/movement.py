@@ -152,7 +152,7 @@ def pad(build: ProgramBuilder, layer: Layer) -> None:
 def concat(build: ProgramBuilder, layer: Layer) -> None:
     names = [name for name in layer.node.input if all(build.graph.shape(name))]
     inputs = [build.encoding(name) for name in names]
-    encoding = build.output_encoding(layer)
+    encoding = build.output_encoding(layer, max(part.scale for part in inputs))
     kept = build.keeps(layer.output)
     alike = all(same_grid(part, inputs[0]) for part in inputs)
     if not kept and alike and any(build.may_inherit(layer, part) for part in inputs):

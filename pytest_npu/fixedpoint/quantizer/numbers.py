@@ -13,6 +13,7 @@ from pytest_npu.tensors import Array, Encoding
 
 Range = tuple[float, float]
 MAX_SHIFT = 62
+ALMOST_ONE = 1 - 2**-20
 _MAX_PRODUCT = 2**63 - 2**MAX_SHIFT // 2 - 2**32  # leaves room for what rounding adds
 
 
@@ -20,7 +21,13 @@ def round_away(values: ArrayLike) -> Array:
     return np.asarray(np.copysign(np.floor(np.abs(values) + 0.5), values), np.int64)
 
 
-def encoding_for(span: Range, bits: int, scheme: Scheme) -> Encoding:
+def next_power_of_two(values: ArrayLike) -> Array:
+    """Rounds up to a power of two, but not for an excess as small as float32's rounding error."""
+    return np.asarray(np.ldexp(1.0, np.frexp(np.asarray(values) * ALMOST_ONE)[1]))
+
+
+def encoding_for(span: Range, bits: int, scheme: Scheme, unit: float | None = None) -> Encoding:
+    """Covers a range. With `unit`, a symmetric scale is that unit times a power of two."""
     low, high = min(span[0], 0.0), max(span[1], 0.0)
     if high - low < 1e-20:
         high = 1.0  # a tensor that was zero throughout
@@ -28,9 +35,14 @@ def encoding_for(span: Range, bits: int, scheme: Scheme) -> Encoding:
     if not scheme.symmetric:
         scale = float(np.float32((high - low) / (2 * top - 1)))
         return Encoding(scale, -top - round(low / scale), -top, top - 1)
-    if low == 0 and scheme.target.facts.unsigned_when_positive:
-        return Encoding(float(np.float32(high / (2 * top - 1))), 0, 0, 2 * top - 1)
-    return Encoding(float(np.float32(max(-low, high) / (top - 1))), 0, -top, top - 1)
+    is_unsigned = low == 0 and scheme.target.facts.unsigned_when_positive
+    first, end = (0, 2 * top) if is_unsigned else (-top, top)
+    peak = max(-low, high)
+    if unit := unit or (1.0 if scheme.power_of_two else None):
+        scale = unit * float(next_power_of_two(peak / end / unit))
+    else:
+        scale = peak / (end - 1)
+    return Encoding(float(np.float32(scale)), 0, first, end - 1)
 
 
 def clamped(encoding: Encoding, bounds: Range) -> Encoding:

@@ -58,11 +58,21 @@ def _divisors(graph: Graph, layer: Layer) -> Array:
     return np.asarray(counts.flat[0] if counts.min() == counts.max() else counts)
 
 
+def _reciprocal_bits(build: ProgramBuilder, layer: Layer) -> int | None:
+    """The precision of 1 / n, on chips that multiply a small window's sum by it."""
+    facts, geometry = build.scheme.target.facts, window(build.graph, layer.node)
+    is_strided = tuple(geometry.strides) == (2, 2) and tuple(geometry.kernel) in ((2, 2), (3, 3))
+    if facts.strided_pool_reciprocal_bits and is_strided and build.bits(layer) == 8:
+        return facts.strided_pool_reciprocal_bits
+    return facts.pool_reciprocal_bits
+
+
 def average_pool(build: ProgramBuilder, layer: Layer) -> None:
-    graph, node, facts = build.graph, layer.node, build.scheme.target.facts
+    graph, node = build.graph, layer.node
     x, source = build.codes(node.input[0]), build.encoding(node.input[0])
     counts, is_global = _divisors(graph, layer), is_global_pool(graph, node)
-    encoding, unchanged = build.output_encoding(layer), clamped(source, layer.clamp)
+    encoding = build.output_encoding(layer, source.scale, headroom=is_global)
+    unchanged, reciprocal_bits = clamped(source, layer.clamp), _reciprocal_bits(build, layer)
     kept = build.keeps(layer.output)
     may_keep_scale = same_grid(encoding, source) if kept else build.may_inherit(layer, source)
     # An average with padding in it can leave the input's range, toward zero.
@@ -75,8 +85,8 @@ def average_pool(build: ProgramBuilder, layer: Layer) -> None:
         rescale = Rescale(
             np.asarray(-(-(1 << shift) // counts)), shift, "half_away", -source.zero_point
         )
-    elif facts.pool_reciprocal_bits and may_keep_scale and counts.max() <= _SMALL_WINDOW:
-        encoding, shift = encoding if kept else unchanged, np.asarray(facts.pool_reciprocal_bits)
+    elif reciprocal_bits and may_keep_scale and counts.max() <= _SMALL_WINDOW:
+        encoding, shift = encoding if kept else unchanged, np.asarray(reciprocal_bits)
         rescale = Rescale(np.asarray((1 << shift) // counts), shift, build.scheme.rounding("pool"))
     else:
         bound = max_abs(source) * int(counts.max())
@@ -91,8 +101,9 @@ def average_pool(build: ProgramBuilder, layer: Layer) -> None:
 def reduce_sum(build: ProgramBuilder, layer: Layer) -> None:
     graph, node = build.graph, layer.node
     x, axes = build.codes(node.input[0]), reduced_axes(graph, node)
-    encoding = build.output_encoding(layer)
-    ratio = build.program.encoding(x).scale / encoding.scale
+    unit = build.program.encoding(x).scale
+    encoding = build.output_encoding(layer, unit, headroom=node.op_type != "ReduceSum")
+    ratio = unit / encoding.scale
     count = prod(graph.shape(node.input[0])[axis] for axis in axes)
     bound = max_abs(build.program.encoding(x)) * count
     if node.op_type == "ReduceSum":

@@ -4,7 +4,7 @@ import numpy as np
 
 from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
-from pytest_npu.fixedpoint.quantizer.numbers import clamped, rescale_for, round_away
+from pytest_npu.fixedpoint.quantizer.numbers import clamped, encoding_for, rescale_for, round_away
 from pytest_npu.fixedpoint.rounding import half_away, q31_product
 from pytest_npu.models.graph import attribute
 from pytest_npu.tensors import Array, Encoding
@@ -27,12 +27,17 @@ def softmax(build: ProgramBuilder, layer: Layer) -> None:
         arrays = {"table": _tflite_exponentials(distances, source.scale)}
         build.finish(layer, "softmax_newton", [x], encoding, arrays=arrays, axis=axis)
         return
+    scheme, one = build.scheme, 2**_TABLE_BITS
+    if scheme.target.facts.narrow_softmax:
+        one = 2**16 - 1 if source.bits > 8 else 2**8 - 1
+    if scheme.scales_from_accumulator and not build.keeps(layer.output):
+        encoding = clamped(encoding_for((0, 1), build.bits(layer), scheme, 1.0), layer.clamp)
     build.finish(
         layer,
         "softmax",
         [x],
         encoding,
-        arrays={"table": round_away(np.exp(-distances * source.scale) * 2**_TABLE_BITS)},
+        arrays={"table": round_away(np.exp(-distances * source.scale) * one)},
         axis=axis,
         multiplier=min(round(2**_SHIFT / encoding.scale), 2**40),
         shift=_SHIFT,

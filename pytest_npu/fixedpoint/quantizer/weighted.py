@@ -5,12 +5,15 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from pytest_npu.fixedpoint.placement import is_depthwise
 from pytest_npu.fixedpoint.program import Rescale
 from pytest_npu.fixedpoint.quantizer.builder import ProgramBuilder
 from pytest_npu.fixedpoint.quantizer.layers import Layer
 from pytest_npu.fixedpoint.quantizer.numbers import (
+    ALMOST_ONE,
     fitting_bits,
     max_abs,
+    next_power_of_two,
     ratio_of,
     rescale_for,
     round_away,
@@ -24,6 +27,7 @@ from pytest_npu.tensors import Array, Encoding, Shape
 # whose weights are nearly zero, only makes the accumulator larger.
 _FINEST_RATIO = 2.0**-15
 _HARMLESS_TERMS = 256  # this many errors of half that scale add up to half an output step
+_MEDIAN_RATIO = 16
 _MAX_BIAS_BITS = 48  # beyond this no executor's accumulator is exact
 
 
@@ -45,11 +49,10 @@ def conv(build: ProgramBuilder, layer: Layer) -> None:
     graph, node = build.graph, layer.node
     geometry = window(graph, node)
     transposed = node.op_type == "ConvTranspose"
-    encoding = build.output_encoding(layer)
     mean = build.statistics.means.get(node.input[0])
     if mean is not None:
         mean = _mean_by_tap(mean.mean(0), geometry, graph.shape(node.output[0])[2:], transposed)
-    weights, bias, rescale = _quantize(build, layer, encoding, mean)
+    weights, bias, rescale, encoding = _quantize(build, layer, mean)
     per_channel = (-1, *[1] * len(geometry.kernel))
     multiplier, shift = rescale.multiplier.reshape(per_channel), rescale.shift.reshape(per_channel)
     build.finish(
@@ -96,16 +99,15 @@ def dense(build: ProgramBuilder, layer: Layer) -> None:
         mean = None if mean is None else mean.T
     if mean is not None:
         mean = mean.reshape(-1, mean.shape[-1]).mean(0)
-    encoding = build.output_encoding(layer)
-    weights, bias, rescale = _quantize(build, layer, encoding, mean)
+    weights, bias, rescale, encoding = _quantize(build, layer, mean)
     arrays = {"weights": weights, "bias": bias}
     build.finish(layer, "dense", [x], encoding, arrays=arrays, rescales=[rescale])
 
 
 def _quantize(
-    build: ProgramBuilder, layer: Layer, result: Encoding, input_mean: Array | None
-) -> tuple[Array, Array, Rescale]:
-    """Integer weights, bias and requantization, the last two by output channel."""
+    build: ProgramBuilder, layer: Layer, input_mean: Array | None
+) -> tuple[Array, Array, Rescale, Encoding]:
+    """Integer weights, bias and requantization by output channel, and the output's encoding."""
     graph, node, scheme = build.graph, layer.node, build.scheme
     arrange = by_output(graph, layer)
     alpha = attribute(node, "alpha", 1.0)
@@ -123,13 +125,11 @@ def _quantize(
         unit = source.scale * scales  # the real value of one step of the accumulator
         steps, bias_steps = arrange(kept.steps), _kept_bias(build, layer, bias, unit)
         bounds = abs(steps).reshape(rows.shape).sum(1) * max_abs(source) + abs(bias_steps)
-        return (
-            steps,
-            bias_steps,
-            build.rescale(unit / result.scale, "conv", layer, int(bounds.max())),
-        )
+        result = build.output_encoding(layer)
+        rescale = build.rescale(unit / result.scale, "conv", layer, int(bounds.max()))
+        return steps, bias_steps, rescale, result
 
-    steps, rescale, bias_limit = _quantize_weights(build, layer, rows, bias, source, result)
+    steps, rescale, result, bias_limit = _quantize_weights(build, layer, rows, bias, source)
     unit = ratio_of(rescale) * result.scale
     if scheme.bias_correction and input_mean is not None:
         # Rounding the weights shifts each channel's mean by a constant, which the bias can undo.
@@ -138,7 +138,7 @@ def _quantize(
         seen = np.repeat(input_mean.reshape(groups, -1), len(rows) // groups, axis=0)
         bias -= (error * seen).sum(1)
     bias_steps = round_away(np.clip(bias / unit, -bias_limit, bias_limit))
-    return steps.reshape(weights.shape), bias_steps, rescale
+    return steps.reshape(weights.shape), bias_steps, rescale, result
 
 
 def _kept_bias(build: ProgramBuilder, layer: Layer, bias: Array, unit: Array) -> Array:
@@ -150,15 +150,19 @@ def _kept_bias(build: ProgramBuilder, layer: Layer, bias: Array, unit: Array) ->
     return round_away(np.clip(bias / unit, -limit, limit))
 
 
+def _without_outliers(rows: Array, bits: int) -> Array:
+    """Clip weights that are large, and also far larger than the layer's median."""
+    typical = _MEDIAN_RATIO * float(np.median(abs(rows)))
+    if abs(rows).max() <= max(typical, 2 ** (bits - 4) - 1):
+        return rows
+    limit = max(float(next_power_of_two(typical)) - 1, 1)
+    return np.asarray(np.clip(rows, -limit, limit))
+
+
 def _quantize_weights(
-    build: ProgramBuilder,
-    layer: Layer,
-    rows: Array,
-    bias: Array,
-    source: Encoding,
-    result: Encoding,
-) -> tuple[Array, Rescale, int]:
-    """Quantize weights, with a scale that makes the requantization multiplier exact."""
+    build: ProgramBuilder, layer: Layer, rows: Array, bias: Array, source: Encoding
+) -> tuple[Array, Rescale, Encoding, int]:
+    """Choose the scales of weights and output so that the requantization multiplier is exact."""
     scheme, facts = build.scheme, build.scheme.target.facts
     override = build.override(layer)
     bits = override if override in facts.weight_bits else scheme.weight_bits
@@ -167,33 +171,51 @@ def _quantize_weights(
     is_16_bit = max(bits, source.bits) > 8
     bias_bits = facts.bias_bits.get("wide" if is_16_bit else "narrow", _MAX_BIAS_BITS)
     bias_limit = 2 ** (min(bias_bits, _MAX_BIAS_BITS) - 1) - 1
+    per_channel = scheme.per_channel
+    if facts.per_channel_only_depthwise:
+        per_channel &= is_depthwise(build.graph, layer.node)
+    if facts.clips_weights_by_median and scheme.range_method == "percentile":
+        rows = _without_outliers(rows, bits)
 
     def pooled(values: Array) -> Array:
-        return values if scheme.per_channel else np.full_like(values, values.max())
+        return values if per_channel else np.full_like(values, values.max())
+
+    # Where weights use their whole range, the largest magnitude is one step beyond `top`.
+    span = top + 1 if scheme.scales_from_accumulator or scheme.power_of_two else top
+    weight_scales = pooled(abs(rows).max(1)) / span
+    smallest_for_bias = abs(bias).max() / bias_limit / source.scale
+    coarsest = max(weight_scales.max(), smallest_for_bias)
+    if scheme.power_of_two:
+        weight_scales = np.where(weight_scales > 0, next_power_of_two(weight_scales), 0)
+        coarsest = next_power_of_two(coarsest)
+    unit = float(coarsest * source.scale)
+    result = build.output_encoding(layer, unit, headroom=layer.kind == "dense")
 
     to_ratio = source.scale / result.scale
     negligible = _FINEST_RATIO / 2.0 ** (max(bits - 8, 0) + 8 * (source.bits > 8))
     # Many weights of one sign, as in a large average, are small but matter: their errors add up.
     finest = negligible / np.maximum(pooled(abs(np.sign(rows).sum(1))) / _HARMLESS_TERMS, 1)
-    wanted = np.maximum(pooled(abs(rows).max(1)) / top * to_ratio, finest)
+    wanted = np.maximum(weight_scales * to_ratio, finest)
     for_bias = pooled(abs(bias)) / bias_limit / result.scale
     needed = np.maximum(wanted, for_bias)
     # Twice the weights' sum, since bias correction may add as much again.
     bounds = (2 * abs(rows).sum(1) * to_ratio * max_abs(source) + abs(bias) / result.scale) / needed
     width = fitting_bits(scheme.multiplier_bits("conv", bits), int(bounds.max()))
     rounding = scheme.rounding("conv")
+    if span > top:
+        needed *= ALMOST_ONE  # it is a power of two already, except for rounding errors
     rescale = rescale_for(needed, width, rounding, up=True)
 
     def steps_at(ratio: Array) -> Array:
-        exact = np.clip(rows * (to_ratio / ratio)[:, None], -top, top)
+        exact = np.clip(rows * (to_ratio / ratio)[:, None], -span, top)
         return round_away(exact) if facts.weight_rounding == "half_away" else np.rint(exact)
 
     def error_at(ratio: Array) -> Array:
         error = ((steps_at(ratio) * (ratio / to_ratio)[:, None] - rows) ** 2).sum(1)
-        return np.asarray(error if scheme.per_channel else np.full_like(error, error.sum()))
+        return np.asarray(error if per_channel else np.full_like(error, error.sum()))
 
     ratio = ratio_of(rescale)
-    if not width:
+    if not width and span == top:
         # A shift can leave almost half the codes unused. Clipping a few weights may cost less.
         finer = (error_at(ratio / 2) < error_at(ratio)) & (
             ratio / 2 >= np.maximum(for_bias, finest)
@@ -212,4 +234,4 @@ def _quantize_weights(
                 else "give the node 16 bits in `quantization.layers`",
             )
         )
-    return steps_at(ratio).astype(np.int64), rescale, bias_limit
+    return steps_at(ratio).astype(np.int64), rescale, result, bias_limit

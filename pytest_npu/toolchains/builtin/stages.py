@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -27,10 +28,15 @@ def quantize(job: Job) -> Build:
     placement = Placement(npu=result.npu_nodes, cpu=result.cpu_nodes)
     (job.folder / _PLACEMENT).write_text(placement.model_dump_json(), encoding="utf-8")
     requantized = any(finding.code == "requantized" for finding in result.findings)
+    options: dict[str, Any] = {
+        "prequantized": "keep" if result.kept else "requantize" if requantized else None
+    }
+    if result.power_of_two:
+        options["power_of_two"] = True
     build = Build(
         artifact="quantized.program",
         behaviour=_behaviour(job, job.folder / "quantized.program"),
-        options={"prequantized": "keep" if result.kept else "requantize" if requantized else None},
+        options=options,
         findings=result.findings,
     )
     return job.with_placement("quantize", placement, build)
