@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_npu.compare.layers.suspects import layers_to_promote, sensitivity, share_in_16_bits
+from pytest_npu.config.targets import Capabilities
 from pytest_npu.errors import InputError
 from pytest_npu.pipeline.explaining import Effort, Explainer, names_to_promote
 from pytest_npu.pipeline.job_runner import JobFailed
@@ -20,7 +21,6 @@ from pytest_npu.results import Check, LayerFigures, Measurement, Result
 from pytest_npu.results.findings import finding_kind
 from pytest_npu.results.metrics import LIMITS, TASKS, metric_named, metric_of_limit
 
-_METHODS = ("minmax", "percentile", "mse", "entropy")
 _TRIAL_SAMPLES = 32
 _CLEARLY_BETTER = 0.97
 _EFFORT = Effort(samples=4, runs=120)
@@ -101,7 +101,11 @@ class Tuner:
         """The best found at each cost, cheapest first."""
         at_8_bits = [start, *filter(None, map(self._try, self._range_changes()))]
         best = self._best(*at_8_bits)
-        for name in ("bias_correction", "per_channel"):
+        switches = ["bias_correction", "per_channel"]
+        predicts = not self._cell.toolchain.emulates(self._cell.request.target)
+        if predicts and self._capabilities().per_channel_only_depthwise:
+            switches.remove("per_channel")  # it changes every scale; only TI's tools can judge it
+        for name in switches:
             if not getattr(self._cell.request.quantization, name):
                 best = self._best(best, self._try(best.options | {name: True}))
         yield best
@@ -130,7 +134,14 @@ class Tuner:
 
     def _range_changes(self) -> list[dict[str, Any]]:
         current = self._cell.request.quantization.range_method
-        return [{"range_method": method} for method in _METHODS if method != current]
+        methods = self._capabilities().range_methods
+        return [{"range_method": method} for method in methods if method != current]
+
+    def _capabilities(self) -> Capabilities:
+        request = self._cell.request
+        is_symmetric = self._cell.toolchain.options("quantize", request).get("symmetric")
+        facts = request.target.facts
+        return facts.for_symmetric_scales() if is_symmetric else facts
 
     def _best(self, first: Candidate, *others: Candidate | None) -> Candidate:
         best = min(filter(None, others), key=lambda trial: trial.loss, default=first)

@@ -2,6 +2,7 @@ import pytest
 
 from pytest_npu.cli import main
 from pytest_npu.process import ForkServer
+from pytest_npu.tools.tune import Tuner
 from tests.tools import planted
 
 
@@ -48,3 +49,20 @@ def test_it_honours_its_time_limit(project, tune):
     status, printed = tune("--target=am68a", "--time-limit=0.001")
     assert status == 1
     assert "The time limit was reached" in printed
+
+
+@pytest.mark.parametrize(("target", "methods"), [("tda4vm", {"percentile"}), ("am68a", set())])
+def test_on_ti_it_tries_only_what_tidl_does(project, tune, monkeypatch, target, methods):
+    tried = []
+
+    def record(self, options, share=0):
+        tried.append(options)
+        return original(self, options, share) if len(tried) == 1 else None
+
+    original = Tuner._try
+    monkeypatch.setattr(Tuner, "_try", record)
+    monkeypatch.setattr(Tuner, "_analysed", lambda self, candidate: [])
+    planted.chain(project, "net", weak=3, more="thresholds: {quantize: {min_sqnr_db: 60}}")
+    tune(f"--target={target}")
+    assert {options.get("range_method", "minmax") for options in tried} - {"minmax"} == methods
+    assert target == "am68a" or not any("per_channel" in options for options in tried)
