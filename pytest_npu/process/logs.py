@@ -23,11 +23,15 @@ _ERROR_WORDS = re.compile(
 
 @dataclass(frozen=True)
 class KnownMessage:
-    """A line that a toolchain is known to print. A fatal one fails a call that exits with 0."""
+    """A line that a toolchain is known to print. A fatal one fails a call that exits with 0.
+
+    A harmless one is never quoted as the cause of a failure.
+    """
 
     pattern: str  # a regular expression
     meaning: str
     fatal: bool = False
+    harmless: bool = False
 
 
 def readable(raw: bytes) -> str:
@@ -51,6 +55,8 @@ def log_tail(log: Path, lines: int = 8) -> list[str]:
 def first_error_line(log: Path, known: Sequence[KnownMessage]) -> tuple[str, str | None] | None:
     """The first line that is known, with its meaning, or the first that looks like an error."""
     lines = [line[:1000] for line in dict.fromkeys(_lines(log, _KEPT_BYTES, _KEPT_BYTES))]
+    harmless = [re.compile(message.pattern) for message in known if message.harmless]
+    lines = [line for line in lines if not any(pattern.search(line) for pattern in harmless)]
     patterns = [(re.compile(message.pattern), message.meaning) for message in known]
     for line in lines:
         for pattern, meaning in patterns:

@@ -72,7 +72,7 @@ def test_a_config_becomes_a_case_that_passes_as_it_is(project, init):
     )
 
     settings, said = init(CONFIG)
-    assert "to mend" not in said
+    assert "to fix" not in said
     assert "wrote import.images.txt" in said
     assert settings.targets == ["tda4vm"]
     assert settings.model.input_shapes == {"image": [1, 3, 8, 8]}
@@ -89,7 +89,7 @@ def test_from_a_subfolder_it_still_sees_that_the_project_has_tidl(project, monke
     assert load_case(project.root / "cases/import.npu.yaml")[0].settings.toolchain is None
 
 
-def test_without_its_files_it_still_gives_a_case_and_says_what_to_mend(project, init):
+def test_without_its_files_it_still_gives_a_case_and_says_what_to_fix(project, init):
     project.write("npu.yaml", "toolchains: {tidl: {}}")
     settings, said = init(CONFIG)
     assert (settings.model.path, settings.toolchain) == ("models/my net.onnx", None)
@@ -139,6 +139,17 @@ def test_the_importer_gets_what_the_config_gave_it(init, lines, options):
     assert options.items() <= effective(init(lines)[0]).items()
 
 
+def test_the_power_of_two_style_reaches_builtin_too(init):
+    settings, said = init("quantizationStyle = 3\nfoldPreBnConv2D = 0")
+    assert settings.quantization.power_of_two
+    assert "The prediction leaves out foldPreBnConv2D." in said
+
+
+def test_an_inference_config_is_recognised(init):
+    _, said = init("netBinFile = net.bin\nioConfigFile = io_1.bin\ninData = list.txt", status=2)
+    assert "it is an inference config" in said
+
+
 def test_an_ssd_lists_all_that_is_not_carried_over(init):
     settings, said = init(
         "modelType = 0\ninputNetFile = ssd.prototxt\ninputParamsFile = ssd.caffemodel\n"
@@ -170,7 +181,7 @@ def test_data_and_a_target_can_be_given(init):
         ("\nnumParamBits = eight", "import.txt:2: numParamBits should be numbers"),
         ("inDataNorm = 1\ninScale = 0,017", "import.txt:2: inScale should be numbers"),
         ("inDataNorm = 1\ninScale = 0 0 0", "import.txt:2: inScale multiplies"),
-        ('inputNetFile = "a#b.onnx"', "import.txt:1: inputNetFile should be bare or within"),
+        ('inputNetFile = "a#b.onnx"', "import.txt:1: inputNetFile should have no quotes, or one"),
         ("inDataFormat = 2", "import.txt:1: inDataFormat should be from 0 to 1"),
     ],
 )

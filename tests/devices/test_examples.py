@@ -22,7 +22,8 @@ OUTPUTS = [Traced("/head/out:0", IMAGE)]
 STAND_IN_SSH = '#!/bin/sh\nshift 3\nexec sh -c "$1"\n'
 STAND_IN_RUNTIME = """
 import os
-class SessionOptions: pass
+class SessionOptions:
+    def add_session_config_entry(self, key, value): pass
 class GraphOptimizationLevel: ORT_DISABLE_ALL = 0
 class InferenceSession:
     def __init__(self, path, sess_options, providers, provider_options):
@@ -52,6 +53,7 @@ def test_the_ti_example(tmp_path):
     (stand_in := tmp_path / "stand-in-for-ssh").write_text(STAND_IN_SSH)
     stand_in.chmod(0o755)
     folder = request_folder(tmp_path, "tda4vm")
+    (folder / "artifact/artifacts/allowedNode.txt").touch()
 
     def run(provider):
         env = {"SSH": str(stand_in), "BOARD": "stand-in", "PROVIDER": provider}

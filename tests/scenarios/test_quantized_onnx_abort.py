@@ -65,13 +65,14 @@ def test_a_later_release_keeps_the_trained_scales_with_no_calibration(project):
     run = project.run_cells("am68a", stages=["convert", "quantize"])
     assert run.outcomes() == {"convert": "passed", "quantize": "passed"}, run.output
     assert run.result("quantize")["options"]["prequantized"] == "keep"
-    (options,) = tools.calls("compile")
+    in_float, options = tools.calls("compile")
+    assert in_float["tensor_bits"] == "32"
     assert options["advanced_options:prequantized_model"] == "1"
 
 
 def test_with_an_unknown_release_the_abort_is_one_failed_test_and_the_run_goes_on(project):
     tools = Tools(project.root / "tools", release="08_06_00_00").configure(project)
-    (tools.folder / "versions.txt").unlink()
+    (tools.folder / "version.yaml").unlink()
     add_qdq_case(project)
     project.add_case(name="b_float")
     run = project.run_cells("tda4vm", stages=["convert", "quantize"])

@@ -9,11 +9,13 @@ from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.graph import Graph
+from pytest_npu.process.logs import first_error_line
 from pytest_npu.toolchains import Request
 from pytest_npu.toolchains.tidl import Tidl
-from pytest_npu.toolchains.tidl.artifacts import check_binaries, read_placement
+from pytest_npu.toolchains.tidl.artifacts import check_binaries, onnx_node_count, read_placement
 from pytest_npu.toolchains.tidl.flows import AO, PROVIDERS
-from pytest_npu.toolchains.tidl.model import check_names, wide_tensors
+from pytest_npu.toolchains.tidl.messages import memory_findings
+from pytest_npu.toolchains.tidl.model import OnnxFile
 from pytest_npu.toolchains.tidl.tools import check_soc, release_in
 from pytest_npu.toolchains.tidl.translation import ignored_options, keeping_options
 from tests import tiny_model
@@ -38,6 +40,7 @@ def options(given=None, target="am68a", stage="quantize", **quantization):
         ({"activation_bits": 16}, {"tensor_bits": 16}, {"numFeatureBits": 16, "numParamBits": 16}),
         ({"weight_bits": 16}, {"tensor_bits": 16}, {"numFeatureBits": 16, "numParamBits": 16}),
         ({"symmetric": False}, {STYLE: 4}, {"quantizationStyle": 6}),
+        ({"power_of_two": True}, {STYLE: 1}, {"quantizationStyle": 3}),
         ({"range_method": "minmax"}, {"accuracy_level": 2}, {"calibrationOption": 128}),
         ({"range_method": "percentile"}, {"accuracy_level": 1}, {"calibrationOption": 1}),
         ({"bias_correction": True}, {"accuracy_level": 1}, {"calibrationOption": 4}),
@@ -104,7 +107,7 @@ def test_convert_is_float_whatever_the_case_says():
         ({f"{AO}calibration_iteration": 5}, {}, f"did you mean '{AO}calibration_iterations'"),
         ({"advanced_options": {"num_cores": 2}}, {}, f"as in '{AO}num_cores'"),
         ({"numparambits": 8} | IMPORTER, {}, "did you mean 'numParamBits'"),
-        ({"numParamBits": 8}, {}, "add `flow: importer`"),
+        ({"numParamBits": 8}, {}, "set `flow: importer`"),
         ({"flow": "import"}, {}, "did you mean 'importer'"),
         ({"tensor_bits": 32}, {}, "32 bits is float"),
         ({"numParamBits": "32"} | IMPORTER, {}, "32 bits is float"),
@@ -113,7 +116,10 @@ def test_convert_is_float_whatever_the_case_says():
         ({f"{AO}log_file_name": "log"}, {}, "failures show only in the log"),
         ({"inMean": 128} | IMPORTER, {}, "`preprocess` does that"),
         ({"params16bitNamesList": "a\nnumParamBits = 32"} | IMPORTER, {}, "cannot hold"),
-        ({"metaLayersNamesList": "ssd.prototxt"} | IMPORTER, {}, "an absolute path"),
+        ({"metaLayersNamesList": "/ssd.prototxt"} | IMPORTER, {}, "with `model.outputs`"),
+        ({"object_detection:meta_layers_names_list": "/ssd.prototxt"}, {}, "with `model.outputs`"),
+        ({}, {"power_of_two": True, "symmetric": False}, "cannot do power_of_two: true"),
+        ({STYLE: 0}, {"power_of_two": True}, "conflicts with `power_of_two: true`"),
     ],
 )
 def test_what_tidl_would_skip_or_cannot_do_is_refused_by_name(given, asked, said):
@@ -137,6 +143,22 @@ def test_options_that_would_have_no_effect_are_reported():
     assert ignored({"bias_calibration_factor": 0.1}, (11, 2, 4, 0)) == ["option-ignored"]
 
 
+@pytest.mark.parametrize(
+    ("given", "calibrates_biases", "is_ignored"),
+    [
+        ({f"{AO}bias_calibration": 0}, False, False),
+        ({"accuracy_level": 0}, True, True),
+        ({"accuracy_level": 0, f"{AO}bias_calibration": 0}, False, False),
+        ({"accuracy_level": 2, f"{AO}bias_calibration": 0}, True, True),
+        ({"accuracy_level": 9, f"{AO}activation_clipping": 1}, True, True),
+    ],
+)
+def test_with_scale_type_4_only_the_bias_switch_counts(given, calibrates_biases, is_ignored):
+    effective = options(given, symmetric=False)
+    assert effective["bias_correction"] == calibrates_biases
+    assert bool(list(ignored_options(PROVIDERS, given, effective, None))) == is_ignored
+
+
 def test_trained_scales_are_kept_asymmetric_where_the_soc_can():
     assert keeping_options(PROVIDERS, {}, request()) == {PROVIDERS.prequantized: 1, STYLE: 4}
     assert keeping_options(PROVIDERS, {}, request(target="tda4vm")) == {PROVIDERS.prequantized: 1}
@@ -145,14 +167,14 @@ def test_trained_scales_are_kept_asymmetric_where_the_soc_can():
 
 
 def test_names_are_held_against_the_model():
-    graph = Graph.from_model(tiny_model.classifier())
-    assert wide_tensors(graph, {"conv": 16, "d*": 16}) == "a,b,c,scores"
-    assert wide_tensors(graph, {"*": 16, "[cnrpm]*": 8, "flatten": 8}) == "scores"
-    check_names(PROVIDERS, {"deny_list:layer_name": "pool, dense"}, graph)
+    file = OnnxFile(Graph.from_model(tiny_model.classifier()), PROVIDERS, {"onnxruntime": "1.15.0"})
+    assert file.wide_list({"conv": 16, "d*": 16}) == "a,b,c,scores"
+    assert file.wide_list({"*": 16, "[cnrpm]*": 8, "flatten": 8}) == "scores"
+    file.check_options(PROVIDERS, {"deny_list:layer_name": "pool, dense"})
     with pytest.raises(InputError, match="no node 'pol'; did you mean 'pool'"):
-        check_names(PROVIDERS, {"deny_list:layer_name": "pol"}, graph)
+        file.check_options(PROVIDERS, {"deny_list:layer_name": "pol"})
     with pytest.raises(InputError, match="that node's result is 'scores'"):
-        check_names(PROVIDERS, {PROVIDERS.wide_layers: "dense"}, graph)
+        file.check_options(PROVIDERS, {PROVIDERS.wide_layers: "dense"})
 
 
 @pytest.mark.parametrize(
@@ -161,6 +183,7 @@ def test_names_are_held_against_the_model():
         ("SOC=J721S2 Ubuntu 22.04 tools 11_00_06_00", "11.0.6.0"),
         ("BRANCH=REL.TIDL.11.02.17.00 COMMIT_ID=6f5289", "11.2.17.0"),
         ("am68a, onnxruntime 1.15.0, TIDL v9.2", "9.2"),
+        ("release_id: '11_02_16_00' release_label: r11.2.x version: 11.2.x", "11.2.16.0"),
         ("AM62A", "unknown"),
     ],
 )
@@ -175,6 +198,8 @@ def test_the_release_is_found_in_versions_txt(text, release):
         ("soc=j721s2_linux", "", False, True),
         ("SOC: AM68PA", "1", True, False),
         ("TDA4VH", "1", True, False),
+        ("target_device: J742S2", "1", True, False),
+        ("target_device: TDA54", "1", True, False),
         ("", "1", False, True),
         ("", "0", True, False),
         ("", "", False, False),
@@ -194,16 +219,17 @@ def test_the_tools_must_be_the_targets_own(versions, device, named, fits):
 def test_each_target_has_its_tools_and_the_rest_take_the_variable(monkeypatch):
     monkeypatch.setenv("TIDL_TOOLS_PATH", "/ti")
     toolchain = Tidl("tidl", {"tools": {"J721E": "vm"}}, Path("/project"))
-    own = {"SOC": "am68pa", "TIDL_TOOLS_PATH": "/project/vm"}
+    own = {"SOC": "am68pa", "TIDL_TOOLS_PATH": "/project/vm", "TIDL_RT_ONNX_VARDIM": "1"}
     assert toolchain.environment(TARGETS["tda4vm"]) == own
-    assert toolchain.environment(TARGETS["am62a"]) == {"SOC": "am62a", "TIDL_TOOLS_PATH": "/ti"}
-    assert Tidl("tidl", {"image": "ti"}, Path()).environment(TARGETS["am62a"]) == {"SOC": "am62a"}
+    other = {"SOC": "am62a", "TIDL_RT_ONNX_VARDIM": "1"}
+    assert toolchain.environment(TARGETS["am62a"]) == other | {"TIDL_TOOLS_PATH": "/ti"}
+    assert Tidl("tidl", {"image": "ti"}, Path()).environment(TARGETS["am62a"]) == other
 
 
 def placement(folder, allowed, total=4):
     (folder / "allowedNode.txt").write_text(allowed.replace(" ", "\n"))
     (folder / "onnxrtMetaData.txt").write_text(f"x=1\nnumGraphNodes={total}\n")
-    return read_placement(folder, list("abcd"))
+    return read_placement(folder, list("abcd"), onnx_node_count(folder))
 
 
 def test_offload_is_read_from_the_list_of_nodes(tmp_path):
@@ -248,3 +274,17 @@ def test_every_subgraph_needs_its_binaries(tmp_path):
 )
 def test_start_up_lines_are_told_from_failures(line, fatal):
     assert any(re.search(m.pattern, line) for m in Tidl.known_messages if m.fatal) == fatal
+
+
+def test_a_start_up_line_is_not_quoted_as_the_cause_of_a_failure(tmp_path):
+    (log := tmp_path / "log").write_text(" 0.0s:  VX_ZONE_ERROR:Enabled\nRuntimeError: no memory")
+    assert first_error_line(log, Tidl.known_messages) == ("RuntimeError: no memory", None)
+
+
+def test_a_real_log_has_no_fatal_line_and_only_its_float_import_lacks_a_memory_plan(corpus):
+    log = (corpus / "tidl-configs/7_importer_9.0.log").read_text()
+    fatal = [message.pattern for message in Tidl.known_messages if message.fatal]
+    assert [line for line in log.splitlines() if any(re.search(p, line) for p in fatal)] == []
+    float_import = log[: log.index("Processing config file")]
+    assert [finding.code for finding in memory_findings(float_import)] == ["memory-fit"]
+    assert memory_findings(log) == []

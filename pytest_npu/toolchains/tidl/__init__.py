@@ -1,4 +1,4 @@
-"""Texas Instruments' TIDL, through onnxruntime's providers or through tidl_model_import.out."""
+"""Texas Instruments' TIDL, through onnxruntime, TFLite or tidl_model_import.out."""
 
 import os
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from typing import Any, cast
 
 from pytest_npu.config.targets import Profile
 from pytest_npu.devices.dump_files import Dump
-from pytest_npu.digests import file_digest
 from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import (
     Build,
@@ -33,7 +32,7 @@ class Tidl(VendorToolchain):
     known_messages = KNOWN_MESSAGES
     launch_schema = TidlLaunch
     install_line = (
-        "Get TI's onnxruntime_tidl wheel and the SoC's tidl_tools with the set-up script of "
+        "Install TI's wheels and the SoC's tidl_tools with the set-up script of "
         "edgeai-tidl-tools, then write in npu.yaml: "
         "toolchains: {tidl: {python: PATH/bin/python, tools: {TARGET: PATH/tidl_tools}}}"
     )
@@ -52,27 +51,26 @@ class Tidl(VendorToolchain):
         return super().serves(target) and "soc" in target.vendor_settings
 
     def environment(self, target: Profile) -> dict[str, str]:
-        """The driver adds the tools to the loader's path, which may be an image's own."""
+        """Returns TIDL's variables. The driver sets the loader's path, which an image may have."""
         setup = self.setup
         tools = setup.tools if isinstance(setup.tools, str) else setup.own_tools(target)
         tools = tools or setup.env.get(_TOOLS) or (None if setup.image else os.environ.get(_TOOLS))
-        soc = {"SOC": str(target.vendor_settings["soc"])}
-        return soc | ({_TOOLS: self.path(tools)} if tools else {})
+        # Without VARDIM, releases before 11.2 pad the outputs of each subgraph to six axes.
+        variables = {"SOC": str(target.vendor_settings["soc"]), "TIDL_RT_ONNX_VARDIM": "1"}
+        return variables | ({_TOOLS: self.path(tools)} if tools else {})
 
     def fingerprint(self, target: Profile) -> dict[str, str]:
-        found = super().fingerprint(target)
+        probed = super().fingerprint(target)
         stated = self.setup.version
-        version = dotted(stated) if stated else release_in(found["versions_txt"])
-        return {"version": version} | found
+        version = dotted(stated) if stated else release_in(probed["versions_txt"])
+        return {"version": version} | probed
 
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
         flow, given = read_options(request.options, self.setup.more_options)
         ours: dict[str, Any] = {
-            "flow": flow.name,
+            "flow": request.options.get("flow"),  # by default, the build takes the model's format
             "prequantized": request.quantization.prequantized,
         }
-        if os.path.isfile(heads := given.get(flow.detector_file, "")):  # noqa: PTH113
-            ours["meta_layers_digest"] = file_digest(Path(heads))  # an edit must empty the cache
         if stage == "convert":
             return ours | float_options(flow, given)
         options = fixed_options(flow, given, request)
@@ -88,11 +86,9 @@ class Tidl(VendorToolchain):
     # The imports below load onnx, which only child processes may do.
 
     def build(self, stage: Stage, job: Job) -> Build:
-        from pytest_npu.toolchains.tidl.stages import Builder
+        from pytest_npu.toolchains.tidl.stages import Stages
 
-        builder = Builder(self, self.setup, job)
-        steps = {"convert": builder.convert, "quantize": builder.quantize}
-        return steps.get(stage, builder.compile)()
+        return Stages(self, self.setup, job).build(stage)
 
     def executor(self, stage: Stage, job: Job) -> Executor:
         from pytest_npu.toolchains.float_model import OnnxRun
@@ -102,4 +98,6 @@ class Tidl(VendorToolchain):
         return OnnxRun(artifact) if artifact.is_file() else HostEmulation(self, job, stage)
 
     def imported_model(self, job: Job) -> Path:
-        return job.artifacts["convert"].with_name("source.onnx")
+        from pytest_npu.toolchains.tidl.stages import SOURCE
+
+        return job.artifacts["convert"].with_name(SOURCE)

@@ -1,4 +1,4 @@
-"""Reads a folder of artifacts: is it whole, and which nodes does it run?"""
+"""Reads a folder of artifacts: whether it is complete, and which nodes it runs."""
 
 import re
 from pathlib import Path
@@ -8,13 +8,14 @@ from pytest_npu.errors import FindingError
 from pytest_npu.policy import Placement
 from pytest_npu.results import Finding, Record
 
-MODEL = "model.onnx"
+ALLOWED_NODES = "allowedNode.txt"
+_BINARIES = ("*_tidl_net.bin", "*_tidl_io_*.bin")
 _MANIFEST = "tidl.json"
 _WHY_ON_CPU = "this TIDL release does not support the node, or a deny list names it"
 
 
 class Manifest(Record):
-    """What later jobs need to know of a build."""
+    """What later jobs need to know about a build."""
 
     target: str
     arguments: dict[str, Any]  # the driver's
@@ -40,21 +41,25 @@ def _text(path: Path) -> str:
     return path.read_text(errors="replace")
 
 
-def read_placement(folder: Path, nodes: list[str]) -> tuple[Placement, int]:
-    """Returns the placement and the number of subgraphs.
-
-    allowedNode.txt counts the subgraphs, then gives each one's size and its nodes' indices.
-    """
-    words = iter(_text(folder / "allowedNode.txt").split())
+def onnx_node_count(folder: Path) -> int:
+    """Returns the number of nodes in the graph that onnxruntime gave TIDL."""
     total = re.search(r"(?m)^\s*numGraphNodes\s*=\s*(\d+)", _text(folder / "onnxrtMetaData.txt"))
     if total is None:
         raise _incomplete("its onnxrtMetaData.txt has no numGraphNodes")
-    count = int(total[1])
+    return int(total[1])
+
+
+def read_placement(folder: Path, nodes: list[str], count: int) -> tuple[Placement, int]:
+    """Returns the placement and the number of subgraphs. `count` is TIDL's number of nodes.
+
+    allowedNode.txt counts the subgraphs, then gives each one's size and its nodes' indices.
+    """
+    words = iter(_text(folder / ALLOWED_NODES).split())
     try:
         subgraphs = int(next(words))
         taken = [int(next(words)) for _ in range(subgraphs) for _ in range(int(next(words)))]
     except (StopIteration, ValueError):
-        raise _incomplete("its allowedNode.txt is cut short or damaged") from None
+        raise _incomplete("its allowedNode.txt is truncated or damaged") from None
     offloaded = set(taken)
     in_range = all(0 <= index < count for index in taken) and subgraphs >= 0
     if next(words, None) or len(offloaded) < len(taken) or not in_range:
@@ -66,14 +71,14 @@ def read_placement(folder: Path, nodes: list[str]) -> tuple[Placement, int]:
 
 
 def check_binaries(folder: Path, subgraphs: int) -> None:
-    """The lists of nodes are written first, and do not show that the build came to its end."""
-    for pattern in ("*_tidl_net.bin", "*_tidl_io_*.bin"):
-        found = sum(path.stat().st_size > 0 for path in folder.glob(pattern))
-        if found < subgraphs:
-            raise _incomplete(f"left {found} {pattern} for {subgraphs} subgraph(s)")
+    """Requires each subgraph's binaries. The list of nodes is written before a build ends."""
+    for pattern in _BINARIES:
+        count = sum(path.stat().st_size > 0 for path in folder.glob(pattern))
+        if count < subgraphs:
+            raise _incomplete(f"left {count} {pattern} for {subgraphs} subgraph(s)")
 
 
 def deployable(folder: Path) -> list[Path]:
-    """What a board needs, and the tables that name its traces."""
-    patterns = ("*.bin", "allowedNode.txt", "onnxrtMetaData.txt", "**/*layer_info.txt")
+    """Returns the files that a board needs, and the layer lists that name its traces."""
+    patterns = (*_BINARIES, ALLOWED_NODES, "onnxrtMetaData.txt", "**/*layer_info.txt")
     return sorted({path for pattern in patterns for path in folder.glob(pattern)})

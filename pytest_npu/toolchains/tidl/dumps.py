@@ -64,7 +64,7 @@ def _layer_lists(folder: Path) -> list[Path]:
 
 
 def read_traces(folder: Path, lists_from: Path | None = None) -> list[Traced]:
-    """One frame's layers, in execution order and under the model's tensor names.
+    """Reads one frame's layers, in execution order and under the model's tensor names.
 
     Both come from the *layer_info.txt under the folder, or else under `lists_from`. With none,
     layers are called `dataId N` and come in that order. Shapes are TIDL's: (N, C, H, W), with D1
@@ -80,7 +80,7 @@ def read_traces(folder: Path, lists_from: Path | None = None) -> list[Traced]:
             if unlisted := [data_id for data_id in tensors if data_id not in names]:
                 raise InputError(
                     f"{path} does not list the traced dataId {format_list(unlisted)}; "
-                    "is it of another build?"
+                    "check that it is from the same build"
                 )
         else:
             part = f"subgraph {number}, " if len(subgraphs) > 1 else ""
@@ -97,10 +97,10 @@ def read_traces(folder: Path, lists_from: Path | None = None) -> list[Traced]:
 
 
 def _subgraphs(folder: Path) -> dict[str, dict[int, _Tensor]]:
-    found: dict[str, dict[int, _Tensor]] = {}
+    subgraphs: dict[str, dict[int, _Tensor]] = {}
     for path in _trace_files(folder):
         prefix, data_id, shape, ending = _parse(path)
-        tensor = found.setdefault(prefix, {}).setdefault(data_id, _Tensor(shape))
+        tensor = subgraphs.setdefault(prefix, {}).setdefault(data_id, _Tensor(shape))
         if ending in tensor.files or tensor.shape != shape:
             other = tensor.files.get(ending) or next(iter(tensor.files.values()))
             raise InputError(
@@ -108,9 +108,9 @@ def _subgraphs(folder: Path) -> dict[str, dict[int, _Tensor]]:
                 "keep one run's traces in a folder"
             )
         tensor.files[ending] = path
-    if not found:
+    if not subgraphs:
         raise InputError(f"{folder} holds no TIDL traces (*.y or *_float.bin)")
-    return found
+    return subgraphs
 
 
 def _readings(name: str) -> Iterator[tuple[str, int, Shape, str]]:
@@ -134,7 +134,7 @@ def _parse(path: Path) -> tuple[str, int, Shape, str]:
             return reading
     raise InputError(
         f"{path}: {size} bytes do not fill the shape in its name, {shape_text(readings[0][2])}; "
-        "was it cut short?"
+        "the file may be truncated"
     )
 
 
@@ -190,6 +190,6 @@ def _read_layer(name: str, tensor: _Tensor) -> Traced:
 
 
 def _looks_signed(unsigned: Array) -> bool:
-    """Read with the wrong sign, a tensor's values are torn apart where they lie thick."""
+    """Guesses the sign. With the wrong sign, the most frequent values wrap around the range."""
     eighths = np.bincount(unsigned >> (8 * unsigned.itemsize - 3), minlength=8)
     return bool(eighths[7] and min(eighths[7], eighths[0]) >= min(eighths[3], eighths[4]))

@@ -1,4 +1,4 @@
-"""TI's two flows: the options of each, and what they come to."""
+"""TI's three flows: the options of each, and the quantization that they select."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,28 +11,29 @@ USUAL_PERCENTILE = 99.99
 
 
 class Calibration(IntFlag):
-    """The bits of the importer's calibrationOption, to which an accuracy_level comes down."""
+    """The bits of the importer's calibrationOption, which an accuracy_level selects."""
 
     ACTIVATION_CLIPPING = 1
     WEIGHT_CLIPPING = 2
     BIAS = 4
-    PER_CHANNEL = 8
+    PER_CHANNEL = 8  # for depthwise convolutions only
     BIAS_CLIPPING = 64
     KEEP_OUTLIERS = 128
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """How a flow quantizes, in terms that the two share."""
+    """How a flow quantizes, in terms that all flows share."""
 
     activation_bits: int
     weight_bits: int
     asymmetric: bool
     calibration: Calibration
     percentile: float = USUAL_PERCENTILE
+    power_of_two: bool = False
 
     def described(self) -> Options:
-        """In the words of `quantization`, so that any two results can be set side by side."""
+        """Returns it as the keys of `quantization`, so that any two results can be compared."""
         bits = self.calibration
         extremes = Calibration.KEEP_OUTLIERS in bits
         # The asymmetric style discards the clipping switches.
@@ -45,25 +46,29 @@ class Scheme:
             "range_method": "percentile" if clips else "minmax" if extremes else "mean-minmax",
             "percentile": self.percentile if clips else None,
             "bias_correction": Calibration.BIAS in bits,
+            "power_of_two": self.power_of_two,
         }
 
 
 class Flow(ABC):
-    name: ClassVar[str]
     defaults: ClassVar[Options]
-    """Always set, since defaults move between releases."""
+    """Always set, since defaults change between releases."""
     optional: ClassVar[dict[str, type]]
     """Passed only where a case gives them."""
     reserved: ClassVar[dict[str, str]]
     """Each with the reason why a case cannot set it."""
     in_float: ClassVar[Options]
-    """What turns a build into the 32-bit import."""
+    """The options of the 32-bit import."""
+    styles: ClassVar[dict[str, int]]
+    """The values of the option `style`."""
     frames: ClassVar[str]
     style: ClassVar[str]
     wide_layers: ClassVar[str]
     prequantized: ClassVar[str]
-    detector_file: ClassVar[str]
     name_lists: ClassVar[tuple[str, ...]]
+
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     @abstractmethod
     def scheme(self, options: Options) -> Scheme: ...
@@ -75,6 +80,11 @@ class Flow(ABC):
         """The options that follow from the number of calibration frames."""
         return {self.frames: count}
 
+    def style_of(self, scheme: Scheme) -> int:
+        if scheme.asymmetric:
+            return self.styles["asymmetric"]
+        return self.styles["power_of_two" if scheme.power_of_two else "symmetric"]
+
     def knows(self, key: str) -> bool:
         return key in self.defaults or key in self.optional or key in self.reserved
 
@@ -84,7 +94,11 @@ def _advanced(value: Any, names: str) -> Options:
 
 
 _PRIVATE = "each build has private files"
-_STALE = "a stale file would take the place of calibration"
+_STALE = "a stale file would replace calibration"
+_DECODES_BOXES = (
+    "TIDL would replace the model's post-processing, and its outputs could not be compared with "
+    "the model's. Cut the model before it with `model.outputs`, and set `evaluation.decode`"
+)
 LEVELS = {0: Calibration(64), 1: Calibration(7), 2: Calibration(132)}
 SWITCHES = {
     f"{AO}activation_clipping": Calibration.ACTIVATION_CLIPPING,
@@ -96,13 +110,14 @@ SWITCHES = {
 CUSTOM_LEVEL = 9
 
 
-class Providers(Flow):
-    name = "onnxruntime"
+class Runtime(Flow):
+    """The onnxruntime providers and the TFLite delegates, which share one reader of options."""
+
+    styles = {"symmetric": 0, "power_of_two": 1, "tflite": 3, "asymmetric": 4}
     frames = f"{AO}calibration_frames"
     style = f"{AO}quantization_scale_type"
     wide_layers = f"{AO}output_feature_16bit_names_list"
     prequantized = f"{AO}prequantized_model"
-    detector_file = "object_detection:meta_layers_names_list"
     name_lists = (
         wide_layers, f"{AO}params_16bit_names_list", "deny_list:layer_name", "allow_list:layer_name"
     )  # fmt: skip
@@ -143,7 +158,7 @@ class Providers(Flow):
         **{f"ti_internal_{key}": int for key in ("nc_flag", "reserved_1", "reserved_2")},
         **dict.fromkeys(("core_number", "core_start_idx", "priority"), int),
         **dict.fromkeys(("bias_calibration_factor", "max_pre_empt_delay"), float),
-        **dict.fromkeys((detector_file, "object_detection:nms_type", "platform", "version"), str),
+        **dict.fromkeys(("object_detection:nms_type", "platform", "version"), str),
     }
     reserved = {
         "tidl_tools_path": "give `toolchains.tidl.tools` in npu.yaml",
@@ -151,6 +166,7 @@ class Providers(Flow):
         **_advanced(_PRIVATE, "temp_buffer_dir nc_temp_info_dir"),
         f"{AO}log_file_name": "failures show only in the log, which is kept",
         f"{AO}quant_params_proto_path": _STALE,
+        "object_detection:meta_layers_names_list": _DECODES_BOXES,
     }
     in_float = {
         "tensor_bits": 32,
@@ -162,27 +178,31 @@ class Providers(Flow):
     }
 
     def scheme(self, options: Options) -> Scheme:
-        custom = Calibration(sum(bit for key, bit in SWITCHES.items() if options[key]))
-        bits, asymmetric = options["tensor_bits"], options[self.style] == 4
-        return Scheme(bits, bits, asymmetric, LEVELS.get(options["accuracy_level"], custom))
+        switches = Calibration(sum(bit for key, bit in SWITCHES.items() if options[key]))
+        calibration = LEVELS.get(options["accuracy_level"], switches)
+        bits, style = options["tensor_bits"], options[self.style]
+        if style == self.styles["asymmetric"] and Calibration.KEEP_OUTLIERS not in calibration:
+            calibration = switches & Calibration.BIAS  # TIDL then ignores the level
+        asymmetric = style in (self.styles["asymmetric"], self.styles["tflite"])
+        power_of_two = style == self.styles["power_of_two"]
+        return Scheme(bits, bits, asymmetric, calibration, power_of_two=power_of_two)
 
     def options(self, scheme: Scheme) -> Options:
         levels = (level for level, bits in LEVELS.items() if bits == scheme.calibration)
         return {
             "tensor_bits": scheme.activation_bits,
             "accuracy_level": next(levels, CUSTOM_LEVEL),
-            self.style: 4 if scheme.asymmetric else 0,
+            self.style: self.style_of(scheme),
             **{key: int(bit in scheme.calibration) for key, bit in SWITCHES.items()},
         }
 
 
 class Importer(Flow):
-    name = "importer"
+    styles = {"symmetric": 2, "power_of_two": 3, "tflite": 5, "asymmetric": 6}
     frames = "numFrames"
     style = "quantizationStyle"
     wide_layers = "outputFeature16bitNamesList"
     prequantized = "preQuantizedModel"
-    detector_file = "metaLayersNamesList"
     name_lists = (wide_layers, "params16bitNamesList")
     defaults = {
         "numParamBits": 8,
@@ -199,7 +219,7 @@ class Importer(Flow):
         "weightRangeMethod": 1,
         "quantRangeUpdateFactor": -1.0,
         "quantRangeExpansionFactor": 1.0,
-        "addDataConvertToNet": 3,
+        "addDataConvertToNet": 1,  # at the inputs only: outputs are read from traces
         "foldPreBnConv2D": 1,
         "preQuantizedModel": 0,
         "mixedPrecisionFactor": -1.0,
@@ -209,7 +229,7 @@ class Importer(Flow):
         **dict.fromkeys(("metaArchType", "quantRoundAdd", "foldBnInConv2D", "msmcSizeKB"), int),
         **dict.fromkeys(("enableHighResOptimization", "compileConstraintsFlag"), int),
         "debugTraceLevel": int,
-        **dict.fromkeys((detector_file, "c7xFirmwareVersion"), str),
+        "c7xFirmwareVersion": str,
     }
     reserved = {
         **dict.fromkeys(
@@ -233,6 +253,7 @@ class Importer(Flow):
         ),
         "postProcType": "`evaluation.task` does that",
         "quantParamsPrototxtFile": _STALE,
+        "metaLayersNamesList": _DECODES_BOXES,
     }
     in_float = {
         "numParamBits": 32,
@@ -247,20 +268,21 @@ class Importer(Flow):
 
     def scheme(self, options: Options) -> Scheme:
         weights, features = options["numParamBits"], options["numFeatureBits"]
-        # The importer widens either to suit the other.
+        # If one is above 8 bits, the importer raises the other.
         return Scheme(
             activation_bits=max(features, 16) if weights > 8 else features,
             weight_bits=12 if features > 8 and weights <= 8 else weights,
-            asymmetric=options[self.style] == 6,
+            asymmetric=options[self.style] == self.styles["asymmetric"],
             calibration=Calibration(max(options["calibrationOption"], 0)),
             percentile=round(100 - options["percentileActRangeShrink"], 8),
+            power_of_two=options[self.style] == self.styles["power_of_two"],
         )
 
     def options(self, scheme: Scheme) -> Options:
         return {
             "numParamBits": scheme.weight_bits,
             "numFeatureBits": scheme.activation_bits,
-            self.style: 6 if scheme.asymmetric else 2,
+            self.style: self.style_of(scheme),
             "calibrationOption": int(scheme.calibration),
             "percentileActRangeShrink": round(100 - scheme.percentile, 8),
         }
@@ -275,5 +297,5 @@ class Importer(Flow):
         }
 
 
-PROVIDERS, IMPORTER = Providers(), Importer()
-FLOWS = {flow.name: flow for flow in (PROVIDERS, IMPORTER)}
+PROVIDERS, DELEGATES, IMPORTER = Runtime("onnxruntime"), Runtime("tflite"), Importer("importer")
+FLOWS = {flow.name: flow for flow in (PROVIDERS, DELEGATES, IMPORTER)}

@@ -1,10 +1,9 @@
-"""A case's `options.tidl`, checked here because TIDL skips what it cannot read."""
+"""A case's `options.tidl`, checked here because TIDL ignores what it cannot read."""
 
 import math
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from pytest_npu.errors import InputError, suggest
@@ -16,8 +15,8 @@ _UNTESTABLE = {
     ("numParamBits", 32): _FLOAT,
     ("numFeatureBits", 32): _FLOAT,
     (f"{AO}partial_init_during_compile", 1): "host emulation cannot run such artifacts",
-    ("addDataConvertToNet", 0): "samples go in as floats, which needs 1 or 3",
-    ("addDataConvertToNet", 2): "samples go in as floats, which needs 1 or 3",
+    ("addDataConvertToNet", 0): "the samples are floats, so it must be 1 or 3",
+    ("addDataConvertToNet", 2): "the samples are floats, so it must be 1 or 3",
 }
 
 
@@ -25,9 +24,11 @@ def option_error(key: str, message: str) -> InputError:
     return InputError(message, key=("options", "tidl", key))
 
 
-def read_options(written: Mapping[str, Any], more: Collection[str] = ()) -> tuple[Flow, Options]:
-    """The flow, and the options that the case gives it. `more` names some that we do not know."""
-    name = written.get("flow", PROVIDERS.name)
+def read_options(
+    written: Mapping[str, Any], more: Collection[str] = (), default: Flow = PROVIDERS
+) -> tuple[Flow, Options]:
+    """Returns the flow and its options. `more` names further options that the release has."""
+    name = written.get("flow", default.name)
     if not isinstance(name, str) or name not in FLOWS:
         raise option_error("flow", f"tidl has no flow '{name}'; {suggest(str(name), FLOWS)}")
     flow, given = FLOWS[name], {}
@@ -43,7 +44,7 @@ def read_options(written: Mapping[str, Any], more: Collection[str] = ()) -> tupl
 
 def _unknown(flow: Flow, key: str, value: Any) -> str:
     if other := next((other for other in FLOWS.values() if other.knows(key)), None):
-        return f"{key} is an option of TI's other flow; add `flow: {other.name}`"
+        return f"{key} is an option of another flow; set `flow: {other.name}`"
     known = ["flow", *flow.defaults, *flow.optional]
     if isinstance(value, dict) and value:
         advice = f"write each on its own, as in '{key}:{next(iter(value))}'"
@@ -73,8 +74,6 @@ def _value(flow: Flow, key: str, value: Any) -> Any:
         value = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     if flow is IMPORTER and re.search(r'[#"\n\r]', str(value)):
         raise option_error(key, f"{key}: TI's config files cannot hold #, a quote or a line end")
-    if key == flow.detector_file and value and not Path(value).is_absolute():
-        raise option_error(key, f"{key} needs an absolute path, such as ${{MODELS}}/{value}")
     if isinstance(value, int) and (key, value) in _UNTESTABLE:
         raise option_error(key, f"{key} cannot be {value}: {_UNTESTABLE[key, value]}")
     return value

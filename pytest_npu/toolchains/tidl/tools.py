@@ -16,6 +16,9 @@ _RELEASES = (
     r"(?<![0-9A-Za-uw-z])\d\d?(?:[._]\d\d?){3}(?![0-9A-Za-z])",
     r"(?<![0-9A-Za-uw-z.])(?:0?[6-9]|[1-9]\d)(?:[._]\d\d?){1,2}(?![0-9A-Za-z])",
 )
+# From each version of TI's onnxruntime on: the newest opset and IR version that TI documents.
+_ONNX_FORMATS = {(0,): (11, 7), (1, 14): (18, 8), (1, 15): (19, 8), (1, 23): (21, 10)}
+_SOCS_WITHOUT_PROFILE = ("am62", "tda54")
 
 
 class TidlLaunch(Launch):
@@ -24,7 +27,7 @@ class TidlLaunch(Launch):
     more_options: list[Name] = []
 
     def own_tools(self, target: Profile) -> str | None:
-        """The folder that is named for this target in particular."""
+        """Returns the folder that `tools` lists under this target's name or an alias."""
         folders = self.tools if isinstance(self.tools, dict) else {}
         names = target.name, *target.aliases
         return next((folder for key, folder in folders.items() if key.lower() in names), None)
@@ -35,8 +38,8 @@ def dotted(release: str) -> str:
 
 
 def release_in(text: str) -> str:
-    found = (re.search(pattern, text) for pattern in _RELEASES)
-    return next((dotted(match[0]) for match in found if match), "unknown")
+    matches = (re.search(pattern, text) for pattern in _RELEASES)
+    return next((dotted(match[0]) for match in matches if match), "unknown")
 
 
 def release_of(fingerprint: Mapping[str, str]) -> tuple[int, ...] | None:
@@ -44,9 +47,20 @@ def release_of(fingerprint: Mapping[str, str]) -> tuple[int, ...] | None:
     return None if version == "unknown" else tuple(map(int, version.split(".")))
 
 
+def newest_onnx_format(fingerprint: Mapping[str, str], *, for_importer: bool) -> tuple[int, int]:
+    """Returns the newest opset and IR version that this installation reads."""
+    if for_importer:
+        release = release_of(fingerprint)
+        return _ONNX_FORMATS[(0,) if release and release < (9, 1) else (1, 14)]
+    wheel = re.match(r"(\d+)\.(\d+)", fingerprint["onnxruntime"])
+    # With no wheel the driver fails, and says why.
+    version = tuple(map(int, wheel.groups())) if wheel else max(_ONNX_FORMATS)
+    return _ONNX_FORMATS[max(first for first in _ONNX_FORMATS if first <= version)]
+
+
 def check_soc(target: Profile, fingerprint: Mapping[str, str], *, named_for_it: bool) -> None:
-    """No option selects the SoC. The tools folder does, and builds for its own without a word."""
-    soc_of = {"am62": "am62"} | {
+    """Refuses the tools of another SoC. No option selects the SoC: the tools folder does."""
+    soc_of = {name: name for name in _SOCS_WITHOUT_PROFILE} | {
         name: str(profile.vendor_settings["soc"])
         for profile in (*Catalogue().profiles.values(), target)
         if profile.vendor_toolchain == target.vendor_toolchain
@@ -55,9 +69,14 @@ def check_soc(target: Profile, fingerprint: Mapping[str, str], *, named_for_it: 
     words = re.findall(r"[a-z0-9]+", fingerprint["versions_txt"].lower())
     named = {word: soc_of[word] for word in words if word in soc_of}
     device, wanted = fingerprint["device_name"], target.vendor_settings
+    on_chip_kib = int(fingerprint.get("on_chip_kib") or 0)
     if named:
         fits = wanted["soc"] in named.values()
-        problem = f"are for {format_list(named)}, as their versions.txt says"
+        problem = f"are for {format_list(named)}, as their version file says"
+    elif on_chip_kib > 2 * (target.facts.on_chip_kib or on_chip_kib):
+        # TDA54 has the DEVICE_NAME of AM62A and AM67A, but far more memory.
+        fits = False
+        problem = f"are for another SoC: their device_config.cfg has MSMCSIZE_KB = {on_chip_kib}"
     elif device:
         fits = device == str(wanted.get("device_name", device))
         problem = f"are for another SoC: their device_config.cfg has DEVICE_NAME = {device}"
@@ -67,6 +86,6 @@ def check_soc(target: Profile, fingerprint: Mapping[str, str], *, named_for_it: 
         raise FindingError(
             "target-mismatch",
             f"the target is {target.name}, but TI's tools {problem}",
-            f"name its own folder in npu.yaml: toolchains: {{tidl: {{tools: {{{target.name}: "
+            f"give its own folder in npu.yaml: toolchains: {{tidl: {{tools: {{{target.name}: "
             "PATH}}}",
         )

@@ -27,7 +27,7 @@ def import_config(request: ImportRequest) -> ImportedCase | None:
     messages = [
         *(f"not carried over: {line}" for line in case.left_out),
         *(f"note: {note}" for note in case.notes),
-        *(f"to mend: {problem}" for problem in case.to_mend),
+        *(f"to fix: {problem}" for problem in case.to_fix),
     ]
     files = {request.case: case.text()} | case.more_files
     return ImportedCase(files, messages, None if case.targets else "tda4vm")
@@ -37,13 +37,19 @@ class ConfigCase:
     def __init__(self, request: ImportRequest) -> None:
         config, case, project = request.config, request.case, request.project
         self._config, self._case, self._project = Config(config), case, project
-        if not self._config.entries.keys() & _KNOWN:
+        keys = self._config.entries.keys()
+        if "netBinFile" in keys and "inputNetFile" not in keys:
             raise InputError(
-                f"{config} has no line such as `inputNetFile = model.onnx`, so it is no config of "
-                "tidl_model_import.out"
+                f"{config} has `netBinFile`, so it is an inference config, for TI's test bench. "
+                "Give the import config that built that network: it has `inputNetFile`"
+            )
+        if not keys & _KNOWN:
+            raise InputError(
+                f"{config} has no line such as `inputNetFile = model.onnx`, so it is not a config "
+                "of tidl_model_import.out"
             )
         self._finder = Finder(config, case.parent.resolve())
-        self.to_mend: list[str] = []
+        self.to_fix: list[str] = []
         self.notes: list[str] = []
         self.more_files: dict[Path, str] = {}
         self._model, size = self._read_model(dict(request.input_shapes))
@@ -67,7 +73,7 @@ class ConfigCase:
         lines = _comments([f"A pytest-npu case, from {self._config.path.name}."])
         lines += _comments(["Paths are relative to this file."])
         for heading, entries in [
-            ("To mend before it runs:", self.to_mend),
+            ("To fix before it runs:", self.to_fix),
             ("Not carried over:", self.left_out),
             ("Notes:", self.notes),
         ]:
@@ -88,34 +94,34 @@ class ConfigCase:
         return "\n".join([*lines, ""])
 
     def _locate(self, key: str, written: str) -> tuple[str, Path | None]:
-        found = self._finder.find(written)
-        if not found and (found := self._finder.namesake(written)):
-            self.notes.append(f"{written} is not there, so {key} is taken to be {found}.")
-        return self._finder.for_case(written, found), found
+        located = self._finder.find(written)
+        if not located and (located := self._finder.same_name(written)):
+            self.notes.append(f"{written} does not exist, so {key} is assumed to be {located}.")
+        return self._finder.for_case(written, located), located
 
     def _read_model(self, shapes: dict[str, list[int]]) -> tuple[Keys, tuple[int, int] | None]:
         config = self._config
         config.integer("modelType", 0, range(4))  # the file's own kind is what counts
-        written, found = config.text("inputNetFile"), None
+        written, located = config.text("inputNetFile"), None
         if written is None:
             path = "model.onnx"
-            self.to_mend.append("The config names no model (inputNetFile): set `model`.")
+            self.to_fix.append("The config names no model (inputNetFile): set `model`.")
         elif Path(written).suffix.lower() not in (".onnx", ".tflite"):
             path = f"{Path(written).stem}.onnx"
             why = "only ONNX and TFLite models can be tested"
             config.leave_out(why, "inputNetFile", "inputParamsFile")
-            self.to_mend.append(f"Export the model to ONNX as {path}, or set `model`.")
+            self.to_fix.append(f"Export the model to ONNX as {path}, or set `model`.")
         else:
-            path, found = self._locate("inputNetFile", written)
+            path, located = self._locate("inputNetFile", written)
             config.text("inputParamsFile")  # it repeats the model, except for Caffe
-            if not found:
-                self.to_mend.append(f"The model {path} does not exist: set `model`.")
-        is_onnx = found is not None and found.suffix.lower() == ".onnx"
-        inputs = onnx_inputs(found) if found and is_onnx else {}
+            if not located:
+                self.to_fix.append(f"The model {path} does not exist: set `model`.")
+        is_onnx = located is not None and located.suffix.lower() == ".onnx"
+        inputs = onnx_inputs(located) if located and is_onnx else {}
         if is_onnx and not inputs:
-            self.to_mend.append(f"{path} cannot be read as an ONNX model: set `model`.")
+            self.to_fix.append(f"{path} cannot be read as an ONNX model: set `model`.")
         if len(inputs) > 1 or len(config.integers("inWidth")) > 1:
-            self.to_mend.append(
+            self.to_fix.append(
                 "The model has several inputs: give each `data` as a mapping from their names. "
                 "`preprocess` is that of the first."
             )
@@ -144,9 +150,7 @@ class ConfigCase:
                 "If the model leaves it open, add `model.input_shapes`."
             )
         if own and not all(own[1:]) and name not in shapes:
-            self.to_mend.append(
-                f"The size of the input '{name}' is open: add `model.input_shapes`."
-            )
+            self.to_fix.append(f"The size of the input '{name}' is open: add `model.input_shapes`.")
         return (stated[2], stated[1]) if all(stated[1:]) else None
 
     def _read_images(self) -> tuple[str | None, ImageList | None]:
@@ -158,18 +162,18 @@ class ConfigCase:
             config.leave_out(why, "inData", "inFileFormat")
         if written is None or kind not in (_ONE_IMAGE, _LIST):
             return None, None
-        path, found = self._locate("inData", written)
-        if found is None:
+        path, located = self._locate("inData", written)
+        if located is None:
             return path, None
         if kind == _ONE_IMAGE:
             return path, ImageList(1, labelled=False, missing=[], rewritten=None)
         try:
-            images = read_list(found, self._finder, self._case.parent.resolve())
+            images = read_list(located, self._finder, self._case.parent.resolve())
         except InputError as error:
             config.leave_out(str(error), "inData")
             return None, None
         if images.missing:
-            self.to_mend.append(
+            self.to_fix.append(
                 f"{path} lists images that do not exist: {format_list(images.missing, 2)}."
             )
         if images.rewritten:
@@ -188,7 +192,7 @@ class ConfigCase:
             if own:
                 self.notes.append(f"{absent}, so --data serves for calibration too.")
             else:
-                self.to_mend.append(f"{absent}: set `data` in `calibration` and `evaluation`.")
+                self.to_fix.append(f"{absent}: set `data` in `calibration` and `evaluation`.")
             path = own or path or "images"
         elif frames > images.count:
             config.leave_out(f"there are only {images.count} image(s)", "numFrames")
@@ -220,8 +224,8 @@ class ConfigCase:
         socs = [profile for profile in profiles if profile.vendor_toolchain == "tidl"]
         words = set(re.findall(r"[a-z0-9]+", written.lower()))
         fitting = [soc for soc in socs if words & {soc.name, *soc.aliases}]
-        if found := written and self._finder.find(written):
-            device = re.search(rb"(?m)^\s*DEVICE_NAME\s*=\s*([0-9]{1,9})", found.read_bytes())
+        if located := written and self._finder.find(written):
+            device = re.search(rb"(?m)^\s*DEVICE_NAME\s*=\s*([0-9]{1,9})", located.read_bytes())
             fitting = [
                 soc
                 for soc in fitting or socs
@@ -230,14 +234,18 @@ class ConfigCase:
         if len(fitting) == 1:
             return [fitting[0].name]
         choice = format_list((soc.name for soc in fitting or socs), 8)
-        self._config.leave_out(f"it does not tell the SoC; choose from {choice}", _DEVICE_CONFIG)
+        self._config.leave_out(
+            f"it does not identify the SoC; choose from {choice}", _DEVICE_CONFIG
+        )
         return []
 
     def _account_for_the_rest(self) -> None:
         config = self._config
         for key in config.unused():
             advice = suggest(key, _KNOWN)
-            unknown = "no case has such a key" + f"; {advice}" * advice.startswith("did")
+            unknown = "no case has such a key"
+            if advice.startswith("did"):
+                unknown += f"; {advice}"
             config.leave_out(IMPORTER.reserved.get(key, unknown), key)
         if config.comment_after_number:
             self.notes.append(
@@ -249,6 +257,8 @@ class ConfigCase:
                 "npu.yaml does not configure tidl, so the case names builtin, which predicts the "
                 "loss and does not read `options`."
             )
+            if unread := [key for key in self._options if key != "flow"]:
+                self.notes.append(f"The prediction leaves out {format_list(unread, 12)}.")
 
 
 def _comments(lines: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reads a config of tidl_model_import.out, and keeps track of which lines were put to use."""
+"""Reads a config of tidl_model_import.out, and keeps track of which lines were used."""
 
 import codecs
 import math
@@ -10,7 +10,7 @@ from pytest_npu.errors import InputError
 
 _SUFFIXES = (".txt", ".cfg", ".conf", ".config", ".ini")
 _LARGEST = 2**20
-# What web pages and word processors make of quotes, minus signs and nothing.
+# Web pages and word processors change quotes and minus signs, and add invisible characters.
 _TYPOGRAPHY = {0x201C: '"', 0x201D: '"', 0x2212: "-", 0x2013: "-", 0x200B: None, 0xFEFF: None}
 _LINE = re.compile(r"(\w+)( *)=( *)(.*)")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -19,7 +19,7 @@ _WORDS = {
     "postProcType": ("disabled", "classification", "detection", "segmentation"),
     "foldBnInConv2D": ("false", "true"),
 }
-# The importer cannot have worked without these, so their writer's meaning is what counts.
+# The importer cannot run without these, so they are read even with no spaces around the =.
 _ESSENTIAL = ("inputNetFile", "inData")
 
 
@@ -28,7 +28,9 @@ def is_config(path: Path) -> bool:
         return True
     try:
         with path.open("rb") as file:
-            return bool(re.search(rb"(?m)^\s*(inputNetFile|perfSimConfig)\s*=", file.read(4096)))
+            return bool(
+                re.search(rb"(?m)^\s*(inputNetFile|perfSimConfig|netBinFile)\s*=", file.read(4096))
+            )
     except OSError:
         return False
 
@@ -65,7 +67,7 @@ class Config:
         if not entry.value:
             self._leave(entry, "it has no value")
         elif not (match[2] and match[3]) and entry.key not in _ESSENTIAL:
-            self.left_out.append((line, f"{text:.80}: TI's importer skips an = without blanks"))
+            self.left_out.append((line, f"{text:.80}: TI's importer needs spaces around ="))
         else:
             if (earlier := self.entries.get(entry.key)) and earlier.value != entry.value:
                 self._leave(earlier, f"line {line} sets it again")
@@ -92,7 +94,7 @@ class Config:
         if key not in self.entries:
             return None
         if not (match := re.fullmatch(r'"([^"]*)"|([^"]*)', self.entries[key].value)):
-            raise self.error(key, "should be bare or within one pair of quotes")
+            raise self.error(key, "should have no quotes, or one pair of them")
         return (match[1] or match[2] or "").strip() or None
 
     def numbers(self, key: str) -> list[float]:
@@ -100,7 +102,7 @@ class Config:
         named = _WORDS.get(key, ())
         words = [str(named.index(w.lower())) if w.lower() in named else w for w in words]
         if not all(_NUMBER.fullmatch(word) and math.isfinite(float(word)) for word in words):
-            raise self.error(key, "should be numbers with blanks between them")
+            raise self.error(key, "should be numbers with spaces between them")
         return [float(word) for word in words]
 
     def integers(self, key: str) -> list[int]:
@@ -110,7 +112,7 @@ class Config:
         return [int(number) for number in numbers]
 
     def integer(self, key: str, default: int, allowed: range | None = None) -> int:
-        """Of a key that has a value for each input, the first."""
+        """Returns a key's first value. Some keys have one for each input."""
         value = next(iter(self.integers(key)), default)
         if allowed and value not in allowed:
             raise self.error(key, f"should be from {allowed[0]} to {allowed[-1]}")

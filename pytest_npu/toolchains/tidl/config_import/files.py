@@ -32,15 +32,15 @@ class Finder:
     def find(self, written: str, *first: Path) -> Path | None:
         return next(filter(_is_file, self._candidates(written, *first)), None)
 
-    def namesake(self, written: str) -> Path | None:
-        """A config that was passed on often lies in one folder with its files."""
+    def same_name(self, written: str) -> Path | None:
+        """Finds a file by its name alone: a shared config is often in one folder with its files."""
         return self.find(Path(normal(written)).name)
 
-    def for_case(self, written: str, found: Path | None = None) -> str:
-        """As the case should write it, whether or not it is there."""
-        if not found and re.match(r"/|[A-Za-z]:/|\$\{", normal(written)):
+    def for_case(self, written: str, located: Path | None = None) -> str:
+        """Returns the path that the case should have, whether or not the file exists."""
+        if not located and re.match(r"/|[A-Za-z]:/|\$\{", normal(written)):
             return normal(written)
-        path = found or next(self._candidates(written))
+        path = located or next(self._candidates(written))
         return str(path) if str(path) == written else os.path.relpath(path, self._case_folder)
 
 
@@ -49,7 +49,7 @@ class ImageList:
     count: int
     labelled: bool
     missing: list[str]
-    rewritten: str | None  # with paths that a case can follow, if the list's own are not such
+    rewritten: str | None  # the list with new paths, if a case cannot use its own
 
 
 def read_list(path: Path, finder: Finder, case_folder: Path) -> ImageList:
@@ -58,12 +58,12 @@ def read_list(path: Path, finder: Finder, case_folder: Path) -> ImageList:
     for row in rows:
         if row.file is None:
             raise InputError(f"{row.place}: '{row.label:.60}' names no image")
-        found = finder.find(row.file, path.parent)
-        if found is None:
+        located = finder.find(row.file, path.parent)
+        if located is None:
             missing.append(row.file)
         elif not any(_is_file(base / normal(row.file)) for base in (path.parent, case_folder)):
             usable = False
-        lines.append(f"{finder.for_case(row.file, found)} {row.label or ''}".strip() + "\n")
+        lines.append(f"{finder.for_case(row.file, located)} {row.label or ''}".strip() + "\n")
     labelled = all(row.label and row.label.isdigit() for row in rows)
     return ImageList(len(rows), labelled, missing, None if usable else "".join(lines))
 

@@ -13,7 +13,6 @@ from pytest_npu.toolchains.tidl.options import read_options
 from pytest_npu.toolchains.tidl.translation import fixed_options
 
 Keys = dict[str, Any]
-_TFLITE_STYLE = 5
 
 
 def preprocess_keys(config: Config, size: tuple[int, int] | None, notes: list[str]) -> Keys:
@@ -66,21 +65,22 @@ def quantization_keys(config: Config) -> tuple[Keys, Keys]:
     """`quantization`, which every toolchain follows, and `options.tidl` for the rest."""
     given = _importer_options(config)
     keeps = bool(given.pop("preQuantizedModel", 0))
-    if given.get(IMPORTER.style) == _TFLITE_STYLE:
+    if given.get(IMPORTER.style) == IMPORTER.styles["tflite"]:
         keeps = bool(given.pop(IMPORTER.style))
     if keeps:
         return {"prequantized": "keep"}, {"flow": IMPORTER.name} | given
 
     effective = IMPORTER.defaults | given
     neutral = IMPORTER.scheme(effective).described()
-    sayable = {
+    expressible = {
+        "power_of_two": neutral["power_of_two"],
         "activation_bits": neutral["activation_bits"] in (8, 16),
         "weight_bits": neutral["weight_bits"] == neutral["activation_bits"] in (8, 16),
         "range_method": neutral["range_method"] != "mean-minmax",
         "percentile": 0 < (neutral["percentile"] or 0) <= 100
         and neutral["percentile"] != USUAL_PERCENTILE,
     }
-    neutral = {key: value for key, value in neutral.items() if sayable.get(key, True)}
+    neutral = {key: value for key, value in neutral.items() if expressible.get(key, True)}
     any_soc = Catalogue().profiles["am68a"]  # it can do every style
     implied = fixed_options(IMPORTER, {}, Request("tidl", any_soc, Quantization(**neutral), {}))
     rest = {key: value for key, value in effective.items() if implied.get(key) != value}
