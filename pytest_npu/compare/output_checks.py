@@ -16,6 +16,7 @@ _FEW_LSB = 2.01
 _SCORE_THAT_MATTERS = 0.25
 _LOST_ENERGY = 0.05
 _SHARE_OF_AXIS = 0.1
+_COORDINATE = 4  # a position that reaches this holds no score
 _SATURATED_SHARE = 0.01
 _ORDER_SAMPLES = 4
 
@@ -24,13 +25,16 @@ class _Axis:
     """Statistics for each position along one axis, over all samples."""
 
     def __init__(self, size: int) -> None:
-        self.signal, self.noise, self.peak = np.zeros((3, size))
+        self.signal, self.noise, self.peak, self.zeros = np.zeros((4, size))
+        self.values = self.values_in_sample = 0  # at each position
         self.lowest, self.highest = np.full((2, 2, size), [[[np.inf]], [[-np.inf]]])
 
     def add(self, reference: Array, tested: Array, axis: int) -> None:
         a, b = (np.moveaxis(v, axis, 0).reshape(len(self.peak), -1) for v in (reference, tested))
         self.signal += np.einsum("ij,ij->i", a, a)
         self.noise += np.einsum("ij,ij->i", a - b, a - b)
+        self.zeros += np.count_nonzero(a == 0, axis=1)
+        self.values, self.values_in_sample = self.values + a.shape[1], a.shape[1]
         np.minimum(self.lowest, [a.min(1), b.min(1)], out=self.lowest)
         np.maximum(self.highest, [a.max(1), b.max(1)], out=self.highest)
         self.peak = np.maximum(-self.lowest[0], self.highest[0])
@@ -52,7 +56,18 @@ class _Axis:
         # A block of scores, of which the data may activate only a few.
         runs = [list(run) for is_flat, run in groupby(range(len(flat)), flat.item) if is_flat]
         blocks = [run for run in runs if len(run) >= _SHARE_OF_AXIS * len(flat) and lost[run].any()]
-        return [index for block in blocks for index in block]
+        in_blocks = [index for block in blocks for index in block]
+        return in_blocks or np.flatnonzero(lost & self._holds_scores()).tolist()
+
+    def _holds_scores(self) -> Array:
+        """Where the source has scores, and not a weak feature, which a good model may lose."""
+        fractions = (self.lowest[0] >= 0) & (self.highest[0] <= 1)
+        others = self.peak[~fractions]
+        if others.size and others.min() >= _COORDINATE:
+            return np.asarray(fractions)
+        # A sigmoid gives a small score to each candidate, where a Relu gives mostly zeros.
+        for_candidates = self.values_in_sample >= _FEWEST_VALUES
+        return np.asarray(fractions & (self.zeros < self.values / 2) & for_candidates)
 
 
 class _Output:

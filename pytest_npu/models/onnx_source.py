@@ -1,18 +1,19 @@
 """ONNX files, run by onnxruntime."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.inliner
 from google.protobuf.message import DecodeError
-from onnx import TensorProto, external_data_helper, helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 from pytest_npu.errors import InputError
-from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads, subgraphs
+from pytest_npu.models.graph import Graph, TensorType, all_nodes, reads
+from pytest_npu.models.onnx_rewriting import float16_to_float32, inlined, with_ends
 from pytest_npu.models.opsets import runnable, upgraded
 from pytest_npu.models.parameters import (
     Parameters,
@@ -25,6 +26,8 @@ from pytest_npu.models.runtime import OrtSession, refusal
 from pytest_npu.models.shape_inference import infer_and_fold, name_nodes, unroll
 from pytest_npu.models.source import Source, check_cut, fixed_shapes
 from pytest_npu.tensors import InputSpec, Tensors, check_bytes, check_tensor
+
+_ON_INTEGERS = re.compile("^Q[A-Z]|[Qq]uantize|Integer|NBits")  # in the name of an operator
 
 
 @contextmanager
@@ -49,7 +52,9 @@ class OnnxSource(Source):
     def __init__(
         self, path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] | None
     ) -> None:
-        model = _load(path)
+        self._path = path
+        model = inlined(_load(path))
+        self._has_float16 = float16_to_float32(model.graph)
         graph = Graph.from_model(model)
         name_nodes(graph)
         graph.sort()
@@ -101,15 +106,30 @@ class OnnxSource(Source):
         return outputs
 
     def _open(self) -> OrtSession:
-        model = self._graph.to_model()
-        if self.parameters():
+        """Loads the user's own nodes, so that a fault in our rewrites cannot be on both sides."""
+        if not self._has_float16:
+            with suppress(Exception):  # such as a newer opset, or a cut inside a function
+                return self._session_for(with_ends(_load(self._path), self.inputs, self.outputs))
+        return self._session_for(self._graph.to_model())
+
+    def _session_for(self, model: onnx.ModelProto) -> OrtSession:
+        if not self.parameters():
+            return OrtSession(model)
+        if self.rounds_activations():
             # Without this, u8×s8 kernels saturate on CPUs that lack VNNI. It does not load for
             # s8×s8 operators, which are exact as they are.
-            try:
+            with suppress(Exception):
                 return OrtSession(model, settings={"session.x64quantprecision": "1"})
-            except Exception:
-                return OrtSession(model, settings={"session.disable_quant_qdq": "1"})
-        return OrtSession(model)
+        return OrtSession(model, settings={"session.disable_quant_qdq": "1"})
+
+    def rounds_activations(self) -> bool:
+        variable = set(self._graph.inputs)
+        for node in self._graph.nodes:
+            if variable.intersection(reads(node)):
+                variable.update(node.output)
+                if any(_ON_INTEGERS.search(inner.op_type) for inner in all_nodes([node])):
+                    return True
+        return False
 
     def parameters(self) -> dict[str, list[Parameters]]:
         return read_parameters(self._graph)
@@ -196,31 +216,7 @@ def _load(path: Path) -> onnx.ModelProto:
         raise InputError(f"its weights cannot be read: {error}") from None
     if not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):
         model.opset_import.append(helper.make_opsetid("", 13))
-    if model.functions:
-        model = onnx.inliner.inline_local_functions(model)
-    for node in all_nodes(model.graph.node):
-        if node.domain == "ai.onnx":
-            node.domain = ""
-    _float16_to_float32(model.graph)
     return model
-
-
-def _float16_to_float32(graph: onnx.GraphProto) -> None:
-    """Convert a float16 model to float32, which represents all its weights exactly."""
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
-            value.type.tensor_type.elem_type = TensorProto.FLOAT
-    attributes = [entry for node in graph.node for entry in node.attribute]
-    for entry in attributes:
-        if entry.name in ("to", "dtype") and entry.i == TensorProto.FLOAT16:
-            entry.i = TensorProto.FLOAT
-    for tensor in (*graph.initializer, *(entry.t for entry in attributes)):
-        if tensor.data_type == TensorProto.FLOAT16:
-            values = numpy_helper.to_array(tensor).astype(np.float32)
-            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-    for node in graph.node:
-        for body in subgraphs(node):
-            _float16_to_float32(body)
 
 
 def _hoist_constants(graph: Graph) -> None:

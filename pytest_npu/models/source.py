@@ -23,6 +23,10 @@ class Source(ABC):
         """The quantization parameters of each tensor. Empty for a float model."""
 
     @abstractmethod
+    def rounds_activations(self) -> bool:
+        """Whether a run quantizes values that depend on the input, and not only weights."""
+
+    @abstractmethod
     def graph(self) -> Graph:
         """The model in ONNX, opset 13 or later, with shapes inferred; QDQ if it is quantized."""
 

@@ -49,6 +49,30 @@ def test_one_class_of_eighty_is_enough():
     assert "4 to 83 of axis 1" in findings([values], eight_bits(0, 640))["output-collapsed"]
 
 
+@pytest.mark.parametrize("told", [True, False])
+@pytest.mark.parametrize(
+    ("candidates", "rest"),
+    [(100, (0, 640)), (1, (0, 640)), (100, (-3.9, 3.9))],
+    ids=["keypoints", "one person", "mask coefficients"],
+)
+def test_one_row_of_scores_among_many_is_enough(candidates, rest, told):
+    rng = np.random.default_rng(0)
+    ranges = [(0, 640)] * 4 + [(0, 0.45)] + [rest] * 34
+    samples = [np.array([[rng.uniform(*r, candidates) for r in ranges]]) for _ in range(40)]
+    message = findings(samples, eight_bits(-4, 240 if rest[0] else 640), told)["output-collapsed"]
+    assert "positions 4 of axis 1 never vary" in message
+
+
+@pytest.mark.parametrize("shape", [(), (7, 7)], ids=["pooled", "map"])
+def test_a_weak_feature_is_no_score(shape):
+    rng = np.random.default_rng(0)
+    features = np.maximum(rng.normal(-0.5, 1, (40, 64, *shape)), 0)
+    peaks = features.reshape(40, 64, -1).max((0, 2))
+    gains = np.array([0.4, *np.geomspace(3.5, 100, 63)]) / peaks
+    samples = (features * gains.reshape(64, *[1] * len(shape)))[:, None]
+    assert findings(samples, eight_bits(0, 100)) == {}
+
+
 def test_healthy_outputs_draw_nothing():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 4, (20, 1, 1000))

@@ -6,6 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from pytest_npu.errors import InputError
+from pytest_npu.models import onnx_rewriting
 from pytest_npu.models.runtime import OrtSession
 from tests.models.onnx_builder import (
     faithfully_converted,
@@ -187,3 +188,48 @@ def test_a_wrong_cut_is_refused(outputs, message, tmp_path):
 def test_a_cut_by_the_name_of_a_node_points_to_its_result(tmp_path):
     with pytest.raises(InputError, match="'head' is a node; its result is 'a'"):
         opened(model_of("[head] a = Relu (x) y = Neg (a)"), tmp_path, outputs=["head"])
+
+
+def with_functions():
+    return onnx.parser.parse_model(
+        """
+        <ir_version: 10, opset_import: ["": 17, "local": 1]>
+        g (float[1,8] x) => (float[1,8] y, float[1,8] z, float[1,8] nested) {
+            y = local.Block (x)
+            z = local.Block <slope = 0.25> (x)
+            nested = local.Outer (x)
+        }
+        <domain: "local", opset_import: ["": 17]>
+        Block <slope: float = 0.5> (a) => (r) { r = LeakyRelu <alpha: float = @slope> (a) }
+        <domain: "local", opset_import: ["": 17, "local": 1]>
+        Outer (a) => (r) { r = local.Block (a) }
+        """
+    )
+
+
+def test_a_functions_default_attribute_is_kept(tmp_path):
+    source, sample = opened(with_functions(), tmp_path), {"x": -np.ones((1, 8), np.float32)}
+    for outputs in source.run(sample), run(converted(source), sample):
+        assert [value[0, 0] for value in outputs.values()] == [-0.5, -0.25, -0.5]
+
+
+@pytest.mark.parametrize("outputs", [None, ["y"]])
+def test_a_fault_in_our_rewrites_does_not_reach_the_source(tmp_path, monkeypatch, outputs):
+    monkeypatch.setattr(onnx_rewriting, "_pass_default_attributes", lambda model: None)
+    source = opened(with_functions(), tmp_path, {"x": [2, 8]}, outputs)
+    sample = {"x": -np.ones((2, 8), np.float32)}
+    assert source.run(sample)["y"][1, 0] == -0.5 != run(converted(source), sample)["y"][1, 0]
+
+
+@pytest.mark.parametrize(
+    ("body", "rounds"),
+    [
+        ("y = Mul (x, w)", False),
+        ("q = QuantizeLinear (w, s) d = DequantizeLinear (q, s) y = Mul (x, d)", False),
+        ("q = QuantizeLinear (x, s) d = DequantizeLinear (q, s) y = Mul (d, w)", True),
+        ("q, t, z = DynamicQuantizeLinear (x) y = DequantizeLinear (q, t, z)", True),
+    ],
+)
+def test_quantized_weights_alone_round_no_activation(tmp_path, body, rounds):
+    model = model_of(body, w=weights(8), s=np.float32(0.1))
+    assert opened(model, tmp_path).rounds_activations() == rounds

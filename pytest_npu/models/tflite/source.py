@@ -1,7 +1,7 @@
 """TFLite files, run by LiteRT."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,9 @@ class TfliteSource(Source):
     def __init__(
         self, path: Path, input_shapes: Mapping[str, Sequence[int]], outputs: Sequence[str] | None
     ) -> None:
-        self.file = file = TfliteFile(path.read_bytes(), outputs)
+        data = path.read_bytes()
+        self.file = file = TfliteFile(data, outputs)
+        self._uncut = None if outputs or file.unused_inputs else data
         check_supported(file)
         declared = {file.names[index]: file.declared_shape(index) for index in file.inputs}
         # Sizes may be given for an input that the cut leaves unused.
@@ -51,9 +53,9 @@ class TfliteSource(Source):
         self.outputs = [file.names[index] for index in file.outputs]
         self.node_names = [file.names[i] for op in file.operators for i in outputs_of(op)]
 
-    def _open(self, kernels: Any, *, preserve: bool = False) -> Any:
+    def _open(self, content: bytes, kernels: Any, *, preserve: bool = False) -> Any:
         interpreter = Interpreter(
-            model_content=self.file.packed(),
+            model_content=content,
             num_threads=1,
             experimental_op_resolver_type=kernels,
             experimental_preserve_all_tensors=preserve,
@@ -67,7 +69,11 @@ class TfliteSource(Source):
     @cached_property
     def _interpreter(self) -> Any:
         # Only the reference kernels round the same way on every CPU.
-        return self._open(OpResolverType.BUILTIN_REF if self.parameters() else OpResolverType.AUTO)
+        kernels = OpResolverType.BUILTIN_REF if self.parameters() else OpResolverType.AUTO
+        if self._uncut:
+            with suppress(RuntimeError, ValueError):  # an operator that no output needs
+                return self._open(self._uncut, kernels)
+        return self._open(self.file.packed(), kernels)
 
     def run(self, inputs: Tensors) -> Tensors:
         file, outputs = self.file, {}
@@ -99,10 +105,17 @@ class TfliteSource(Source):
                 by_tensor[file.names[index]] = [parameters]
         return by_tensor
 
+    def rounds_activations(self) -> bool:
+        """A hybrid operator, with float inputs and integer weights, also quantizes its input."""
+        file = self.file
+        used = (i for op in variable_operators(file) for i in (*inputs_of(op), *outputs_of(op)))
+        return any(index >= 0 and file.quantization(index) for index in used)
+
     def graph(self) -> Graph:
         """Import the model. One run in LiteRT gives all shapes, and all constant values."""
         with _litert():
-            probe = self._open(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, preserve=True)
+            kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+            probe = self._open(self.file.packed(), kernels, preserve=True)
             for spec, index in zip(self.inputs, self.file.inputs, strict=True):
                 probe.set_tensor(index, np.zeros(spec.shape, spec.dtype))
             probe.invoke()
