@@ -181,7 +181,7 @@ class OutputChecks:
                 message=f"in output '{name}', positions {positions} of axis {where.axis} {now}, "
                 f"but range from {low:.3g} to {high:.3g} in the source{scale}",
                 hint="small values share one scale with large ones: cut the model before the "
-                "Concat with `model.outputs`, or give the last layers 16 bits"
+                "Concat with `model.outputs`"
                 if self._is_by_scale(name, where)
                 else None,
             )

@@ -51,9 +51,9 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def _pass_default_attributes(model: onnx.ModelProto) -> None:
     """Writes a function's default attributes into each call, since onnx's inliner drops them."""
-    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in model.functions}
-    for body in (model.graph, *model.functions):
-        for node in all_nodes(body.node):
+    defaults = {(f.domain, f.name, f.overload): list(f.attribute_proto) for f in model.functions}
+    for body in (model.graph.node, *(function.node for function in model.functions)):
+        for node in all_nodes(body):
             given = {entry.name for entry in node.attribute}
             offered = defaults.get((node.domain, node.op_type, node.overload), [])
             node.attribute.extend(entry for entry in offered if entry.name not in given)
