@@ -7,7 +7,7 @@ evaluation:
   labels: digits.py:evaluation_classes
   task: classification
 variants:
-  keep: {quantization: {prequantized: keep}}
+  keep: {}  # the default: the trained scales are kept on each target that can represent them
   requantize: {quantization: {prequantized: requantize}}
 thresholds:
   quantize: {min: {top1: 0.985}}

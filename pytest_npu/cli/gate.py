@@ -39,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="GLOBS",
         help="ids of tests that the base has and that were removed on purpose, as in 'old.*'",
     )
+    add(
+        "--strict",
+        action="store_true",
+        help="fail if anything was not applied, not judged or not modelled",
+    )
     parser.set_defaults(run=run)
 
 
@@ -47,6 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
     record.run.errors += _unmet(arguments, record)
     if base:
         record.run.errors += gate.lost_tests(record, base, arguments.allow_lost)
+    record.run.strict |= arguments.strict
+    if record.run.strict:
+        record.run.errors += gate.unchecked_warnings(record)
     record.run.complete = not record.run.errors
     problems = [*_failures(record), *record.run.errors]
     record.run.exit_status = int(bool(problems))

@@ -11,7 +11,7 @@ from pytest_npu.config.fields import Fraction
 from pytest_npu.config.validation import ConfigModel, at_key
 from pytest_npu.errors import Key, suggest
 from pytest_npu.results import Evidence, Severity, Stage
-from pytest_npu.results.findings import DEFAULT_SEVERITY, FINDINGS
+from pytest_npu.results.findings import DEFAULT_SEVERITY, FINDINGS, strict_severity
 from pytest_npu.results.metrics import LIMITS, METRICS, OUTPUT_LIMITS
 
 
@@ -120,8 +120,12 @@ def resolve_limits(sources: Iterable[ThresholdSource], stage: Stage) -> list[Lim
     return list(limits.values())
 
 
-def resolve_severities(sources: Iterable[ThresholdSource]) -> dict[str, Severity]:
+def resolve_severities(
+    sources: Iterable[ThresholdSource], *, strict: bool = False
+) -> dict[str, Severity]:
     severities = dict(DEFAULT_SEVERITY)
     for source in sources:
         severities |= source.thresholds.findings
+    if strict:
+        return {code: strict_severity(code, severity) for code, severity in severities.items()}
     return severities

@@ -36,6 +36,7 @@ class Cell:
     stage_defaults: dict[Stage, StageSettings]  # those that npu.yaml gives the toolchain
     device: Board | int | None = None  # a live board, or an index into the case's `device`
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    strict: bool = False
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -85,8 +86,10 @@ class Matrix:
         toolchains: Sequence[str] = (),
         thresholds: Path | None = None,
         live_boards: bool = False,
+        strict: bool = False,
     ) -> None:
         self.project = load_project(root)
+        self.strict = strict or self.project.settings.strict
         self.catalogue = self.project.catalogue
         self._secrets = self.project.secrets
         self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
@@ -170,7 +173,9 @@ class Matrix:
         layers = (*self.thresholds.sources(at), *variant.threshold_sources)
         stages = self.project.stages.get(name, {})
         device = self._device(variant, at)
-        return Cell(variant, at, toolchain, layers, fingerprint, stages, device, self._secrets)
+        return Cell(
+            variant, at, toolchain, layers, fingerprint, stages, device, self._secrets, self.strict
+        )
 
     def _device(self, variant: Variant, at: Coordinates) -> Board | int | None:
         recordings = [i for i, entry in enumerate(variant.settings.device) if entry.match.holds(at)]

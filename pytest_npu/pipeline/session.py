@@ -30,6 +30,7 @@ class Session:
         toolchains: Sequence[str] = (),
         thresholds: Path | None = None,
         live_boards: bool = False,
+        strict: bool = False,
         cache_dir: Path | None = None,
         use_cache: bool = True,
         timeout: float | None = None,
@@ -38,7 +39,7 @@ class Session:
     ) -> None:
         """Sessions with one `run_id` share their work. A `server` that is given stays open."""
         self.root, self.timeout = root, timeout
-        self._selection = targets, toolchains, thresholds, live_boards
+        self._selection = targets, toolchains, thresholds, live_boards, strict
         folder = (cache_dir or default_cache_folder(root)).absolute()
         self.cache = Cache(folder, run_id or os.urandom(6).hex(), lasting=use_cache)
         self.server, self._owns_server = server or ForkServer(CHILD_MODULE), server is None

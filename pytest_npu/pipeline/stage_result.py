@@ -103,9 +103,8 @@ def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating:
     for field in _MEASURED:
         setattr(result, field, getattr(measured, field))
     moved = compare_with_baseline(result, cell.variant.document.path, cell.threshold_sources)
-    severities = resolve_severities(cell.threshold_sources) | _baseline_severities(
-        cell, result, updating
-    )
+    severities = resolve_severities(cell.threshold_sources, strict=cell.strict)
+    severities |= _baseline_severities(cell, result, updating)
     rated = [
         finding.model_copy(update={"severity": severities.get(finding.code, "error")})
         for finding in (*missed, *moved, *measured.findings)

@@ -25,6 +25,7 @@ class Plan(Record):
     deselected: list[str] = []
     other_shards: list[str] = []
     narrowed_by: list[str] = []
+    strict: bool = False
     case_files: dict[str, str] = {}  # by the case's name, relative to the rootdir
     inputs: dict[str, str] = {}
     environment: dict[str, str] = {}

@@ -16,7 +16,7 @@ from pytest_npu.option_values import CACHE_FOLDER, names, seconds
 REPORTS = ("html", "markdown", "json")
 _NAMES = (
     "target", "toolchain", "thresholds", "cache_dir", "no_cache", "timeout", "device", "shard",
-    "update_baselines", *REPORTS,
+    "strict", "update_baselines", *REPORTS,
 )  # fmt: skip
 _RUN_ID = pytest.StashKey[str]()
 
@@ -66,6 +66,11 @@ def add_options(parser: pytest.Parser) -> None:
         "--npu-update-baselines",
         action="store_true",
         help="accept this run's figures, in NAME.baseline.yaml beside each case",
+    )
+    add(
+        "--npu-strict",
+        action="store_true",
+        help="fail if anything was not applied, not judged or not modelled",
     )
     add("--npu-cache-dir", type=_path, metavar="PATH", help=f"default: {CACHE_FOLDER} in rootdir")
     add(
@@ -127,8 +132,7 @@ def rerun_command(config: pytest.Config, path: Path, inner_id: str, target: str)
     for name in ("thresholds", "cache-dir", "timeout"):
         if value := config.getoption(f"--npu-{name}"):
             words.append(f"--npu-{name}={value}")
-    if config.getoption("npu_device"):
-        words.append("--npu-device")
+    words += [f"--npu-{name}" for name in ("device", "strict") if config.getoption(f"npu_{name}")]
     # Without an ini file the rootdir, and with it thresholds.yaml, depends on the arguments.
     if config.inipath is None or config.getoption("rootdir"):
         root = os.path.relpath(config.rootpath, config.invocation_params.dir)

@@ -45,6 +45,7 @@ class Worker:
             toolchains=config.getoption("npu_toolchain") or (),
             thresholds=path_option(config, "npu_thresholds"),
             live_boards=config.getoption("npu_device"),
+            strict=config.getoption("npu_strict"),
             cache_dir=path_option(config, "npu_cache_dir"),
             use_cache=not config.getoption("npu_no_cache"),
             timeout=config.getoption("npu_timeout"),
@@ -117,6 +118,7 @@ class Worker:
             deselected=[test_id for test_id in planned if test_id not in self.selected],
             other_shards=sorted(self._other_shards),
             narrowed_by=narrowing_arguments(self._config, self._cells),
+            strict=bool(self._cells) and self.matrix.strict,
             case_files={
                 cells[0].at.case: os.path.relpath(path, root)
                 for path, cells in self._cells.items()

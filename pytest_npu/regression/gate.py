@@ -14,6 +14,7 @@ from pytest_npu.errors import InputError, format_list
 from pytest_npu.ids import CASE_SUFFIXES, StageId, case_name
 from pytest_npu.regression.changes import changes_from_run, differences
 from pytest_npu.results import STAGES, Result, Results, Run, read_results
+from pytest_npu.results.findings import strict_severity
 
 
 def missing_targets(record: Results, patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
@@ -64,6 +65,17 @@ def lost_tests(record: Results, base: Results, allowed: Sequence[str]) -> Iterat
             lost[test.cell_id].append(test.stage)
     for cell, stages in lost.items():
         yield f"lost since the base: {cell} ({', '.join(stages)}); if intended, pass --allow-lost"
+
+
+def unchecked_warnings(record: Results) -> Iterator[str]:
+    """The tests' warnings that strict mode makes errors, once for each case and message."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for result in record.results:
+        for finding in result.findings:
+            if strict_severity(finding.code, finding.severity) != finding.severity:
+                alike[result.case, f"[{finding.code}] {finding.message}"].append(result.target)
+    for (case, text), targets in alike.items():
+        yield f"strict: {case} on {format_list(dict.fromkeys(targets), 3)}: {text}"
 
 
 def changes(record: Results, base: Results) -> Iterator[str]:
@@ -125,6 +137,7 @@ def merge(parts: Sequence[Part]) -> Results:
         exit_status=max((run.exit_status for run in runs), key=abs, default=0),
         planned=planned,
         deselected=sorted({i for run in runs for i in run.deselected}, key=_order),
+        strict=any(run.strict for run in runs),
         errors=errors,
         inputs={name: value for run in runs for name, value in run.inputs.items()},
         environment={name: ", ".join(sorted(values)) for name, values in environment.items()},

@@ -219,6 +219,8 @@ class Run(Record):
     other_shards: list[str] = []  # the tests that they run
     narrowed_by: list[str] = []  # arguments that may have excluded cases
     updated_baselines: bool = False
+    strict: bool = False
+    findings: list[Finding] = []  # about the project's files, and not about one test
     errors: list[str] = []  # what went wrong outside any test
     inputs: dict[str, str] = {}
     environment: dict[str, str] = {}

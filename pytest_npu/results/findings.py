@@ -70,3 +70,9 @@ DEFAULT_SEVERITY: dict[str, Severity] = {code: kind.severity for code, kind in F
 def finding_kind(code: str) -> FindingKind:
     """The table's entry, or a plain error for a code of an outside toolchain."""
     return FINDINGS.get(code, FindingKind("target"))
+
+
+def strict_severity(code: str, severity: Severity) -> Severity:
+    """The severity in strict mode, where a warning that something went unchecked is an error."""
+    is_raised = severity == "warning" and finding_kind(code).category == "unchecked"
+    return "error" if is_raised else severity

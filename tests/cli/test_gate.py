@@ -219,3 +219,12 @@ def test_merged_results_have_the_first_start_and_the_common_commit(gate, tmp_pat
     gate(parts, "--json=merged.json")
     run = json.loads((tmp_path / "merged.json").read_text())["run"]
     assert (run["started"], run["commit"]) == (times[1], commit)
+
+
+@pytest.mark.parametrize(("code", "status"), [("option-unused", 1), ("cpu-fallback", 0)])
+def test_a_strict_gate_fails_on_a_warning_that_something_went_unchecked(gate, code, status):
+    record = run_record()
+    record["results"][1]["findings"] = [{"code": code, "severity": "warning", "message": "why"}]
+    assert gate([record])[0] == 0
+    strict_status, output = gate([record], "--strict")
+    assert (strict_status, f"a on kl630: [{code}] why" in output) == (status, bool(status))
