@@ -118,7 +118,7 @@ def _baseline_severities(cell: Cell, result: Result, updating: bool) -> dict[str
 
     A stage that is expected to fail is never recorded, so it ignores them.
     """
-    codes = ("baseline-regressed", "baseline-stale", "baseline-missing")
+    codes = ("baseline-regressed", "baseline-stale", "baseline-missing", "model-changed")
     if expected := _expectations(cell, result.stage, result.toolchain_version or ""):
         return {code: "ignore" for code in codes if code not in expected}
     if updating:

@@ -133,6 +133,7 @@ class SinceBaseline(Record):
     changed: list[str] = []  # fingerprints, by name
     regressed: list[str] = []  # figures beyond their slack
     improved: list[str] = []
+    slipped: list[str] = []  # worse, but within their slack
 
 
 class Measurement(Record):
@@ -221,6 +222,10 @@ class Run(Record):
     updated_baselines: bool = False
     strict: bool = False
     findings: list[Finding] = []  # about the project's files, and not about one test
+    # By CASE::VARIANT, for those with no cell on this run's targets: what `gate` reports if no
+    # other run has one either.
+    unreached: dict[str, Finding] = {}
+    thresholds_file: str | None = None  # relative to the rootdir
     errors: list[str] = []  # what went wrong outside any test
     inputs: dict[str, str] = {}
     environment: dict[str, str] = {}

@@ -63,6 +63,15 @@ FINDINGS = {
     "option-ignored": FindingKind("unchecked"),
     "option-unused": FindingKind("unchecked", "warning"),
     "limit-unused": FindingKind("unchecked", "warning"),
+    "limit-cannot-fail": FindingKind("unchecked", "warning", about_model=False),
+    "model-changed": FindingKind("unchecked", "warning", about_model=False),
+    # These are about the project's files, so they belong to a run and not to a test.
+    "override-unused": FindingKind("unchecked", "warning", expectable=False),
+    "key-unused": FindingKind("unchecked", "warning", expectable=False),
+    "file-ignored": FindingKind("unchecked", "warning", expectable=False),
+    "baseline-orphaned": FindingKind("unchecked", "warning", expectable=False),
+    "case-not-run": FindingKind("unchecked", "warning", expectable=False),
+    "results-stale": FindingKind("unchecked", "warning", expectable=False),
 }
 DEFAULT_SEVERITY: dict[str, Severity] = {code: kind.severity for code, kind in FINDINGS.items()}
 
