@@ -156,6 +156,9 @@ def matched(frame: Frame, expected: Sequence[Traced]) -> tuple[dict[str, Traced]
     """Those of the expected tensors that the frame has, and the names of its other tensors."""
     arrays, traces = dict(frame.arrays), {trace.name: trace for trace in frame.traces}
     files = saved_names([tensor.name for tensor in expected])
+    if frame.dump:
+        known = set(files.values())
+        traces = {frame.dump.name_among(name, known): trace for name, trace in traces.items()}
     actual = {}
     for like in expected:
         spellings = like.name, files[like.name]

@@ -1,8 +1,8 @@
 """What a reader of a vendor's dumps returns, and the helpers that readers share."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_npu.errors import InputError
@@ -21,6 +21,12 @@ class Dump:
     has_signs: bool = True  # if not, the reader guessed whether integers are signed
     names_hint: str = ""  # how to get the model's tensor names, if the layers lack them
     floats_hint: str = ""  # how to make the tool dump real values
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a layer whose file name is ambiguous, the tensors that it may be, in the order to try."""
+
+    def name_among(self, name: str, known: Container[str]) -> str:
+        """The layer's first alias that is known, or else its own name."""
+        return next((alias for alias in self.aliases.get(name, ()) if alias in known), name)
 
 
 DumpReader = Callable[[Path, Sequence[Path]], Dump | None]

@@ -1,6 +1,6 @@
 """A quantization-aware TFLite detector for the KL720. A stand-in plays Kneron's toolchain.
 
-It plays an old release, whose simulator crashes unless it is told the platform.
+It plays the oldest release that is supported.
 """
 
 import numpy as np
@@ -44,7 +44,7 @@ def image(shared_project):
     np.save(shared_project.root / "calibration.npy", images[:20])
     np.save(shared_project.root / "test.npy", images[20:])
     shared_project.write("detector.npu.yaml", CASE)
-    return KneronImage(shared_project, "v0.22.0")
+    return KneronImage(shared_project, "v0.24.0")
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 
 from tests.project import STAND_INS
 
@@ -18,3 +19,7 @@ class KneronImage:
 
     def set_fault(self, fault):
         (self.root / "fault.txt").write_text(fault)
+
+    def simulations(self):
+        """How often each was run so far, as in {"nef fixed": 2}."""
+        return Counter((self.root / "simulations.txt").read_text().splitlines())

@@ -15,7 +15,7 @@ from pytest_npu.models.files import open_model
 from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.kneron import driver
 from pytest_npu.toolchains.kneron.options import translate
-from pytest_npu.toolchains.kneron.report import ignored_options, read_placement, read_speed
+from pytest_npu.toolchains.kneron.report import Report
 from pytest_npu.toolchains.registry import load_toolchain
 from tests import tiny_model
 from tests.process.watching import stopped_in_its_hang
@@ -30,6 +30,10 @@ def request(target="630", options=None, **quantization):
     return Request(
         "kneron", Catalogue().match(target)[0], Quantization(**quantization), options or {}
     )
+
+
+def load_kneron(project):
+    return load_toolchain("kneron", load_project(project.root))
 
 
 def job_for(project, run, target="630"):
@@ -54,7 +58,7 @@ def good_run(shared_project, image):
 
 @pytest.fixture(scope="module")
 def kneron(shared_project, image):
-    return load_toolchain("kneron", load_project(shared_project.root))
+    return load_kneron(shared_project)
 
 
 @pytest.fixture
@@ -82,7 +86,7 @@ def test_layers_are_traced_under_their_source_names(shared_project, good_run, kn
     executor = kneron.executor("quantize", job_for(shared_project, good_run))
     samples = [{"image": x[None]} for x in tiny_model.samples(2, seed=3)[0]]
     (_, layers), (_, outputs) = executor.trace(samples), executor.run(samples)
-    assert [(each.name, each.node) for each in layers[:2]] == [("b", "conv"), ("c", "relu")]
+    assert [(layer.name, layer.node) for layer in layers[:2]] == [("b", "conv"), ("c", "relu")]
     assert layers[0].values.shape == layers[0].codes.shape == (1, 6, 8, 8)
     np.testing.assert_array_equal(layers[-1].codes, outputs.codes["scores"], strict=True)
     encoding = outputs.encodings["scores"]
@@ -99,13 +103,13 @@ def test_an_artifact_of_another_target_is_not_run(shared_project, good_run, kner
 @pytest.mark.parametrize(
     ("fault", "stage", "code", "words"),
     [
-        ("evaluate leaves a stub", "quantize", "toolchain-error", "report holds no results"),
-        ("analysis leaves a stub", "quantize", "toolchain-error", "report holds no results"),
-        ("analysis leaves no file", "quantize", "toolchain-error", "left no BIE"),
+        ("analysis prints a failure", "quantize", "toolchain-error", "returned, but printed"),
+        ("analysis leaves a stub", "quantize", "toolchain-error", "report has no results"),
+        ("analysis leaves no file", "quantize", "toolchain-error", "wrote no BIE"),
         ("analysis exits", "quantize", "toolchain-error", "SystemExit"),
         ("analysis aborts", "quantize", "crash", "SIGABRT"),
         ("analysis forgets the platform", "quantize", "target-mismatch", "KL520"),
-        ("compile leaves no file", "compile", "toolchain-error", "left no NEF"),
+        ("compile leaves no file", "compile", "toolchain-error", "wrote no NEF"),
         ("compile finds no fixed point", "compile", "toolchain-error", "Cannot found fixed-point"),
         ("compile forgets the platform", "compile", "target-mismatch", "KL520"),
     ],
@@ -123,7 +127,7 @@ def test_a_failed_build_never_passes(
 
 def test_failures_are_told_with_their_meaning(shared_project, faulty):
     shared_project.add_case(FEW + "quantization: {bias_correction: true}\n", name="told")
-    faulty("evaluate prints a failure")
+    faulty("analysis prints a failure")
     run = shared_project.run_cells("630", cases="told", stages=["quantize"])
     log = run.result("quantize")["log"]
     assert log["telling"].endswith('when running "kdp630/compiler frontend"')
@@ -161,20 +165,17 @@ def test_convert_runs_what_the_optimizer_made(project):
     assert project.run_cells("630", stages=["convert"]).codes("convert") == {"limit-missed"}
 
 
-def test_an_old_release_with_channels_last_and_no_report(project):
+def test_the_oldest_release_without_the_private_api(project):
     project.add_case(FEW)
-    KneronImage(project, "v0.20.2_1")
+    KneronImage(project, "v0.24.0").set_fault("the private API is gone")
     run = project.run_cells("720")
     assert run.outcomes() == PASSED, run.output
-    result = run.result("compile")
-    assert result["toolchain_version"] == "0.20.2.post1"
-    assert "fm_cut" in result["options"] and "fps" not in result["metrics"]
     assert onnx.load(run.result("convert")["artifact"]).opset_import[0].version == 11
 
-    old = load_toolchain("kneron", load_project(project.root))
+    old = load_kneron(project)
     assert not old.executor("quantize", job_for(project, run, "720")).can_trace
-    with pytest.raises(InputError, match="cannot do activation_bits, as it has no option"):
-        old.options("quantize", request("720", activation_bits=16))
+    with pytest.raises(InputError, match="cannot do layers, because it has no option"):
+        old.options("quantize", request("730", layers={"conv": 16}))
 
 
 def test_an_installation_with_no_version_file(project):
@@ -214,7 +215,7 @@ def test_a_missing_toolchain_says_how_to_get_it(tmp_path):
     ],
 )
 def test_translation(asked, arguments):
-    assert translate(asked).all == {"id": 32769, "version": "0001"} | arguments
+    assert translate(asked).for_stage("quantize") == {"id": 32769, "version": "0001"} | arguments
 
 
 @pytest.mark.parametrize(
@@ -225,7 +226,7 @@ def test_translation(asked, arguments):
         (request(range_method="entropy"), "cannot do range_method"),
         (request(range_method="mse", percentile=99), "percentile is for"),
         (request(prequantized="keep"), "cannot do prequantized: keep"),
-        (request(layers={"conv": 16}), "KL730 alone"),
+        (request(layers={"conv": 16}), "only on the KL730"),
         (request(bias_correction=False, options={"optimize": 3}), "conflicts with"),
         (request(options={"percentage": 1, "percentage_16b": 0.9}), "may not be less"),
         (request(options={"percentge": 1}), "did you mean 'percentage'"),
@@ -245,21 +246,16 @@ def test_layers_name_nodes_on_the_kl730(shared_project, image):
     assert given == {"conv": {"bitwidth": {"all": 15}}, "dense": {"bitwidth": {"all": 8}}}
 
 
-def test_cpu_nodes_are_read_from_the_report():
-    report = {
-        "ip_eval/cpu_node": "KneronResize: /a/up, b::c//KneronLog2: /d",
-        "ip_eval/fps": "2e+03",
-    }
-    placement = read_placement(report, "", ["conv", "/a/up", "b::c"])
-    assert placement.metrics() == {"npu_nodes": 1, "cpu_nodes": 3}
-    assert (read_speed(report), read_speed({})) == ({"fps": 2000}, {})
-    assert [finding.node for finding in placement.findings("compile")] == ["/a/up", "/d"]
-    assert not placement.findings("quantize")
-    all_on_cpu = read_placement(report, "", ["/a/up"])
-    assert [finding.code for finding in all_on_cpu.findings("quantize")] == ["no-offload"]
-    old = read_placement({}, "Warning: this model has 2 CPU ops", ["a", "b", "c"])
-    assert old.metrics() == {"npu_nodes": 1, "cpu_nodes": 2}
-    assert read_placement({}, "", ["a"]) is None
+def test_cpu_nodes_are_read_from_a_summary_alone():
+    listed = "KneronResize: /a/up, b::c//KneronLog2: /d_KNX_log2//KneronPow2: unknown"
+    report = Report({"ip_eval/cpu_node": listed, "ip_eval/fps": "2e+03"}, [])
+    nodes = {name: (name, "Resize") for name in ("/a/up", "b::c")} | {"/d": ("/d", "Softmax")}
+    placement = report.placement(nodes | {"conv": ("conv", "Conv")})
+    assert (placement.npu, list(placement.cpu)) == (["conv"], ["/a/up", "b::c", "/d", "unknown"])
+    assert "a part of this Softmax" in placement.cpu["/d"]
+    assert [f.code for f in report.placement(nodes).findings("quantize")] == ["no-offload"]
+    assert report.speed() == {"fps": 2000}
+    assert (Report({}, []).placement(nodes), Report({}, []).speed()) == (None, {})
 
 
 @pytest.mark.parametrize(
@@ -273,4 +269,23 @@ def test_cpu_nodes_are_read_from_the_report():
     ],
 )
 def test_options_are_checked_against_the_report(arguments, reported, ignored):
-    assert bool(list(ignored_options(arguments, {"datapath bitwidth": reported}, "720"))) == ignored
+    report = Report({"datapath bitwidth": reported}, [])
+    assert bool(list(report.ignored_options(arguments, "720"))) == ignored
+
+
+@pytest.mark.parametrize("by_channel", [False, True])
+def test_known_scales_turn_floats_and_integers_into_each_other(by_channel):
+    true = np.array([0.25, 0.5, 0.125] if by_channel else [0.25] * 3).reshape(3, 1)
+    first, second = np.array([[[3, -100], [0, 7], [0, 0]]]), np.array([[[1, 2], [3, 4], [5, 6]]])
+    scales = driver.Scales()
+    assert scales.to_values(first) is None and scales.to_codes(first * true) is None
+    scales.learn(first * true, first)
+    np.testing.assert_array_equal(scales.to_values(-first), -first * true)
+    assert (scales.to_values(second) is None) == by_channel, "the last channel is not yet seen"
+    assert (scales.to_codes(second * true) is None) == by_channel
+    scales.learn(second * true, second)
+    np.testing.assert_array_equal(scales.to_codes(2 * second * true), 2 * second)
+    assert scales.to_codes(second * true + 0.01) is None
+    assert scales.encoding(second, 8) == (None if by_channel else (0.25, 0, -128, 127))
+    scales.learn(second * true * [1, 3], second)
+    assert scales.to_values(second) is None, "these scales differ along another axis"

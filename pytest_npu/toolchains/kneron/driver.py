@@ -1,4 +1,4 @@
-"""Calls ktc, in Kneron's own interpreter. Its signatures vary by version, so they are read."""
+"""Calls ktc in Kneron's own interpreter. Its signatures vary by version, so they are inspected."""
 
 from __future__ import annotations
 
@@ -21,24 +21,28 @@ import numpy as np
 from pytest_npu.toolchains.driver_kit import Call, Refusal, serve
 
 IMAGE_VERSION_FILE = Path("/workspace/version.txt")
-REPORT = "model_fx_report.json"
-# The parameters that say what to work on and where, which no case may set.
-OURS = {
+OLDEST_VERSION = (0, 24)
+# Only `evaluate` can estimate the speed at other bandwidths than the chip's defaults.
+BANDWIDTHS = ("weight_bandwidth", "dma_bandwidth")
+# The parameters for inputs and paths, which the driver sets and a case may not.
+RESERVED = {
     "self", "model", "m", "platform", "onnx_model", "onnx_path", "bie_path", "input_mapping",
-    "model_list", "output_dir", "output_folder", "output_bie", "overwrite_input_shapes",
+    "model_list", "output_dir", "overwrite_input_shapes",
 }  # fmt: skip
 
 
 def parameters(function: Callable[..., Any]) -> dict[str, Any]:
+    """The function's named parameters, with their defaults."""
     return {
-        name: None if each.default is each.empty else each.default
-        for name, each in inspect.signature(function).parameters.items()
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        name: None if parameter.default is parameter.empty else parameter.default
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
 
 
-def taken_by(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """The host has made sure that each option is taken by some function."""
+def options_for(function: Callable[..., Any], call: Call) -> dict[str, Any]:
+    """The options that this function has. The host has checked that some function has each."""
+    options = call.arguments["options"]
     return {name: options[name] for name in parameters(function) if name in options}
 
 
@@ -47,7 +51,7 @@ def optional_module(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         if error.name and not f"{name}.".startswith(f"{error.name}."):
-            raise  # it is there, but broken
+            raise  # it is installed, but broken
         return None
 
 
@@ -63,7 +67,7 @@ def private_api(platform: str = "") -> Any:
     for package in ("sys_flow_v2", "sys_flow") if platform == "730" else ("sys_flow",):
         try:
             module = importlib.import_module(f"{package}.inference")
-        except Exception:  # whatever keeps it from loading, the published API may still work
+        except Exception:  # the published API may still work
             continue
         if hasattr(module, "inference_dynasty_fx") and hasattr(module, "get_model_io"):
             return module
@@ -71,47 +75,47 @@ def private_api(platform: str = "") -> Any:
 
 
 def release(ktc: Any) -> str:
-    """kneron/toolchain:v0.25.0_3 is 0.25.0.post3. Outside the image, look around the package."""
-    around = [folder / "version.txt" for folder in Path(ktc.__file__).resolve().parents]
-    texts = [p.read_text(errors="replace") for p in (IMAGE_VERSION_FILE, *around) if p.is_file()]
+    """The version, as PEP 440 writes it: kneron/toolchain:v0.25.0_3 is 0.25.0.post3."""
+    above = [folder / "version.txt" for folder in Path(ktc.__file__).resolve().parents]
+    texts = [p.read_text(errors="replace") for p in (IMAGE_VERSION_FILE, *above) if p.is_file()]
     tags = [text.strip().rpartition(":")[2] for text in texts if "toolchain:" in text]
     for tag in (*tags, str(getattr(ktc, "__version__", "")).rpartition(":")[2]):
-        found = re.fullmatch(r"v?(\d+(?:\.\d+)+)(?:_(\d+)\b)?(.*)", tag)
-        if found:
-            local = ".".join(re.findall("[a-zA-Z0-9]+", found[3]))
-            return found[1] + (f".post{found[2]}" if found[2] else "") + (local and f"+{local}")
+        parts = re.fullmatch(r"v?(\d+(?:\.\d+)+)(?:_(\d+)\b)?(.*)", tag)
+        if parts:
+            local = ".".join(re.findall("[a-zA-Z0-9]+", parts[3]))
+            return parts[1] + (f".post{parts[2]}" if parts[2] else "") + (local and f"+{local}")
     return "unknown"
-
-
-def is_before(version: str, minor: int) -> bool:
-    found = re.match(r"0\.(\d+)", version)
-    return found is not None and int(found[1]) < minor
 
 
 def version(call: Call) -> dict[str, str]:
     import ktc
 
-    found = release(ktc)
-    if is_before(found, 17):
+    installed = release(ktc)
+    numbers = tuple(map(int, re.findall(r"\d+", installed)[:2]))
+    if numbers and numbers < OLDEST_VERSION:
+        oldest = "v{}.{}.0".format(*OLDEST_VERSION)
         raise Refusal(
-            "toolchain-error", f"version {found} is too old; 0.17 is the first that works"
+            "toolchain-error",
+            f"Kneron's toolchain v{installed} is not supported, because its reports and its "
+            f"simulator's interface are different; use {oldest} or later",
         )
     functions = {
         "optimize": optimizer(),
         "ModelConfig": ktc.ModelConfig,
-        "evaluate": ktc.ModelConfig.evaluate,
         "analysis": ktc.ModelConfig.analysis,
         "compile": ktc.compile,
     }
     signatures = {
-        name: {key: value for key, value in parameters(function).items() if key not in OURS}
+        name: {key: value for key, value in parameters(function).items() if key not in RESERVED}
         for name, function in functions.items()
     }
-    # Outside a container no digest tells one installation from another.
+    evaluate = parameters(ktc.ModelConfig.evaluate)
+    signatures["evaluate"] = {name: evaluate[name] for name in BANDWIDTHS if name in evaluate}
+    # Outside a container there is no image ID, so the package's files identify the installation.
     entry = Path(ktc.__file__)
     sources = sorted(entry.parent.rglob("*.py")) if entry.stem == "__init__" else [entry]
     return {
-        "version": found,
+        "version": installed,
         "ktc": hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest(),
         "python": "{}.{}".format(*sys.version_info),
         "opset": "18" if optional_module("kneronnxopt") else "11",
@@ -124,7 +128,7 @@ def optimize(call: Call) -> None:
     import onnx
 
     function = optimizer()
-    model = function(onnx.load("model.onnx"), **taken_by(function, call.arguments["options"]))
+    model = function(onnx.load("model.onnx"), **options_for(function, call))
     if not isinstance(model, onnx.ModelProto):
         raise Refusal("toolchain-error", "the optimizer returned no model")
     onnx.save(model, "optimized.onnx")
@@ -133,168 +137,281 @@ def optimize(call: Call) -> None:
 def model_config(call: Call, **model: Any) -> Any:
     import ktc
 
-    options = dict(call.arguments["options"])
-    identity = options.pop("id"), str(options.pop("version")), call.arguments["platform"]
-    return ktc.ModelConfig(*identity, **model, **taken_by(ktc.ModelConfig, options))
+    given = call.arguments["options"]
+    others = {
+        k: v for k, v in options_for(ktc.ModelConfig, call).items() if k not in ("id", "version")
+    }
+    platform = call.arguments["platform"]
+    return ktc.ModelConfig(given["id"], str(given["version"]), platform, **model, **others)
 
 
-def call_into(call: Call, name: str, function: Callable[..., Any], *first: Any) -> Any:
-    """Each step gets an empty folder, so that whatever lies there afterwards is fresh."""
-    folder = call.folder / name
-    folder.mkdir()
-    places = {"output_dir": folder, "output_folder": folder, "output_bie": folder / "output.bie"}
-    chosen = {key: str(path) for key, path in taken_by(function, places).items()}
-    return function(*first, **taken_by(function, call.arguments["options"]), **chosen)
+def new_folder(call: Call, step: str) -> str:
+    """Creates a step's output folder. It is empty, so any file in it comes from this step."""
+    (call.folder / step).mkdir()
+    return str(call.folder / step)
 
 
-def check_platform(call: Call, what: str, platforms: set[str]) -> None:
-    wanted = call.arguments["platform"]
-    if platforms and wanted not in platforms:
-        raise Refusal("target-mismatch", f"{what} is for the KL{min(platforms)}, not KL{wanted}")
-
-
-def read_report(call: Call, step: str, *, required: bool) -> dict[str, Any]:
-    """The entries of our platform. After a failure, the report is a stub that has none."""
-    path = call.folder / step / REPORT
-    if not (required or path.exists()):
-        return {}
-    try:
-        report = dict(json.loads(path.read_bytes().decode(errors="replace")))
-    except (OSError, TypeError, ValueError):
-        raise Refusal(
-            "toolchain-error", f"{step} returned, but left no readable {REPORT}"
-        ) from None
-    platforms = {key[3:6] for key in report if re.match(r"kdp\d{3}/", key)}
-    if not platforms:
-        raise Refusal("toolchain-error", f"{step} returned, but its report holds no results")
-    check_platform(call, f"the report of {step}", platforms)
-    prefix = f"kdp{call.arguments['platform']}/"
-    return {key[len(prefix) :]: value for key, value in report.items() if key.startswith(prefix)}
-
-
-def fresh_artifact(call: Call, step: str, returned: Any, kind: str) -> str:
+def checked_artifact(call: Call, step: str, returned: Any, kind: str) -> str:
+    """The file that a step returned, if the step really wrote it for our platform."""
     path = Path(str(returned)).resolve()
     if call.folder / step not in path.parents or not path.is_file() or not path.stat().st_size:
-        raise Refusal("toolchain-error", f"{step} returned, but left no {kind}")
-    check_platform(call, path.name, set(re.findall(r"(?:kdp|models_)(\d{3})\b", path.name)))
+        raise Refusal("toolchain-error", f"{step} returned, but wrote no {kind}")
+    platforms = re.findall(r"(?:kdp|models_)(\d{3})\b", path.name)
+    wanted = call.arguments["platform"]
+    if platforms and wanted not in platforms:
+        raise Refusal("target-mismatch", f"{path.name} is for the KL{platforms[0]}, not KL{wanted}")
     return str(path.relative_to(call.folder))
 
 
 def model_inputs(call: Call, sample: Mapping[str, Any]) -> list[Any]:
-    arrays = []
-    for name in call.arguments["inputs"]:
-        axes = call.arguments["axes"]["inputs"].get(name)
-        array = sample[name].transpose(axes) if axes else sample[name]
-        if array.ndim == 4 and is_before(call.arguments["version"], 21):
-            array = array.transpose(0, 2, 3, 1)
-        arrays.append(np.ascontiguousarray(array))
-    return arrays
+    """A sample's arrays, in the order and layout of the optimized model."""
+    axes = call.arguments["axes"]["inputs"]
+    return [
+        np.ascontiguousarray(sample[name].transpose(axes[name]) if name in axes else sample[name])
+        for name in call.arguments["inputs"]
+    ]
 
 
 def quantize(call: Call) -> dict[str, Any]:
     import onnx
 
     config = model_config(call, onnx_model=onnx.load("model.onnx"))
-    has_reports = "output_dir" in parameters(config.analysis)  # since v0.22
-    print(call_into(call, "evaluate", config.evaluate))
-    estimate = read_report(call, "evaluate", required=has_reports)
     by_input = zip(*(model_inputs(call, sample) for sample in call.samples()))
     mapping = dict(zip(call.arguments["inputs"], map(list, by_input)))
-    returned = call_into(call, "analysis", config.analysis, mapping)
-    return {
-        "artifact": fresh_artifact(call, "analysis", returned, "BIE"),
-        "report": read_report(call, "analysis", required=has_reports),
-        "estimate": estimate,
-    }
+    options = options_for(config.analysis, call)
+    returned = config.analysis(mapping, output_dir=new_folder(call, "analysis"), **options)
+    bie = checked_artifact(call, "analysis", returned, "BIE")
+
+    config = model_config(call, bie_path=str(call.folder / bie))
+    options = options_for(config.evaluate, call)
+    bandwidths = {name: options[name] for name in BANDWIDTHS if options.get(name)}
+    if bandwidths:
+        config.evaluate(output_dir=new_folder(call, "evaluate"), **bandwidths)
+    return {"artifact": bie}
 
 
 def compile_nef(call: Call) -> dict[str, Any]:
     import ktc
 
     config = model_config(call, bie_path=str(call.folder / call.arguments["file"]))
-    returned = call_into(call, "compile", ktc.compile, [config])
-    return {"artifact": fresh_artifact(call, "compile", returned, "NEF")}
+    options = options_for(ktc.compile, call)
+    returned = ktc.compile([config], output_dir=new_folder(call, "compile"), **options)
+    return {"artifact": checked_artifact(call, "compile", returned, "NEF")}
 
 
-def infer(call: Call, sample: Mapping[str, Any], data_type: str) -> dict[str, Any]:
-    """Without `platform` the simulator assumes the KL520, and old versions then crash."""
+def simulate(call: Call, sample: Mapping[str, Any], data_type: str) -> dict[str, Any]:
+    """One sample's outputs, as "float" or "fixed", in the layout of the optimized model."""
     import ktc
 
-    arguments, outputs = call.arguments, call.arguments["outputs"]
-    wanted = {"input_names": arguments["inputs"], "reordering": list(outputs)}
+    arguments, shapes = call.arguments, call.arguments["outputs"]
     results = ktc.kneron_inference(
         model_inputs(call, sample),
-        platform=int(arguments["platform"]),
+        input_names=arguments["inputs"],
+        reordering=list(shapes),
+        platform=int(arguments["platform"]),  # the default is the KL520, whatever the file is for
         data_type=data_type,
         **{f"{arguments['kind']}_file": str(call.folder / arguments["file"])},
-        **taken_by(ktc.kneron_inference, wanted),
     )
-    if results is None or len(results) != len(outputs):
+    if results is None or len(results) != len(shapes):
         count = 0 if results is None else len(results)
-        raise Refusal("toolchain-error", f"the simulator gave {count} of {len(outputs)} outputs")
-    return {
-        name: in_source_layout(call, name, np.asarray(result))
-        for name, result in zip(outputs, results)
-    }
+        raise Refusal("toolchain-error", f"the simulator gave {count} of {len(shapes)} outputs")
+    outputs = {}
+    for name, result in zip(shapes, results):
+        array = np.asarray(result)
+        if array.squeeze().shape == tuple(size for size in shapes[name] if size != 1):
+            array = array.reshape(shapes[name])  # the NPU's tensors always have four axes
+        outputs[name] = array if data_type == "float" else as_codes(array)
+    return outputs
+
+
+def as_codes(array: Any) -> Any:
+    """The array as integers. None if it has other values, as the result of a CPU node may."""
+    whole = np.all(np.abs(array) < 2**31) and np.array_equal(array, np.rint(array))
+    return array.astype(np.int32) if whole else None
+
+
+def by_channel(array: Any) -> Any:
+    """The array with one row for each channel, which is axis 1."""
+    if array.ndim < 2:
+        return array.reshape(1, -1)
+    return np.moveaxis(array, 1, 0).reshape(array.shape[1], -1)
+
+
+class Scales:
+    """A tensor's scales, as the simulator's own floats and integers show them.
+
+    Kneron's integers are signed and have no zero point. Each channel may have its own scale.
+    """
+
+    def __init__(self) -> None:
+        self.has_codes = True
+        self._largest: Any = None  # for each channel, the largest integer so far and its float
+        self._scales: Any = None  # one for all, or one for each channel, which is 0 until seen
+
+    def learn(self, values: Any, codes: Any) -> None:
+        self.has_codes, self._scales = codes is not None, None
+        if codes is None or codes.shape != values.shape or not codes.size:
+            return
+        rows = by_channel(codes)
+        at = np.arange(len(rows)), np.abs(rows).argmax(axis=1)
+        largest = np.array([rows[at], by_channel(values)[at]], np.float64)
+        if self._largest is not None:
+            largest = np.where(abs(largest[0]) > abs(self._largest[0]), largest, self._largest)
+        self._largest = largest
+        scales = largest[1] / np.where(largest[0], largest[0], np.inf)
+        common = scales[np.abs(largest[0]).argmax()]
+        if decodes_to(largest[0], common, largest[1]):
+            scales = common
+        elif codes.ndim > 1:
+            scales = scales.reshape(-1, *[1] * (codes.ndim - 2))
+        if common > 0 and decodes_to(codes, scales, values):
+            self._scales = scales
+
+    def to_values(self, codes: Any) -> Any:
+        """None if a scale that it needs is not known."""
+        if codes is None or self._scales is None or np.any((codes != 0) & (self._scales == 0)):
+            return None
+        return codes * self._scales
+
+    def to_codes(self, values: Any) -> Any:
+        """None if the known scales do not give whole numbers."""
+        if self._scales is None:
+            return None
+        codes = np.rint(values / np.where(self._scales, self._scales, np.inf))
+        return as_codes(codes) if decodes_to(codes, self._scales, values) else None
+
+    def encoding(self, codes: Any, bits: int) -> tuple[float, int, int, int] | None:
+        """None unless one scale serves the whole tensor."""
+        if codes is None or self._scales is None or np.ndim(self._scales):
+            return None
+        needed = max(int(codes.max()), -int(codes.min()) - 1).bit_length() + 1
+        half = 2 ** (bits - 1) if needed <= bits else 2**15
+        return float(self._scales), 0, -half, half - 1
+
+
+def decodes_to(codes: Any, scales: Any, values: Any) -> bool:
+    return bool(np.all(np.abs(codes * scales - values) <= 1e-2 * scales + 1e-5 * np.abs(values)))
+
+
+def simulate_fixed_point(
+    call: Call, sample: Mapping[str, Any], scales: Mapping[str, Scales]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """One sample's floats and integers.
+
+    A simulation gives only one of the two, and can take minutes. So the other is computed from the
+    scales once these are known. With `exact`, the integers are always the simulator's own.
+    """
+    if call.arguments["exact"]:
+        codes = simulate(call, sample, "fixed")
+        values = {name: scales[name].to_values(codes[name]) for name in codes}
+        if all(array is not None for array in values.values()):
+            return values, codes
+        values = simulate(call, sample, "float")
+    else:
+        values = simulate(call, sample, "float")
+        codes = {name: scales[name].to_codes(values[name]) for name in values}
+        if all(codes[name] is not None or not scales[name].has_codes for name in codes):
+            return values, codes
+        codes = simulate(call, sample, "fixed")
+    for name in values:
+        scales[name].learn(values[name], codes[name])
+    return values, codes
 
 
 def in_source_layout(call: Call, name: str, array: Any) -> Any:
     axes = call.arguments["axes"]["outputs"].get(name)
-    return array.transpose(axes) if axes and array.ndim == len(axes) else array
+    return (
+        array.transpose(axes) if array is not None and axes and array.ndim == len(axes) else array
+    )
 
 
-def as_codes(array: Any) -> Any:
-    """None for an output that is not made of integers, such as one that a CPU node computes."""
-    whole = np.isfinite(array).all() and np.array_equal(array, np.rint(array))
-    return array.astype(np.int32) if whole else None
-
-
-def encoding_of(values: Any, codes: Any, bits: int) -> tuple[float, int, int, int] | None:
-    """Codes are signed and have no zero point. None if their step is unseen, or is by channel."""
-    if codes is None or codes.shape != values.shape or not codes.any():
-        return None
-    largest = np.abs(codes).argmax()
-    step = float(values.flat[largest]) / int(codes.flat[largest])
-    if not step > 0 or not np.allclose(codes * step, values, rtol=1e-5, atol=step * 1e-2):
-        return None
-    needed = max(int(codes.max()), -int(codes.min()) - 1).bit_length() + 1
-    half = 2 ** (bits - 1) if needed <= bits else 2**15
-    return step, 0, -half, half - 1
-
-
-def derived_codes(values: Any, encoding: tuple[float, int, int, int] | None) -> Any:
-    if encoding is None:
-        return None
-    steps = values / encoding[0]
-    return as_codes(np.rint(steps)) if np.abs(steps - np.rint(steps)).max() < 1e-2 else None
+def add_tensor(
+    call: Call, name: str, values: Any, codes: Any, encoding: Any, node: str | None = None
+) -> None:
+    values, codes = (in_source_layout(call, name, array) for array in (values, codes))
+    call.add_tensor(name, values.astype(np.float32), codes, encoding, node)
 
 
 def run(call: Call) -> None:
-    """A simulation can take minutes, so once the steps are known, codes may follow from them."""
     arguments = call.arguments
-    encodings: dict[str, Any] = dict.fromkeys(arguments["outputs"])
+    scales = {name: Scales() for name in arguments["outputs"]}
     for sample in call.samples():
-        values = infer(call, sample, "float")
-        codes = {name: derived_codes(values[name], encodings[name]) for name in values}
-        unknown = any(each is None for each in codes.values())
-        if arguments["kind"] != "onnx" and (arguments["exact"] or unknown):
-            for name, result in infer(call, sample, "fixed").items():
-                codes[name] = as_codes(result)
-                if derived_codes(values[name], encodings[name]) is None:
-                    bits = arguments["output_bits"]
-                    encodings[name] = encoding_of(values[name], codes[name], bits)
-        for name, real in values.items():
-            call.add_tensor(name, real.astype(np.float32), codes[name], encodings[name])
+        if arguments["kind"] == "onnx":
+            values, codes = simulate(call, sample, "float"), dict.fromkeys(scales)
+        else:
+            values, codes = simulate_fixed_point(call, sample, scales)
+        for name in values:
+            encoding = scales[name].encoding(codes[name], arguments["output_bits"])
+            add_tensor(call, name, values[name], codes[name], encoding)
         call.end_sample()
 
 
-def read_dump(folder: Path, name: str, shape: list[int], suffix: str) -> Any:
-    for stem in (f"layer_output_{name}", f"layer_{name}"):
-        path = folder / f"{stem}_{suffix}.txt"
-        if os.path.isfile(path):  # noqa: PTH113 (Path raises for a name that is too long)
-            numbers = np.array(path.read_text().split(), np.float64)
-            return numbers.reshape(shape) if numbers.size == np.prod(shape) else None
-    return None
+def read_numbers(path: Path) -> Any:
+    """The numbers of a text dump, or None if there is no such file."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path raises for a name that is too long)
+        return None
+    try:
+        numbers = np.array(path.read_text("utf-8-sig").replace(",", " ").split(), np.float64)
+    except ValueError:
+        raise ValueError(f"{path} holds something other than numbers") from None
+    if not numbers.size:
+        raise ValueError(f"{path} is empty")
+    return numbers
+
+
+def read_dump(folder: Path, stem: str) -> tuple[Any, Any]:
+    """One tensor's floats and integers, each None if it was not dumped. `diff` uses this too.
+
+    They are flat unless _output_size.csv gives their shape. Raises ValueError for a damaged file.
+    """
+    values, codes, sizes = (
+        read_numbers(folder / f"{stem}_{end}") for end in ("fl.txt", "fx.txt", "output_size.csv")
+    )
+    if codes is not None:
+        codes = as_codes(codes)
+        if codes is None:
+            raise ValueError(f"{folder / stem}_fx.txt should hold integers")
+    binary = folder / f"{stem}_fx.bin"
+    if codes is None and os.path.isfile(binary):  # noqa: PTH113
+        if values is None and sizes is None:
+            raise ValueError(f"{binary} needs {stem}_output_size.csv or {stem}_fl.txt beside it")
+        count, raw = int(sizes.prod()) if values is None else values.size, binary.read_bytes()
+        if len(raw) not in (count, 2 * count):
+            raise ValueError(f"{binary} has {len(raw)} bytes for {count} values of 8 or 16 bits")
+        codes = np.frombuffer(raw, "i1" if len(raw) == count else "<i2")
+    if values is not None and codes is not None and values.size != codes.size:
+        raise ValueError(f"{folder / stem} has {values.size} floats but {codes.size} integers")
+
+    def shaped(array: Any) -> Any:  # the file has channels, height, width and a 1
+        fits = array is not None and sizes is not None and sizes[:3].prod() == array.size
+        return array.reshape(1, *sizes[:3].astype(int)) if fits else array
+
+    return shaped(values), shaped(codes)
+
+
+def add_dumped_tensors(call: Call, folder: Path) -> None:
+    outputs, tensors = call.arguments["outputs"], call.arguments["tensors"]
+    stems = [
+        ("layer_output_" if tensor["name"] in outputs else "layer_")
+        + tensor["optimized_name"].replace("/", "_")
+        for tensor in tensors
+    ]
+    uses = Counter(stems)
+    for tensor, stem in zip(tensors, stems):
+        values, codes = read_dump(folder, stem)
+        if values is None or values.size != np.prod(tensor["shape"]) or uses[stem] > 1:
+            continue  # fused or reshaped by the compiler, or one file for two tensors
+        # "int8" is not 8 bits in every layer, so an inner layer's width is that of its file.
+        bits = 8 if codes is not None and codes.itemsize == 1 else 15
+        if tensor["name"] in outputs:
+            bits = call.arguments["output_bits"]
+        values = values.reshape(tensor["shape"])
+        codes = None if codes is None else codes.reshape(tensor["shape"]).astype(np.int32)
+        scales = Scales()
+        scales.learn(values, codes)
+        add_tensor(
+            call, tensor["name"], values, codes, scales.encoding(codes, bits), tensor["node"]
+        )
 
 
 def trace(call: Call) -> None:
@@ -302,7 +419,6 @@ def trace(call: Call) -> None:
     api, platform = private_api(arguments["platform"]), int(arguments["platform"])
     bie, work = call.folder / arguments["file"], call.folder / "dumps"
     inputs, _, shapes, io_info = api.get_model_io(bie, platform)
-    spellings = Counter(name.replace("/", "_") for name, _, _ in arguments["tensors"])
     for sample in call.samples():
         work.mkdir()
         arrays = zip(arguments["inputs"], model_inputs(call, sample))
@@ -318,26 +434,17 @@ def trace(call: Call) -> None:
         )
         folders = list(work.glob(f"res_kdp{platform}_*/in_000000.txt/mode_{platform}*"))
         if len(folders) != 1:
-            raise Refusal("toolchain-error", "the simulator left no dump of its layers")
-        for name, shape, node in arguments["tensors"]:
-            spelt = name.replace("/", "_")
-            values, codes = (read_dump(folders[0], spelt, shape, kind) for kind in ("fl", "fx"))
-            if values is not None and spellings[spelt] == 1:
-                values = in_source_layout(call, name, values.astype(np.float32))
-                codes = None if codes is None else as_codes(in_source_layout(call, name, codes))
-                bits = arguments["output_bits"]
-                # The widths of inner layers are not dumped, and "int8" is not 8 bits everywhere.
-                known = encoding_of(values, codes, bits) if name in arguments["outputs"] else None
-                call.add_tensor(name, values, codes, known, node)
+            raise Refusal("toolchain-error", "the simulator wrote no dump of its layers")
+        add_dumped_tensors(call, folders[0])
         call.end_sample()
         shutil.rmtree(work)
 
 
 def enter_image() -> None:
-    """Do what the image's login shell would, and keep other jobs out of its /workspace/.tmp."""
+    """Sets the paths that the image's shell would, and waits until no other job uses ktc."""
     sys.path.append(str(IMAGE_VERSION_FILE.parent))
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}"
-    fcntl.flock(os.open(IMAGE_VERSION_FILE, os.O_RDONLY), fcntl.LOCK_EX)
+    fcntl.flock(os.open(IMAGE_VERSION_FILE, os.O_RDONLY), fcntl.LOCK_EX)  # for /workspace/.tmp
 
 
 if __name__ == "__main__":

@@ -1,21 +1,21 @@
-"""What ktc is known to print. Where one line fits several, the first holds."""
+"""The known error messages of ktc. If a line matches several, the first applies.
+
+ktc also prints the label of each step that succeeded, so a label alone means nothing.
+"""
 
 from pytest_npu.process.logs import KnownMessage
 
 MESSAGES = (
     KnownMessage(
-        r"kdp630/unimplemented feature",
-        "a general label; its one known cause is a GlobalAveragePool that overflows on-chip "
-        "memory. Try `options: {kneron: {datapath_bitwidth_mode: all int8}}`",
+        r'when running "kdp630/unimplemented feature',
+        "the only known cause is a GlobalAveragePool that does not fit in on-chip memory; "
+        "try `options: {kneron: {datapath_bitwidth_mode: all int8}}`",
         fatal=True,
     ),
     KnownMessage(
-        r"kdp520/compiler frontend",
-        "the compiler refused the graph. If this is v0.23.1, which has such a fault, use v0.23.0",
-    ),
-    KnownMessage(
-        r"kdp\d+/compiler frontend|\bErr: 13[49]\b",
-        "the compiler aborted or crashed, as it has on graphs with a Resize; see backtrace.log",
+        r'when running "kdp\d+/compiler frontend|\bErr: 13[49]\b',
+        "the compiler aborted or crashed; one known cause is a Resize. Look for backtrace.log in "
+        "the job's folder",
     ),
     KnownMessage(
         r"undefined CPU op \[",
@@ -27,8 +27,14 @@ MESSAGES = (
         r"External data .* is not loaded", "the weights must be in the model's own file", fatal=True
     ),
     KnownMessage(
-        r"compiler invalid input|InvalidProgramInput|kdp\d+/compiler\"",
-        "the compiler refused the graph and names no node; a depthwise ConvTranspose does this",
+        r'compiler invalid input|InvalidProgramInput|when running "kdp\d+/compiler"',
+        "the compiler rejected the graph without naming a node; one known cause is a depthwise "
+        "ConvTranspose",
+    ),
+    KnownMessage(
+        r", in parse_setup_json_v1$",
+        "the NEF simulator crashed while it read the model's outputs; the known cause is an output "
+        "with one axis. Export an output of shape [1] as [1, 1]",
     ),
     KnownMessage(
         r"Unsupported model IR version", "the model is newer than the toolchain's onnxruntime"
@@ -44,8 +50,8 @@ MESSAGES = (
     ),
     KnownMessage(
         r"run_updater.*SIGABRT",
-        "the quantizer aborted, most often for lack of memory; use fewer calibration samples or "
-        "`threads`, or raise `memory` in npu.yaml",
+        "the quantizer aborted, usually because it ran out of memory; use fewer calibration "
+        "samples or `threads`, or raise `memory` in npu.yaml",
     ),
     KnownMessage(
         r"Cannot find the corresponding input image folder",
@@ -54,17 +60,17 @@ MESSAGES = (
     ),
     KnownMessage(
         r"Assertion .?weight_radix_vect\.size\(\)",
-        "a fault in the quantizer, for which no cure is known",
+        "an assertion failed in the quantizer; no workaround is known",
         fatal=True,
     ),
     KnownMessage(
         r"Cannot found fixed-point info|only support models after fix point analysis",
-        "the compiler was not given a quantized model, so any NEF that it wrote is meaningless",
+        "the compiler was not given a quantized model, so any NEF that it wrote is invalid",
         fatal=True,
     ),
     KnownMessage(
         r'Failure for model ".*" when running|\bErr: -?[1-9]',
-        "this step of Kneron's flow failed, though the call may have returned normally",
+        "this step of Kneron's flow failed, even if the call returned normally",
         fatal=True,
     ),
 )

@@ -1,4 +1,4 @@
-"""The model as ktc wants it: float, channels first, in one file, of an opset that it reads."""
+"""Prepares a model for ktc: float, channels first, in one file, and in an opset that it reads."""
 
 from pytest_npu.errors import InputError
 from pytest_npu.models.graph import Graph
@@ -6,17 +6,17 @@ from pytest_npu.models.layout import QUANTIZERS, Axes, producer, rename, strip_l
 from pytest_npu.models.older_opsets import lower_opset
 from pytest_npu.models.trained import strip_quantizers
 
-# After these, a quantizer may have dropped a Relu whose work the trained range does.
+# After these, a quantizer may have dropped a Relu, because a range that starts at 0 clips too.
 _LINEAR = ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "Add", "Sub", "Mul")
 
 
 def prepare(graph: Graph, newest_opset: int) -> dict[str, Axes]:
-    """Returns the transpositions that are now the host's, for inputs and for outputs."""
+    """Changes the graph in place. Returns how the host must transpose inputs and outputs."""
     strip_quantizers(graph)
-    _drop_trained_ranges(graph)
+    _drop_source_ranges(graph)
     if left := next((n for n in graph.nodes if n.op_type in QUANTIZERS), None):
         raise InputError(
-            f"Kneron takes float graphs, and node '{left.name}' ({left.op_type}) has no float form",
+            f"Kneron takes float graphs, and node '{left.name}' ({left.op_type}) cannot be float",
             key=("model",),
         )
     axes = strip_layout_transposes(graph)
@@ -24,8 +24,11 @@ def prepare(graph: Graph, newest_opset: int) -> dict[str, Axes]:
     return axes
 
 
-def _drop_trained_ranges(graph: Graph) -> None:
-    """The NPU's Clip starts at 0, and the quantizer finds its own ranges."""
+def _drop_source_ranges(graph: Graph) -> None:
+    """Removes the Clips that stand for the source's ranges, except those that act as a Relu.
+
+    The NPU's Clip must start at 0, and Kneron's quantizer calibrates its own ranges.
+    """
     clips = [
         (n, graph.source_encodings[n.output[0]])
         for n in graph.nodes

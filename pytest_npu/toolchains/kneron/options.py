@@ -1,4 +1,4 @@
-"""Turns a case's options into arguments of ktc, and checks them against what it really takes."""
+"""Translates a case's options into arguments of ktc, and checks them against its signatures."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ _FUNCTIONS: dict[Stage, tuple[str, ...]] = {
     "quantize": ("ModelConfig", "evaluate", "analysis"),
     "compile": ("compile",),
 }
+_COMPILE_ONLY = ("compiler_tiling", "partial_graph_search")  # `analysis` lacks this value
 _DEFAULT_PERCENTAGE_16B = 0.999999
 
 
@@ -24,12 +25,14 @@ _DEFAULT_PERCENTAGE_16B = 0.999999
 class Arguments:
     asked: dict[str, Any]
     implied: dict[str, Any]
-    """What goes with those that were asked for, in the versions that have it."""
+    """Arguments that the asked ones need. A version that lacks one does not get it."""
     origins: dict[str, Key]
 
-    @property
-    def all(self) -> dict[str, Any]:
-        return IDENTITY | self.implied | self.asked
+    def for_stage(self, stage: Stage) -> dict[str, Any]:
+        arguments = IDENTITY | self.implied | self.asked
+        if stage == "compile":
+            return arguments
+        return {name: value for name, value in arguments.items() if (name, value) != _COMPILE_ONLY}
 
 
 def platform_of(request: Request) -> str:
@@ -60,19 +63,19 @@ def translate(request: Request) -> Arguments:
 
 
 def _from_quantization(request: Request) -> list[tuple[str, str, Any]]:
-    """The key of `quantization`, and the parameter of `analysis` with the value that it gets."""
+    """Each key of `quantization` that is set, with a parameter of `analysis` and its value."""
     wanted, facts = request.quantization, request.target.facts
     request.choice("precision", ["integer"])
     request.choice("symmetric", [True])
     request.choice("per_channel", [True])
     request.choice("prequantized", ["requantize"])
-    found: list[tuple[str, str, Any]] = []
+    translated: list[tuple[str, str, Any]] = []
     for key, name, allowed in (
         ("activation_bits", "datapath_bitwidth_mode", list[int](facts.activation_bits)),
         ("weight_bits", "weight_bitwidth_mode", list[int](facts.weight_bits)),
     ):
         if getattr(wanted, key):
-            found.append((key, name, f"int{request.choice(key, allowed)}"))
+            translated.append((key, name, f"int{request.choice(key, allowed)}"))
 
     method = request.choice("range_method", ["percentile", "minmax", "mse"])
     if wanted.percentile and method != "percentile":
@@ -82,23 +85,27 @@ def _from_quantization(request: Request) -> list[tuple[str, str, Any]]:
         )
     if wanted.range_method or wanted.percentile:
         key = "range_method" if wanted.range_method else "percentile"
-        found.append((key, "datapath_range_method", "mmse" if method == "mse" else "percentage"))
+        translated.append(
+            (key, "datapath_range_method", "mmse" if method == "mse" else "percentage")
+        )
     if method == "minmax":
-        found.append(("range_method", "percentage", 1.0))
+        translated.append(("range_method", "percentage", 1.0))
     elif wanted.percentile:
-        found.append(("percentile", "percentage", round(wanted.percentile / 100, 12)))
+        translated.append(("percentile", "percentage", round(wanted.percentile / 100, 12)))
 
     if wanted.bias_correction is not None:
-        found.append(("bias_correction", "optimize", int(wanted.bias_correction)))
+        translated.append(("bias_correction", "optimize", int(wanted.bias_correction)))
     if wanted.layers:
         if platform_of(request) != "730":
             raise InputError(
                 f"{request.toolchain} cannot do layers for {request.target.name}; "
-                "it sets the widths of single nodes on the KL730 alone",
+                "Kneron sets the widths of single nodes only on the KL730",
                 key=("quantization", "layers"),
             )
-        found.append(("layers", "quan_config", dict(wanted.layers)))  # the build names the nodes
-    return found
+        translated.append(
+            ("layers", "quan_config", dict(wanted.layers))
+        )  # the build names the nodes
+    return translated
 
 
 def _implied(request: Request, asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,8 +127,8 @@ def _implied(request: Request, asked: Mapping[str, Any]) -> dict[str, Any]:
 def effective(
     stage: Stage, request: Request, signatures: Signatures, version: str
 ) -> dict[str, Any]:
-    """Every parameter of the stage's functions. A name that none of ktc's has is refused."""
-    known = dict.fromkeys([*IDENTITY, *(name for each in signatures.values() for name in each)])
+    """The value of every parameter of the stage's functions. Unknown options are refused."""
+    known = dict.fromkeys([*IDENTITY, *(name for names in signatures.values() for name in names)])
     for name in request.options:
         if name not in known:
             raise InputError(
@@ -134,8 +141,10 @@ def effective(
     arguments = translate(request)
     for name in arguments.asked.keys() - known.keys():
         raise InputError(
-            f"ktc {version} cannot do {arguments.origins[name][1]}, as it has no option '{name}'",
+            f"ktc {version} cannot do {arguments.origins[name][1]}, "
+            f"because it has no option '{name}'",
             key=arguments.origins[name],
         )
-    values = {name: arguments.all.get(name, value) for name, value in (IDENTITY | defaults).items()}
+    given = arguments.for_stage(stage)
+    values = {name: given.get(name, value) for name, value in (IDENTITY | defaults).items()}
     return {"platform": platform_of(request), **values}

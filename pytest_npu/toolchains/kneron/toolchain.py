@@ -1,8 +1,9 @@
-"""The host half of Kneron's toolchain."""
+"""The adapter for Kneron's toolchain. It runs on the host, and calls driver.py."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from pytest_npu.config.targets import Profile
@@ -16,23 +17,25 @@ from pytest_npu.toolchains.vendor import VendorToolchain
 
 
 class Kneron(VendorToolchain):
-    note = "drives Kneron's ktc; this adapter has been tested against a stand-in alone"
+    note = "drives Kneron's ktc; this adapter has been tested only against a stand-in"
     driver = Path(__file__).with_name("driver.py")
     known_messages = MESSAGES
+    # For a ResNet-18, a user measured 17 s a sample on the BIE and 204 s on the NEF.
+    default_samples = MappingProxyType({"convert": 8, "quantize": 100, "compile": 2})
     image_python = "/workspace/miniconda/envs/onnx1.13/bin/python"
     install_line = (
         "Run `docker pull kneron/toolchain:v0.33.1`, and write in npu.yaml: "
         '`toolchains: {kneron: {image: "kneron/toolchain:v0.33.1"}}`. '
-        "For an image before v0.25, add `python: /workspace/miniconda/bin/python`."
+        "It needs v0.24 or later; for v0.24, add `python: /workspace/miniconda/bin/python`."
     )
 
     def fingerprint(self, target: Profile) -> dict[str, str]:
-        found = super().fingerprint(target)
-        return found | {"signatures": digest_of(found["signatures"])}
+        installed = super().fingerprint(target)
+        return installed | {"signatures": digest_of(installed["signatures"])}
 
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
-        found = super().fingerprint(request.target)
-        return effective(stage, request, json.loads(found["signatures"]), found["version"])
+        installed = super().fingerprint(request.target)
+        return effective(stage, request, json.loads(installed["signatures"]), installed["version"])
 
     @classmethod
     def read_dumps(cls, folder: Path, related: Sequence[Path]) -> Dump | None:
@@ -48,13 +51,9 @@ class Kneron(VendorToolchain):
         return BUILDERS[stage](self, job)
 
     def executor(self, stage: Stage, job: Job) -> Executor:
-        from pytest_npu.toolchains.kneron.stages import Notes, simulator
+        from pytest_npu.toolchains.kneron.stages import simulator
 
-        run = simulator(self, job, stage, exact=stage == "compile")
-        if stage == "compile" and Notes.of(job, stage).output_bits > 8:
-            # v0.33.1 applies the radix of the 16-bit transport word to the 15-bit integers.
-            run.known_scale_factor = 0.5
-        return run
+        return simulator(self, job, stage, exact=stage == "compile")
 
     def reference(self, job: Job) -> Executor:
         from pytest_npu.toolchains.kneron.stages import simulator

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,6 +31,8 @@ def pair_dumps(a: Path, b: Path, graph: Graph | None) -> Pairing:
     readers, folders = dump_readers(), [path for path in (a, b) if path.is_dir()]
     dumps = open_dump(a, readers, folders), open_dump(b, readers, folders)
     left, right = ({layer.name: layer for layer in dump.read()} for dump in dumps)
+    left = _by_alias(left, dumps[0], _model_names(graph) if graph else _by_file_name(right))
+    right = _by_alias(right, dumps[1], _model_names(graph) if graph else _by_file_name(left))
     if graph:
         left, right = (_renamed(side, _model_names(graph)) for side in (left, right))
     right = _renamed(right, _by_file_name(left))
@@ -78,6 +80,10 @@ def _model_names(graph: Graph) -> dict[str, str]:
     by_node = {spelt: results[name] for spelt, name in _by_file_name(results).items()}
     tensors = [*graph.inputs, *(name for node in graph.nodes for name in node.output)]
     return by_node | _by_file_name(tensors)
+
+
+def _by_alias(layers: dict[str, Traced], dump: Dump, known: Container[str]) -> dict[str, Traced]:
+    return _renamed(layers, {name: dump.name_among(name, known) for name in layers})
 
 
 def _renamed(layers: dict[str, Traced], names: dict[str, str]) -> dict[str, Traced]:

@@ -1,9 +1,9 @@
-"""A stand-in for Kneron's optimizer. It checks the model and changes nothing."""
+"""A stand-in for Kneron's optimizer. The signature is that of [manual 3]."""
 
-from ktc.image import FAULT, MINOR
+from ktc.image import MINOR
 from ktc.onnx_optimizer import checked
 
-if MINOR < 25:
+if MINOR < 25:  # [history] before that, the default environment has the older optimizer
     raise ModuleNotFoundError("No module named 'kneronnxopt'", name="kneronnxopt")
 
 
@@ -22,6 +22,4 @@ def optimize(
     replace_dilated_conv=False,
     defuse_gaps=False,
 ):
-    if FAULT == "optimize changes the model":
-        next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Abs"
     return checked(model, 18)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ktc.image import MINOR
+from ktc.image import FAULT
 
 
 def session(model_bytes):
@@ -17,8 +17,14 @@ def session(model_bytes):
     return onnxruntime.InferenceSession(model_bytes, options, providers=["CPUExecutionProvider"])
 
 
-def in_onnx_layout(array):
-    return array.transpose(0, 3, 1, 2) if MINOR < 21 and array.ndim == 4 else array
+def _step(values, fraction, bits):
+    """[manual 4] `percentage` of the magnitudes fit. [simulator] Signed, with no zero point."""
+    step = np.float32((np.quantile(np.abs(values), fraction) or 1) / 2 ** (bits - 1))
+    shape = values[0].shape
+    if FAULT == "scales differ by channel" and len(shape) > 1:  # [history] since v0.24
+        factors = np.linspace(1, 1.5, shape[1], dtype=np.float32)
+        step = step * factors.reshape(-1, *[1] * (len(shape) - 2))
+    return step.tolist()
 
 
 def quantize(model, samples, fraction, bits, output_bits):
@@ -32,10 +38,7 @@ def quantize(model, samples, fraction, bits, output_bits):
     in_float = session(model.SerializeToString())
     seen = zip(*(in_float.run(names, sample) for sample in samples))
     widths = {name: output_bits if name in outputs else bits for name in names}
-    steps = {
-        name: float(np.quantile(np.abs(values), fraction) or 1) / 2 ** (widths[name] - 1)
-        for name, values in zip(names, seen)
-    }
+    steps = {name: _step(values, fraction, widths[name]) for name, values in zip(names, seen)}
     nodes = []
     for node in graph.node:
         nodes.append(type(node).FromString(node.SerializeToString()))
@@ -68,6 +71,12 @@ def load(path):
 
 
 def simulate(header, model_bytes, feeds, names):
-    """Each tensor's real values and its codes."""
+    """Each tensor's real values and its codes. [v0.33 scripts] Floats have eight decimals."""
     results = session(model_bytes).run(names, feeds)
-    return {n: (real, np.rint(real / header["steps"][n])) for n, real in zip(names, results)}
+    return {
+        name: (
+            real.astype(float).round(8).astype(np.float32),
+            np.rint(real / header["steps"][name]),
+        )
+        for name, real in zip(names, results)
+    }

@@ -1,4 +1,7 @@
-"""The documented parameters, as (name, default, first minor version, first without it)."""
+"""The documented parameters, as (name, default, first minor version, first without it).
+
+[manual 3, 4, 5] and [simulator] have the names and defaults, and [history] the versions.
+"""
 
 import inspect
 
@@ -7,14 +10,13 @@ from ktc.image import MINOR
 REQUIRED = inspect.Parameter.empty
 FLOW = "/data1/kneron_flow"
 WIDTHS = [
-    (f"{part}_bitwidth_mode", "int8", 22)
+    (f"{part}_bitwidth_mode", "int8")
     for part in ("datapath", "weight", "model_in", "model_out", "cpu_node")
 ]
-BANDWIDTHS = [("weight_bandwidth", None), ("dma_bandwidth", None)]
+BANDWIDTHS = [("weight_bandwidth", None, 25), ("dma_bandwidth", None, 25)]
 EVALUATE = [
     ("self", REQUIRED),
-    ("output_dir", FLOW, 22),
-    ("output_folder", FLOW, 0, 22),
+    ("output_dir", FLOW),
     *WIDTHS,
     *BANDWIDTHS,
     ("compiler_tiling", "default", 31),
@@ -22,8 +24,7 @@ EVALUATE = [
 ANALYSIS = [
     ("self", REQUIRED),
     ("input_mapping", REQUIRED),
-    ("output_dir", FLOW, 22),
-    ("output_bie", "/data1/output.bie", 0, 22),
+    ("output_dir", FLOW),
     ("threads", 4),
     ("quantize_mode", "default"),
     ("datapath_range_method", "percentage"),
@@ -35,11 +36,9 @@ ANALYSIS = [
     ("const_in_bitwidth_mode", "int16", 31),
     ("flops_ratio", 0.2, 29),
     ("quan_config", None, 31),
-    ("compiler_tiling", "default", 24),
-    ("fm_cut", "default", 0, 24),
+    ("compiler_tiling", "default"),
     ("mode", 1),
     ("optimize", 0),
-    ("bitwidth_mode", "int8", 0, 22),
 ]
 COMPILE = [
     ("model_list", REQUIRED),
@@ -49,17 +48,16 @@ COMPILE = [
     ("flatbuffer", True),
     ("compiler_tiling", "default", 32),
     ("hardware_cut_opt", False, 0, 32),
-    *BANDWIDTHS,
+    *[(name, default, 32) for name, default, _ in BANDWIDTHS],
     ("debug", False),
 ]
 INFERENCE = [
     ("pre_results", REQUIRED),
-    ("input_names", REQUIRED, 23),
+    ("input_names", REQUIRED),
     ("nef_file", ""),
     ("onnx_file", ""),
     ("bie_file", ""),
     ("model_id", None),
-    ("input_names", None, 0, 23),
     ("data_type", "float"),
     ("reordering", None),
     ("platform", 520),
