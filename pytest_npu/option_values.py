@@ -1,6 +1,7 @@
 """Values of options that the plugin and the command share. It must stay cheap to import."""
 
 import argparse
+from pathlib import Path
 
 CACHE_FOLDER = ".npu_cache"
 
@@ -19,3 +20,10 @@ def seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"'{text}' is not a positive number of seconds")
+
+
+def create_cache_folder(folder: Path) -> None:
+    """Creates the folder of `--npu-cache-dir`, hidden from git, unless it exists."""
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")

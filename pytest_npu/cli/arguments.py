@@ -53,7 +53,12 @@ def with_flag_advice() -> Iterator[None]:
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--cache-dir", type=Path, help=f"default: {CACHE_FOLDER} in the project's root")
-    add("--timeout", type=seconds, metavar="SECONDS", help="limit for each child process")
+    add(
+        "--timeout",
+        type=seconds,
+        metavar="SECONDS",
+        help="most time that a job may go without progress",
+    )
 
 
 def add_cell_options(parser: argparse.ArgumentParser) -> None:

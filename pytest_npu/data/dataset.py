@@ -54,7 +54,7 @@ class Dataset:
             )
 
         self.labels: Labels | None = None
-        candidates = _in_order(len(first), spec.seed)[spec.skip :]
+        candidates = in_order(len(first), spec.seed)[spec.skip :]
         if isinstance(spec, Evaluation):
             with blame(section, "labels"):
                 self.labels = open_labels(spec, first, folder, store / "labels")
@@ -173,7 +173,7 @@ def _takes_images(port: InputSpec, alone: bool) -> bool:
     return alone or (len(port.shape) == 4 and bool(canvases(port)))
 
 
-def _in_order(count: int, seed: int | None) -> list[int]:
+def in_order(count: int, seed: int | None) -> list[int]:
     if seed is None:
         return list(range(count))
     generator = random.Random(seed)  # of its methods, only random() never changes

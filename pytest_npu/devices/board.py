@@ -60,8 +60,9 @@ def _entry(
 def run_board(board: Board, root: Path, folder: Path, samples: int, keep_as: Path) -> None:
     """Runs the board's command once, on all samples. Its outputs are moved to `keep_as`."""
     outputs = folder / "outputs"
-    for index in range(samples):
-        (outputs / str(index)).mkdir(parents=True)
+    results = [outputs / str(index) for index in range(samples)]
+    for result in results:
+        result.mkdir(parents=True)
     program, *arguments = board.command
     command = [os.path.expanduser(program), *arguments, str(folder)]  # noqa: PTH111
     subject = f"the board's command `{program}`"
@@ -71,7 +72,7 @@ def run_board(board: Board, root: Path, folder: Path, samples: int, keep_as: Pat
         sys.stdout.buffer.flush()
 
     try:
-        ended = run_command(command, root, log, board.env, board.env)
+        ended = run_command(command, root, log, board.env, board.env, results=results)
     except OSError as error:
         raise FindingError(
             "toolchain-error",

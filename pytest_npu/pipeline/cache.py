@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pytest_npu.digests import digest_of, file_digest, path_digest
-from pytest_npu.option_values import CACHE_FOLDER
+from pytest_npu.option_values import CACHE_FOLDER, create_cache_folder
 from pytest_npu.pipeline.eviction import evict, mark_in_use
 from pytest_npu.results import Record
 
@@ -79,9 +79,7 @@ class Cache:
 
     def prepare(self) -> None:
         if self._in_use is None:
-            if not self.root.exists():
-                self.root.mkdir(parents=True, exist_ok=True)
-                (self.root / ".gitignore").write_text("*\n")
+            create_cache_folder(self.root)
             self._in_use = mark_in_use(self.root)
 
     def scratch_folder(self) -> Path:

@@ -25,7 +25,7 @@ from pytest_npu.policy import check_layer_patterns
 from pytest_npu.results import Finding, Measurement, Stage
 from pytest_npu.toolchains.contract import Build
 
-EXACTNESS_SAMPLES = 16  # compared at compile and device, unless `stages` says otherwise
+EXACTNESS_SAMPLES = 16  # compared at compile and device, unless `Cell.sample_limit` gives one
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class CellPipeline:
         *,
         wait: bool = True,
     ) -> None:
-        """`timeout` is for each job, and `deadline`, on the monotonic clock, for all together."""
+        """`timeout` counts from a job's last progress. `deadline` (monotonic) ends all jobs."""
         self.cell, self._runner, self._timeout, self._deadline = cell, runner, timeout, deadline
         self._wait, self._settings = wait, cell.variant.settings
         self._folder, self._first = cell.variant.folder.absolute(), cell.toolchain.stages[0]
@@ -64,8 +64,8 @@ class CellPipeline:
     def run(self, job: ChildJob[R], stage: Stage) -> Finished[R]:
         """Raises JobFailed, for the test of `stage` to report."""
         timeout = self._timeout or self.cell.stage_settings(stage).timeout or DEFAULT_TIMEOUT
-        timeout = max(min(timeout, self._deadline - time.monotonic()), 0)
-        how = Supervision(stage, self._folder, timeout, self.cell.secrets, self._wait)
+        total = max(self._deadline - time.monotonic(), 0)
+        how = Supervision(stage, self._folder, timeout, self.cell.secrets, self._wait, total)
         return self._runner.run(job, how)
 
     def model(self) -> jobs.ModelFile:
@@ -164,7 +164,7 @@ class CellPipeline:
     def measure(self, stage: Stage) -> Measurement:
         if stage == "device":
             return self._measure_device()
-        ready, samples = self.prepare(stage), self.cell.stage_settings(stage).samples
+        ready, samples = self.prepare(stage), self.cell.sample_limit(stage)
         job: ChildJob[Measurement]
         if stage == "compile":
             job = jobs.CompareWithReference(
@@ -175,6 +175,7 @@ class CellPipeline:
                 built=ready.built,
                 evaluation=ready.evaluation,
                 samples=samples,
+                at_random=bool(samples) and not self.cell.stage_settings(stage).samples,
                 source_outputs=ready.source_outputs,
                 scoring=_scoring(self._settings.evaluation),
             )
@@ -195,7 +196,8 @@ class CellPipeline:
         ready, recording = self.prepare(last), self.recording()
         built, evaluation, artifact = ready.built, ready.evaluation, self.fingerprints["artifact"]
         asked = cell.stage_settings("device").samples
-        samples = asked or cell.stage_settings(last).samples or EXACTNESS_SAMPLES
+        default = cell.toolchain.default_samples.get("device") or cell.sample_limit(last)
+        samples = asked or cell.stage_settings(last).samples or default or EXACTNESS_SAMPLES
         if recording:
             job = jobs.ScanRecording(
                 built=built,

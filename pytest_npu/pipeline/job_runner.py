@@ -1,5 +1,6 @@
 """Gets a job's result: from the cache, from this run's failures, or from a child process."""
 
+import math
 import os
 import shlex
 import shutil
@@ -50,9 +51,10 @@ class Supervision:
 
     stage: Stage
     case_folder: Path  # the files that hooks read are stored relative to it
-    timeout: float
+    timeout: float  # seconds without progress
     secrets: Mapping[str, str] = field(repr=False)
     wait: bool = True  # if false, a job that another process is running raises Busy
+    total: float = math.inf  # seconds in all
 
 
 @dataclass(frozen=True)
@@ -108,14 +110,16 @@ class JobRunner:
         return job.result_type().validate_python(reply.result)
 
     def _run(self, job: ChildJob[Any], key: str, lasting: bool, how: Supervision) -> CacheEntry:
-        name = f"{type(job).__name__}-{digest_of(key, str(how.case_folder), how.timeout)[:12]}"
+        # A job that a deadline stopped may be run again with more time.
+        limits = how.timeout, str(how.total)
+        name = f"{type(job).__name__}-{digest_of(key, str(how.case_folder), limits)[:12]}"
         work = self._cache.run_folder / "work" / name
         failure = work / "failure.json"
         if not failure.exists():
             shutil.rmtree(work, ignore_errors=True)  # a worker may have died in it
             work.mkdir(parents=True)
             setting = f"--npu-timeout or `stages.{how.stage}.timeout`"
-            reply = self._run_in_child(job, work, how.timeout, setting)
+            reply = self._run_in_child(job, work, how.timeout, setting, how.total)
             _hide_secrets(reply, work / LOG_FILE, how.secrets)
             if not reply.problem:
                 for used in (REQUEST_FILE, REPLY_FILE):
@@ -128,17 +132,27 @@ class JobRunner:
         raise _job_failed(how.stage, _read_reply(failure), work)
 
     def _run_in_child(
-        self, job: ChildJob[Any], work: Path, timeout: float, timeout_setting: str
+        self,
+        job: ChildJob[Any],
+        work: Path,
+        timeout: float,
+        timeout_setting: str,
+        total: float = math.inf,
     ) -> JobReply:
         """The reply has a problem unless the job is known to have succeeded."""
         shared = self._cache.shared_folder
         request = JobRequest(job=job.name(), payload=job.payload(), shared_folder=str(shared))
         (work / REQUEST_FILE).write_text(request.model_dump_json())
         argv = [str(work / REQUEST_FILE)]
-        ended = self._server.run(argv, folder=work, log=work / LOG_FILE, timeout=timeout)
+        ended = self._server.run(
+            argv, folder=work, log=work / LOG_FILE, timeout=timeout, total=total
+        )
         reply, doing = _read_reply(work / REPLY_FILE), job.describe()
-        if ended.timed_out:
-            message = f"{doing} took more than {timeout:g} s, and was stopped"
+        if ended.past_deadline:
+            message = f"{doing} took more than the {total:.0f} s that were left, and was stopped"
+            problem = Finding(code="timeout", message=message)
+        elif ended.timed_out:
+            message = f"{doing} took more than {timeout:g} s without progress, and was stopped"
             problem = Finding(code="timeout", message=message, hint=f"raise {timeout_setting}")
         elif ended.status < 0:
             problem = Finding(code="crash", message=f"the process {doing} {ended.describe()}")

@@ -47,6 +47,10 @@ class Cell:
         dumps = [each.model_dump(exclude_none=True) for each in given if each]
         return StageSettings(**{key: value for dump in dumps for key, value in dump.items()})
 
+    def sample_limit(self, stage: Stage) -> int | None:
+        """The most samples that a stage runs: by the case, npu.yaml, or else the toolchain."""
+        return self.stage_settings(stage).samples or self.toolchain.default_samples.get(stage)
+
     def changed(self, **settings: Any) -> "Cell":
         """A copy with other settings, for trials."""
         new = self.variant.settings.model_copy(update=settings)
@@ -87,7 +91,9 @@ class Matrix:
         thresholds: Path | None = None,
         live_boards: bool = False,
         strict: bool = False,
+        cache_folder: Path | None = None,
     ) -> None:
+        self._cache_folder = cache_folder
         self.project = load_project(root)
         self.strict = strict or self.project.settings.strict
         self.catalogue = self.project.catalogue
@@ -117,6 +123,8 @@ class Matrix:
     def toolchain(self, name: str) -> Toolchain:
         if name not in self._loaded:
             self._loaded[name] = load_toolchain(name, self.project)
+            if self._cache_folder:
+                self._loaded[name].cache_folder = self._cache_folder
         return self._loaded[name]
 
     def cells(self, case: Path | Document) -> list[Cell]:

@@ -47,7 +47,7 @@ class Session:
 
     @cached_property
     def matrix(self) -> Matrix:
-        return Matrix(self.root, *self._selection)
+        return Matrix(self.root, *self._selection, self.cache.root)
 
     def cells(self, case: Path | Document) -> list[Cell]:
         """The cells of a case file, or of a case that is given by its keys."""

@@ -78,7 +78,12 @@ def add_options(parser: pytest.Parser) -> None:
         action="store_true",
         help="use nothing from earlier runs, and keep nothing",
     )
-    add("--npu-timeout", type=seconds, metavar="SECONDS", help="limit for each child process")
+    add(
+        "--npu-timeout",
+        type=seconds,
+        metavar="SECONDS",
+        help="most time that a job may go without progress",
+    )
     add(
         "--npu-explain",
         type=_seconds_or_none,

@@ -18,6 +18,7 @@ _CLEANUP_SECONDS = 60
 class Exit:
     status: int  # negative: the signal that ended the process
     timed_out: bool = False
+    past_deadline: bool = False  # the limit on its total time stopped it, not a lack of progress
 
     def describe(self) -> str:
         if self.status >= 0:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import signal
 import subprocess
@@ -27,15 +28,19 @@ class ForkServer:
         self._module = module
         self._server: subprocess.Popen[bytes] | None = None
 
-    def run(self, argv: list[str], *, folder: Path, log: Path, timeout: float) -> Exit:
+    def run(
+        self, argv: list[str], *, folder: Path, log: Path, timeout: float, total: float = math.inf
+    ) -> Exit:
+        """Stops the child after `timeout` seconds without progress, or `total` seconds in all."""
         if self._server and self._server.poll() is not None:
             self.close()
         server = self._server = self._server or self._start(log)
         assert server.stdin is not None and server.stdout is not None
-        request = {"argv": argv, "folder": str(folder), "log": str(log), "timeout": timeout}
+        request = {"argv": argv, "folder": str(folder), "log": str(log)}
+        message = json.dumps(request | {"timeout": timeout, "total": total})
         try:
             with contextlib.suppress(BrokenPipeError):
-                server.stdin.write(json.dumps(request).encode() + b"\n")
+                server.stdin.write(message.encode() + b"\n")
             child, reply = server.stdout.readline(), server.stdout.readline()
         except BaseException:
             self.close()

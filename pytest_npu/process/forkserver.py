@@ -28,6 +28,7 @@ from pytest_npu.process.ending import (
     kill_descendants,
 )
 from pytest_npu.process.logs import trim
+from pytest_npu.process.progress import report_progress, seconds_without_progress
 
 POLL_SECONDS = 0.002
 SLOW_POLL_SECONDS = 0.05
@@ -59,13 +60,15 @@ def _be_child(main: Callable[[list[str]], int], request: dict[str, Any]) -> NoRe
 def _supervise(child: int, request: dict[str, Any]) -> dict[str, Any]:
     """Wait for the child, and leave nothing that it started behind."""
     start = time.monotonic()
-    timed_out = False
+    report_progress()
+    timed_out = past_deadline = False
     while True:
         finished, status = os.waitpid(child, os.WNOHANG)
         if finished:
             break
         elapsed = time.monotonic() - start
-        timed_out = elapsed > request["timeout"]
+        past_deadline = elapsed > request["total"]
+        timed_out = past_deadline or seconds_without_progress() > request["timeout"]
         with contextlib.suppress(OSError):
             trim(Path(request["log"]))
         pause = POLL_SECONDS if elapsed < 1 else SLOW_POLL_SECONDS
@@ -80,7 +83,8 @@ def _supervise(child: int, request: dict[str, Any]) -> dict[str, Any]:
     with contextlib.suppress(OSError, ValueError):
         trim(Path(request["log"]))
     clean_up_after(Path(request["folder"]))
-    return {"status": os.waitstatus_to_exitcode(status), "timed_out": timed_out}
+    code = os.waitstatus_to_exitcode(status)
+    return {"status": code, "timed_out": timed_out, "past_deadline": past_deadline}
 
 
 def _end_orphans() -> None:

@@ -11,6 +11,7 @@ from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Profile
 from pytest_npu.devices.dump_files import Dump
 from pytest_npu.errors import InputError
+from pytest_npu.option_values import CACHE_FOLDER
 from pytest_npu.policy import Placement
 from pytest_npu.process.logs import KnownMessage
 from pytest_npu.results import Evidence, Finding, Metrics, Mismatch, Record, Stage
@@ -167,10 +168,13 @@ class Toolchain(ABC):
     stages: ClassVar[tuple[Stage, ...]] = ("convert", "quantize", "compile")
     formats: ClassVar[tuple[str, ...]] = ("onnx", "tflite")
     known_messages: ClassVar[Sequence[KnownMessage]] = ()
+    default_samples: ClassVar[Mapping[Stage, int]] = {}
+    """For a slow simulator: the most samples that a stage runs, unless `stages` sets a number."""
 
     def __init__(self, name: str, settings: Mapping[str, Any], root: Path) -> None:
         """`settings` is its entry in npu.yaml, whose paths are relative to `root`."""
         self.name, self.settings, self.root = name, settings, root
+        self.cache_folder = root.absolute() / CACHE_FOLDER  # a run sets the one that it uses
 
     @classmethod
     def import_config(cls, request: ImportRequest) -> ImportedCase | None:

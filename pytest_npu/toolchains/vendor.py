@@ -7,7 +7,7 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -21,7 +21,8 @@ from pytest_npu.config.targets import Profile
 from pytest_npu.config.validation import ConfigModel, at_key, validate
 from pytest_npu.digests import file_digest
 from pytest_npu.errors import FindingError, UsageError
-from pytest_npu.process.launchers import Container, Launcher
+from pytest_npu.option_values import create_cache_folder
+from pytest_npu.process.launchers import IN_CONTAINER, Container, Launcher
 from pytest_npu.process.logs import KnownMessage, readable
 from pytest_npu.process.redaction import redacted
 from pytest_npu.results import Evidence
@@ -30,6 +31,7 @@ from pytest_npu.toolchains.contract import Executor, Job, Outputs, Toolchain
 
 _KIT = Path(__file__).with_name("driver_kit.py")
 _LOG_KEPT = 8 * 2**20
+_UNREADABLE = f"can't open file '{IN_CONTAINER}/driver.py'"  # Python's own message
 _PROBE_SECONDS = 300
 _BATCH_BYTES = 512 * 2**20
 _BATCH_SAMPLES = 1000
@@ -124,7 +126,14 @@ class DriverCall:
         order |= {"action": action, "arguments": dict(arguments)}
         (self.folder / "call.json").write_text(json.dumps(order))
         try:
-            ended = launcher.run_script("driver.py", self.folder, listen, env=env, timeout=timeout)
+            ended = launcher.run_script(
+                "driver.py",
+                self.folder,
+                listen,
+                env=env,
+                timeout=timeout,
+                results=self._result_files(),
+            )
         except OSError as error:
             cause = f"{error.filename or 'the process'}: {error.strerror}"
             raise FindingError("toolchain-error", f"{who} cannot be started: {cause}") from None
@@ -138,6 +147,12 @@ class DriverCall:
         if "problem" in reply:
             code, message, hint = reply["problem"]
             raise FindingError(code, f"{doing}: {message}", hint)
+        if launcher.container and not reply and _UNREADABLE in self.log:
+            raise FindingError(
+                "toolchain-error",
+                f"{doing}: the container cannot read {self.folder}. If its daemon runs elsewhere, "
+                "put the cache and TMPDIR in a folder that the daemon sees at the same path",
+            )
         if ended.status or "result" not in reply:
             code = "crash" if ended.status else "toolchain-error"
             raise FindingError(code, f"{doing} {ended.describe()} before it had finished")
@@ -166,9 +181,11 @@ class DriverCall:
             raise FindingError("toolchain-error", f"the toolchain returned, but left no {name}")
         return Path(shutil.move(path, destination))
 
+    def _result_files(self) -> list[Path]:
+        return [self.folder / f"results/{index}.tensors" for index in range(self.sample_count)]
+
     def results(self) -> Iterator[list[Traced]]:
-        for index in range(self.sample_count):
-            path = self.folder / f"results/{index}.tensors"
+        for index, path in enumerate(self._result_files()):
             if not path.exists():
                 raise FindingError(
                     "toolchain-error",
@@ -234,7 +251,13 @@ class VendorToolchain(Toolchain):
     def _probe(self, env: Mapping[str, str]) -> dict[str, str]:
         launcher = self.launcher()
         image = {"image": launcher.container.digest()} if launcher.container else {}
-        with tempfile.TemporaryDirectory(prefix="npu-", ignore_cleanup_errors=True) as folder:
+        parent = None
+        if launcher.container or launcher.prefix:  # these may not see our temporary folder
+            with suppress(OSError):  # the first job reports a cache that cannot be written
+                create_cache_folder(self.cache_folder)
+                parent = self.cache_folder if os.access(self.cache_folder, os.W_OK) else None
+        with tempfile.TemporaryDirectory("", "npu-", parent, ignore_cleanup_errors=True) as folder:
+            Path(folder).chmod(0o755)  # a container may run as another user
             call = DriverCall(Path(folder), self.driver, ())
             try:
                 call.make(

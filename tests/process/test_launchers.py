@@ -43,6 +43,7 @@ def test_each_job_has_a_closed_container_of_its_own(run, shared_project):
     started = [" ".join(call) for call in calls if call[0] == "run"]
     assert len({call.split("--name ")[1].split()[0] for call in started}) == len(ACTS) + 1
     assert all("--network none --memory 2g" in call for call in started)
+    assert all("--shm-size 2g" in call for call in started)
     result = run.result("convert", case="none")
     assert (result["outcome"], result["toolchain_version"]) == ("passed", "2.0")
     assert result["toolchain_fingerprint"]["image"] == "sha256:abc"
@@ -143,3 +144,34 @@ def test_a_missing_toolchain_says_how_to_get_it(tmp_path, monkeypatch, settings,
     with pytest.raises(UsageError, match="stand-in shop") as raised:
         fingerprint(tmp_path, **settings)
     assert cause in str(raised.value)
+
+
+@pytest.fixture
+def engine(project, monkeypatch):
+    """The state folder of the stand-in engine."""
+    project.write("engine/digest", "sha256:abc")
+    monkeypatch.setenv("ENGINE_STATE", str(project.root / "engine"))
+    return project.root / "engine"
+
+
+def test_the_version_is_read_where_the_daemon_shares_only_the_project(project, engine):
+    (engine / "shared").write_text(str(project.root))
+    assert fingerprint(project.root, **CONTAINER, python=sys.executable)["version"] == "2.0"
+    assert [path.name for path in project.root.glob(".npu_cache/*")] == [".gitignore"]
+
+
+def test_a_folder_that_the_daemon_cannot_see_is_explained(project, engine):
+    (engine / "shared").write_text("/builds")
+    with pytest.raises(UsageError, match=r"container cannot read .* daemon"):
+        fingerprint(project.root, **CONTAINER, python=sys.executable)
+
+
+@pytest.mark.parametrize("mounts", [[], ["sdk"]])
+def test_volumes_are_readable_under_selinux(project, engine, mounts):
+    (engine / "selinux").touch()
+    settings = CONTAINER | {"python": sys.executable, "mounts": mounts}
+    assert fingerprint(project.root, **settings)["version"] == "2.0"
+    started = json.loads((engine / "calls").read_text().splitlines()[-1])
+    assert ("label=disable" in started) == bool(mounts), "confinement stays on where it can"
+    if mounts:
+        assert f"{project.root}/sdk:{project.root}/sdk:ro" in started, "and is not relabelled"

@@ -178,6 +178,7 @@ class ExecutionJob(ChildJob[R]):
 
 
 class CompareWithSource(ExecutionJob[Measurement]):
+    at_random: bool = False  # `samples` is the toolchain's default, and is drawn from all the data
     source_outputs: StoredFile
     scoring: Evaluation  # without the keys that say where the data is
 

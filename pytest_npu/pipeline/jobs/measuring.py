@@ -2,13 +2,14 @@
 
 import os
 import re
-from itertools import repeat
+from itertools import compress, repeat
 from pathlib import Path
 
 import onnx
 
 from pytest_npu.compare.output_checks import OutputChecks
 from pytest_npu.compare.outputs import Comparison, worst_of
+from pytest_npu.data.dataset import in_order
 from pytest_npu.data.hooks import hooks_digest
 from pytest_npu.errors import FindingError, blame
 from pytest_npu.judge.intervals import drop_intervals
@@ -44,9 +45,14 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
     sides = "source", "converted" if stage == "convert" else "quantized"
     comparison, checks = Comparison(*sides, digested=stage == "quantize"), OutputChecks()
     scorers = scorers_for(job.scoring, dataset.labels, execution.case_folder)
-    labels = dataset.labels.read(dataset.indices[:count]) if dataset.labels else repeat(None)
-    stored = (outputs for _, outputs in read_records(job.source_outputs.path))
-    for sample, outputs in paired(executor.run, execution.samples(count)):
+    total = len(dataset.indices)
+    drawn = set(in_order(total, 0 if job.at_random else None)[:count])
+    is_used = [position in drawn for position in range(max(drawn) + 1)]
+    indices = list(compress(dataset.indices, is_used))
+    labels = dataset.labels.read(indices) if dataset.labels else repeat(None)
+    stored = (outputs for _, outputs in compress(read_records(job.source_outputs.path), is_used))
+    samples = compress(execution.samples(len(is_used) if count else None), is_used)
+    for sample, outputs in paired(executor.run, samples):
         reference = next(stored, None) or execution.run_source(sample)
         comparison.add(sample.name, reference, outputs.values)
         checks.add(reference, outputs.values, outputs.encodings)
@@ -58,6 +64,15 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
             scorer.add(sample, reference, outputs.values, label)
 
     findings = checks.findings() + comparison.findings() + executor.findings()
+    if job.at_random and stage == "quantize" and len(drawn) < total:
+        findings.append(
+            Finding(
+                code="samples-limited",
+                message=f"only {len(drawn)} of the {total} evaluation samples were used, drawn at "
+                f"random, because {execution.toolchain.name}'s simulator is slow",
+                hint=f"to use all, set `stages: {{quantize: {{samples: {total}}}}}`",
+            )
+        )
     metrics = worst_of(comparison.figures())
     intervals: dict[str, Interval] = {}
     for scorer in scorers:

@@ -25,6 +25,7 @@ from pytest_npu.pipeline.jobs import (
     ToolchainSetup,
 )
 from pytest_npu.pipeline.jobs.sharing import shared_samples, shared_tensors
+from pytest_npu.process.progress import report_progress
 from pytest_npu.results import Stage
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Build, Executor, Job, Request
@@ -50,6 +51,12 @@ def open_dataset(scan: ScanData, scan_folder: Path) -> Dataset:
     if scan.labels:
         spec = Evaluation.model_construct(**dict(spec), **dict(scan.labels))
     return Dataset(spec, scan.section, scan.case_folder, scan_folder / "from-hooks")
+
+
+def _reporting_progress(samples: Iterator[Sample]) -> Iterator[Sample]:
+    for sample in samples:
+        yield sample
+        report_progress()  # the reader has finished with this one
 
 
 class OpenSamples:
@@ -78,7 +85,7 @@ class OpenSamples:
             return self.dataset.samples(self.source.inputs, self._samples.preprocess, count)
 
         path = self._samples.preprocess and self._shared_path(None, ".samples")
-        return shared_samples(path, count, decode) if path else decode(count)
+        return _reporting_progress(shared_samples(path, count, decode) if path else decode(count))
 
     def inputs(self, count: int | None = None) -> Iterator[Tensors]:
         return (sample.inputs for sample in self.samples(count))
@@ -104,6 +111,7 @@ class OpenToolchain:
         setup, self.stage = build.toolchain, build.stage
         self.project = load_project(setup.root)
         self.toolchain = load_toolchain(setup.name, self.project)
+        self.toolchain.cache_folder = workspace.folder
         if ToolchainSetup.of(self.toolchain, setup.fingerprint) != setup:
             raise InputError(
                 f"the code of {setup.name}, or its entry in {PROJECT_FILE}, changed during the "

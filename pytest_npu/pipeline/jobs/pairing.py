@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pytest_npu.data.dataset import Sample
 from pytest_npu.errors import FindingError
+from pytest_npu.process.progress import report_progress
 from pytest_npu.tensor_store import read_record, write_record
 from pytest_npu.tensors import Tensors
 
@@ -39,6 +40,7 @@ def paired(
                 raise FindingError(
                     "toolchain-error", "the toolchain gave more results than samples"
                 )
+            report_progress()
             sample, start = waiting.popleft()
             if start is not None:
                 spool.seek(start)
