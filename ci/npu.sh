@@ -5,7 +5,9 @@ set -euo pipefail
 usage() {
     cat >&2 <<'TEXT'
 usage: npu.sh install                  pytest-npu from $NPU_INSTALL, into .npu_venv/
+       npu.sh pull                     the container images in $NPU_IMAGES
        npu.sh run TARGETS [I/N] [...]  one job of the matrix, into npu-results/; the rest is pytest's
+       npu.sh prune-cache              .npu_cache/, down to $NPU_CACHE_GB
        npu.sh gate [...]               the verdict, into npu-report/; the rest is the gate's
        npu.sh keep-base                the results that just passed, into npu-base/
 TEXT
@@ -25,6 +27,14 @@ install() {
     esac
     python3 -m venv .npu_venv
     .npu_venv/bin/python -m pip install --quiet --disable-pip-version-check "$NPU_INSTALL"
+}
+
+# pytest-npu itself never pulls an image.
+pull() {
+    local images=${NPU_IMAGES:-} image
+    for image in ${images//,/ }; do
+        "${NPU_ENGINE:-docker}" pull --quiet "$image"
+    done
 }
 
 run() {
@@ -49,22 +59,22 @@ gate() {
     local options=("--require-target=$NPU_TARGETS" "--require-cases=$cases") status=0
     [ -z "${NPU_TOOLCHAINS:-}" ] || options+=("--require-toolchain=$NPU_TOOLCHAINS")
     [ -z "${NPU_ALLOW_LOST:-}" ] || options+=("--allow-lost=$NPU_ALLOW_LOST")
-    if [ -e npu-base/results.json ]; then
-        options+=(--against=npu-base/results.json)
-    else
-        echo "there is no npu-base/results.json, so nothing is compared with a base"
-    fi
+    [ ! -e npu-base/results.json ] || options+=(--against=npu-base/results.json)
     pytest-npu gate npu-results/*.json "${options[@]}" --json=npu-report/results.json \
         --html=npu-report/index.html --markdown=npu-report/summary.md "$@" || status=$?
 
     # A job can fail after it has written good results, or be run again and leave the old ones.
     if [ "$status" = 0 ] && [ "${NPU_JOBS_RESULT-success}" != success ]; then
-        echo "gate: FAILED all the same, since a job of the matrix did not succeed"
+        echo "gate: FAILED, because a job of the matrix did not succeed"
         rm npu-report/*
         status=1
     fi
     if [ ! -e npu-report/summary.md ]; then
         echo "**The NPU gate failed**, and there is no report. See its log." >npu-report/summary.md
+    fi
+    if [ ! -e npu-base/results.json ]; then
+        printf '\n%s\n' "There is no base (npu-base/results.json), so the gate did not look for removed tests." |
+            tee -a npu-report/summary.md
     fi
     [ -z "${GITHUB_STEP_SUMMARY:-}" ] || cat npu-report/summary.md >>"$GITHUB_STEP_SUMMARY"
     mkdir npu-report/allure-results
@@ -82,7 +92,8 @@ keep_base() {
 cases=${NPU_CASES:-.}
 PATH="$PWD/.npu_venv/bin:$PATH"
 case "${1:-}" in
-    install | run | gate) "$@" ;;
+    install | pull | run | gate) "$@" ;;
+    prune-cache) pytest-npu cache prune "--max-gb=${NPU_CACHE_GB:-0.5}" ;;
     keep-base) keep_base ;;
     *) usage ;;
 esac

@@ -15,6 +15,8 @@ env:
   NPU_CASES: models  # the folder of your cases
   NPU_TARGETS: kl630,tda4vm
   NPU_TOOLCHAINS: ""  # vendors' toolchains that must really have run, as in kneron,tidl
+  NPU_IMAGES: ""  # the container images that npu.yaml names, as in kneron/toolchain:v0.33.1
+  NPU_CACHE_GB: "0.5"  # for each job; GitHub gives a repository 10 GB for all of its caches
   NPU_ALLOW_LOST: ""  # tests removed on purpose, as in old_model.*
 
 jobs:
@@ -28,10 +30,13 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          submodules: recursive
+          lfs: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: ci/npu.sh install
+      - run: ci/npu.sh pull
       - uses: actions/cache/restore@v5
         id: cache
         with:
@@ -41,8 +46,12 @@ jobs:
       - run: ci/npu.sh run "$NPU_TARGETS" "$SHARD" -n auto
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+      # Only the main branch saves, so that pull requests do not evict the gate's base.
+      - run: ci/npu.sh prune-cache
+        id: prune
+        if: ${{ !cancelled() && steps.cache.outcome == 'success' && github.event_name == 'push' }}
       - uses: actions/cache/save@v5
-        if: ${{ !cancelled() && steps.cache.outcome == 'success' }}
+        if: ${{ !cancelled() && steps.prune.outcome == 'success' }}
         with:
           path: .npu_cache/entries
           key: ${{ steps.cache.outputs.cache-primary-key }}
@@ -61,6 +70,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          submodules: recursive
+          lfs: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"

@@ -14,6 +14,8 @@ env:
   NPU_CASES: models  # the folder of your cases
   NPU_TARGETS: kl520,kl630,kl720,tda4vm  # the gate fails if the matrix lacks one
   NPU_TOOLCHAINS: ""  # vendors' toolchains that must really have run, as in kneron,tidl
+  NPU_IMAGES: ""  # the container images that npu.yaml names, as in kneron/toolchain:v0.33.1
+  NPU_CACHE_GB: "0.5"  # for each job; GitHub gives a repository 10 GB for all of its caches
 
 jobs:
   npu-target:
@@ -26,10 +28,13 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          submodules: recursive
+          lfs: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: ci/npu.sh install
+      - run: ci/npu.sh pull
       - uses: actions/cache/restore@v5
         id: cache
         with:
@@ -39,8 +44,11 @@ jobs:
       - run: ci/npu.sh run "$TARGET" -n auto
         env:
           TARGET: ${{ matrix.target }}
-      - uses: actions/cache/save@v5
+      - run: ci/npu.sh prune-cache
+        id: prune
         if: ${{ !cancelled() && steps.cache.outcome == 'success' }}
+      - uses: actions/cache/save@v5
+        if: ${{ !cancelled() && steps.prune.outcome == 'success' }}
         with:
           path: .npu_cache/entries
           key: ${{ steps.cache.outputs.cache-primary-key }}
@@ -59,6 +67,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          submodules: recursive
+          lfs: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"

@@ -1,6 +1,15 @@
 # In .gitlab-ci.yml, write `include: [local: ci/gitlab/npu.yml]`, and set the variables below.
 # Turn on "Pipelines must succeed", and add a pipeline schedule for the nightly matrix.
 
+# One pipeline for each commit. Without these rules, your jobs that have no rules would stay in a
+# branch pipeline, and "Pipelines must succeed" would look at the merge request's pipeline alone.
+workflow:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH && $CI_OPEN_MERGE_REQUESTS && $CI_COMMIT_BRANCH != $CI_DEFAULT_BRANCH
+      when: never
+    - when: always
+
 variables:
   NPU_INSTALL: ./third_party/pytest-npu  # a clone, or "pytest-npu[tflite] @ git+URL@COMMIT"
   NPU_CASES: models  # the folder of your cases
@@ -11,6 +20,8 @@ variables:
 
 .npu:
   image: python:3.12
+  variables:
+    GIT_SUBMODULE_STRATEGY: recursive
   before_script:
     - ci/npu.sh install
 

@@ -1,6 +1,7 @@
 """`pytest-npu cache`"""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_npu.config.documents import shown
@@ -16,12 +17,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("action", nargs="?", choices=["show", "prune", "clear"], default="show")
     add("--clear", dest="clear", action="store_true", help="the same as `clear`")
     add("--cache-dir", type=Path, help=f"default: {CACHE_FOLDER} in the project's root")
+    add("--max-gb", type=_gigabytes, metavar="GB", help="in place of `max_cache_gb` in npu.yaml")
     parser.set_defaults(run=run)
+
+
+def _gigabytes(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a size in GB, such as 0.5")
 
 
 def run(arguments: argparse.Namespace) -> None:
     project = load_project(find_root(Path.cwd()))
     folder, limit = arguments.cache_dir or default_cache_folder(project.root), project.cache_bytes
+    if arguments.max_gb is not None:
+        limit = arguments.max_gb * 1e9
     clear = arguments.clear or arguments.action == "clear"
     if clear or arguments.action == "prune":
         try:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from tests import tiny_model
+from tests.project import STAND_INS
 from tests.regression.records import command
 
 ROOT = Path(__file__).parents[2]
@@ -51,6 +53,7 @@ def test_the_gate_passes_publishes_and_keeps_a_base(copy):
     status, output = npu_sh(copy, "gate", GITHUB_STEP_SUMMARY=str(summary))
     assert (status, "6 planned, 6 passed" in output) == (0, True), output
     assert "✅" in summary.read_text()
+    assert "did not look for removed tests" in summary.read_text()
     assert (copy.root / "npu-report/index.html").exists()
     assert len(list(copy.root.glob("npu-report/allure-results/*-result.json"))) == 6
 
@@ -58,6 +61,54 @@ def test_the_gate_passes_publishes_and_keeps_a_base(copy):
     status, output = npu_sh(copy, "gate", NPU_JOBS_RESULT="cancelled")
     assert (status, "nothing moved" in output) == (1, True)
     assert "failed" in (copy.root / "npu-report/summary.md").read_text()
+    assert "There is no base" not in output
+
+
+def test_the_cache_is_pruned_to_the_size_for_ci(copy):
+    stored = list(copy.root.glob(".npu_cache/entries/*/*"))
+    assert stored
+    assert npu_sh(copy, "prune-cache")[0] == 0
+    assert all(entry.exists() for entry in stored)
+    status, output = npu_sh(copy, "prune-cache", NPU_CACHE_GB="0")
+    assert (status, "0 entries" in output) == (0, True), output
+
+
+@pytest.mark.parametrize(("images", "pulls"), [("", 0), ("a/b:1", 1), ("a/b:1, c:2", 2)])
+def test_the_listed_images_are_pulled(project, images, pulls):
+    calls = project.write("calls", "")
+    engine = {"NPU_ENGINE": str(STAND_INS / "container_engine"), "ENGINE_STATE": str(project.root)}
+    assert npu_sh(project, "pull", NPU_IMAGES=images, **engine) == (0, "")
+    wanted = ['["pull", "--quiet", "a/b:1"]', '["pull", "--quiet", "c:2"]']
+    assert calls.read_text().splitlines() == wanted[:pulls]
+
+
+def pipeline(name):
+    return yaml.safe_load((ROOT / "ci" / name).read_bytes())
+
+
+@pytest.mark.parametrize("name", ["npu-merge.yml", "npu-nightly.yml"])
+def test_github_jobs_fetch_all_inputs_and_save_only_a_pruned_cache(name):
+    matrix, gate = (job["steps"] for job in pipeline(f"github/{name}")["jobs"].values())
+    for checkout in (matrix[0], gate[0]):  # actions/checkout has both off by default
+        assert checkout["with"]["submodules"] and checkout["with"]["lfs"]
+    steps = {
+        step.get("run", step.get("uses")).split(' "')[0].split("@")[0]: step for step in matrix
+    }
+    order = ["ci/npu.sh pull", "ci/npu.sh run", "ci/npu.sh prune-cache", "actions/cache/save"]
+    assert [step for step in steps if step in order] == order
+    assert "steps.prune.outcome == 'success'" in steps["actions/cache/save"]["if"]
+    if name == "npu-merge.yml":
+        assert "github.event_name == 'push'" in steps["ci/npu.sh prune-cache"]["if"]
+
+
+def test_gitlab_runs_a_merge_requests_jobs_in_one_pipeline_and_can_start_containers():
+    template, docker = pipeline("gitlab/npu.yml"), pipeline("gitlab/npu-docker.yml")[".npu-job"]
+    merge_request, duplicate, others = template["workflow"]["rules"]
+    assert merge_request == {"if": '$CI_PIPELINE_SOURCE == "merge_request_event"'}
+    assert "$CI_OPEN_MERGE_REQUESTS" in duplicate["if"] and duplicate["when"] == "never"
+    assert others == {"when": "always"}, "tags and schedules keep their pipelines"
+    assert template[".npu"]["variables"]["GIT_SUBMODULE_STRATEGY"] == "recursive"
+    assert docker["before_script"][1:] == [*template[".npu"]["before_script"], "ci/npu.sh pull"]
 
 
 def test_the_gate_fails_without_a_shard_a_target_or_any_results(copy):
