@@ -2,7 +2,7 @@
 """A board command for a KL520, KL630 or KL720 dongle, through Kneron PLUS 3.
 
 NOT RUN ON HARDWARE: it follows Kneron's documents, and is tested against a stand-in for `kp`.
-It takes 8-bit NCHW inputs. docs/devices.md describes the protocol.
+It takes 8-bit image inputs, NCHW or NHWC. docs/devices.md describes the protocol.
 
 devices:
   kl630:
@@ -22,8 +22,29 @@ PRODUCTS = {"kl520": 0x100, "kl630": 0x630, "kl720": 0x720}
 ALIGNMENTS = {"4W4C8B": (4, 4), "1W16C8B": (1, 16), "16W1C8B": (16, 1)}  # of width and channels
 
 
+def is_channels_last(shape, node):
+    """A NEF takes NCHW, while the samples of a .tflite model are NHWC. Other shapes are refused."""
+    wanted = list(node.tensor_shape_info.v1.shape_npu)
+    if shape == wanted:
+        return False
+    if len(shape) == 4 and [shape[axis] for axis in (0, 3, 1, 2)] == wanted:
+        return True
+    sys.exit(f"error: an input has the shape {shape}, but the NEF takes {wanted}")
+
+
+def in_nef_order(ports, nodes):
+    """The request's inputs or outputs, by the NEF's names. Without names, by position."""
+    by_name = {port["name"]: port for port in ports}
+    names = [node.name for node in nodes]
+    if len(nodes) != len(ports) or (any(names) and set(names) != set(by_name)):
+        sys.exit(f"error: the request has {list(by_name)}, but the NEF has {names}")
+    return [by_name[name] for name in names] if any(names) else ports
+
+
 def packed(real, node, target):
     """One input, as the NPU reads it."""
+    if is_channels_last(list(real.shape), node):
+        real = real.transpose(0, 3, 1, 2)
     layout = node.data_layout.name.rpartition("_")[2]
     numbers = node.quantization_parameters.v1.quantized_fixed_point_descriptor_list
     if layout not in ALIGNMENTS or real.ndim != 4 or len(numbers) != 1:
@@ -42,7 +63,7 @@ def connect(target):
     if target not in PRODUCTS:
         sys.exit(f"error: this example does not serve {target}")
     devices = kp.core.scan_devices().device_descriptor_list
-    ports = [each.usb_port_id for each in devices if each.product_id == PRODUCTS[target]]
+    ports = [device.usb_port_id for device in devices if device.product_id == PRODUCTS[target]]
     if not ports:
         sys.exit(f"error: no {target} is plugged in")
     return kp.core.connect_devices(usb_port_ids=ports[:1])
@@ -58,9 +79,11 @@ def run(group, folder, request):
         )
     nef = str(folder / request["artifact"])
     model = kp.core.load_model_from_file(device_group=group, file_path=nef).models[0]
-    files = {port["name"]: port["file"] for port in request["outputs"]}
+    input_ports = in_nef_order(request["inputs"], model.input_nodes)
+    output_ports = in_nef_order(request["outputs"], model.output_nodes)  # results have no names
+    channels_last = is_channels_last(input_ports[0]["shape"], model.input_nodes[0])
     for sample in range(request["samples"]):
-        inputs = [np.load(folder / "inputs" / str(sample) / p["file"]) for p in request["inputs"]]
+        inputs = [np.load(folder / "inputs" / str(sample) / p["file"]) for p in input_ports]
         job = kp.GenericDataInferenceDescriptor(
             model_id=model.id,
             inference_number=sample,
@@ -71,12 +94,14 @@ def run(group, folder, request):
         )
         kp.inference.generic_data_inference_send(group, job)
         result = kp.inference.generic_data_inference_receive(group)
-        for index in range(result.header.num_output_node):
-            node = kp.inference.generic_inference_retrieve_float_node(
+        for index, port in enumerate(output_ports):
+            real = kp.inference.generic_inference_retrieve_float_node(
                 index, result, kp.ChannelOrdering.KP_CHANNEL_ORDERING_CHW
-            )
-            file = files.get(node.name) or request["outputs"][index]["file"]  # names can be empty
-            np.save(folder / "outputs" / str(sample) / file, node.ndarray)
+            ).ndarray
+            if channels_last and real.ndim == 4:
+                moved = real.transpose(0, 2, 3, 1)
+                real = moved if list(moved.shape) == port["shape"] else real
+            np.save(folder / "outputs" / str(sample) / port["file"], real)
 
 
 def main():
