@@ -26,6 +26,8 @@ overrides:
   - match: {case: heads, target: *finer}
     quantize: {min_sqnr_db: 39, outputs: {logits: {min_sqnr_db: 28}}}
 
-  # Softmax, and on the KL520 also Sigmoid, Mul and ConvTranspose, run on the CPU.
+  # Softmax, and on the KL520 also Sigmoid, Mul, ConvTranspose and nearest Resize, run on the CPU.
   - {match: {case: *suite, target: [kl520, kl720]}, compile: {max_cpu_nodes: 2}}
+  - {match: {target: kl530, case: classifier}, compile: {max_cpu_nodes: 1}}
+  - {match: {target: kl520, case: heads}, compile: {max_cpu_nodes: 3}}
   - {match: {target: kl520, case: detector}, compile: {max_cpu_nodes: 13}}

@@ -21,6 +21,7 @@ TARGETS = [
     "am68a",
     "am69a",
 ]
+FLOOR = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
 
 
 def ones(*shape):
@@ -32,6 +33,9 @@ def ones(*shape):
     [
         ("kl520", "kl720", "Sigmoid", [], {}, "has no Sigmoid"),
         ("kl720", "kl630", "Softmax", [], {}, "has no Softmax"),
+        ("kl530", "kl630", "Softmax", [], {}, "has no Softmax"),
+        ("kl520", "kl720", "Resize", ["", [1.0, 1, 2, 2]], FLOOR, "Resize with mode nearest"),
+        ("kl720", "kl630", "Resize", ["", [1.0, 1, 2, 2]], {"mode": "linear"}, "Resize with"),
         ("kl520", "kl630", "Conv", [ones(1, 4, 13, 13)], {}, "Conv with kernel_max 13"),
         ("kl720", "kl630", "Conv", [ones(1, 4, 1, 1)], {"strides": [5, 1]}, "with stride_down 5"),
         ("am62a", "am68a", "Conv", [ones(1, 4, 3, 3)], {"strides": [3, 3]}, "Conv with"),

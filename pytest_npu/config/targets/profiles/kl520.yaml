@@ -23,7 +23,9 @@ documented:
       - {ceil_mode: false, kernel_max: 1, stride_max: {min: 2}}
       - {dilation: 1, square_kernel: true, kernel_max: [2, 3], stride_within_kernel: true}
     ReduceSum: [{keepdims: true, rank: 4, axis: -3}]
-    Resize: [{rank: 4, mode: linear}, {rank: 4, mode: nearest, coordinates: "*/floor"}]
 inferred:
   global_pool_bytes: 524288
-  operators: {Flatten: [{axis: 1}]}  # the 2025 table allowed it before Gemm
+  operators:
+    Flatten: [{axis: 1}]  # the 2025 table allowed it before Gemm
+    # The table has nearest too, but Kneron's benchmarks and a compiler report put that on the CPU.
+    Resize: [{rank: 4, mode: linear}]

@@ -12,7 +12,12 @@ documented:
       - {ceil_mode: false, kernel_max: {min: 4}}
       - {ceil_mode: false, kernel_max: 1, stride_max: {min: 2}}
       - {dilation: 1, square_kernel: true, kernel_max: [2, 3], stride_within_kernel: true}
-    Resize: [{rank: 4, mode: [nearest, linear], both_axes: false}]
     Transpose: [{permutation: ["0,1,3,2", "0,2,1,3", "0,2,1"]}]
 inferred:
   global_pool_bytes: 1048576
+  operators:
+    # The table allows one axis alone. But in Kneron's benchmarks the YOLOs and Lite-HRNet, which
+    # upsample both, have no CPU node.
+    Resize:
+      - {rank: 4, mode: [nearest, linear], both_axes: false}
+      - {rank: 4, mode: nearest, scale: [2, 3, 4, 5, 6, 7, 8]}
