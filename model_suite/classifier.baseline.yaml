@@ -77,38 +77,38 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "2d83f26c", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "43ec336f", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 1, cpu_nodes: 1, sqnr_db: 44.2, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
       output_digest: "eef41415"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "2d83f26c", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "43ec336f", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 1, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "b8b72ff9"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "2d83f26c", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "43ec336f", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl530-builtin-default:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f822b350", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "15140cea", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 40.39, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      output_digest: "f72f8e7f"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f822b350", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 1, sqnr_db: 44.2, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
+      output_digest: "eef41415"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "15140cea", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
-      figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "4767deeb"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f822b350", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {cpu_nodes: 1, max_lsb: 0, mismatches: 0, sqnr_db: 100}
+      output_digest: "b8b72ff9"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "15140cea", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl630-builtin-default:
     convert:
       samples: 599
@@ -131,20 +131,20 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "7978bfec", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "24cc8597", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 1, cpu_nodes: 1, sqnr_db: 44.2, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
       output_digest: "eef41415"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "7978bfec", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "24cc8597", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 1, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "b8b72ff9"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "7978bfec", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "24cc8597", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl730-builtin-default:
     convert:
       samples: 599

@@ -77,38 +77,38 @@ cells:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "2d83f26c", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "43ec336f", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 0.998201, cpu_nodes: 1, miou: 0.910923, miou_reference: 0.91254, pixel_accuracy: 0.988237, pixel_accuracy_reference: 0.988469, sqnr_db: 31.96}
+      figures: {agreement: 0.998201, cpu_nodes: 2, miou: 0.910923, miou_reference: 0.91254, pixel_accuracy: 0.988237, pixel_accuracy_reference: 0.988469, sqnr_db: 31.96}
       output_digest: "7cfdbcd8"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "2d83f26c", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "43ec336f", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
-      figures: {cpu_nodes: 1, max_lsb: 0, mismatches: 0, sqnr_db: 100}
+      figures: {cpu_nodes: 2, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "34a3fde2"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "2d83f26c", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "43ec336f", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl530-builtin-default:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "f822b350", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "15140cea", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
       figures: {agreement: 0.998215, cpu_nodes: 0, miou: 0.910785, miou_reference: 0.91254, pixel_accuracy: 0.988223, pixel_accuracy_reference: 0.988469, sqnr_db: 31.93}
       output_digest: "c9a5d33f"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "f822b350", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "15140cea", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "2e9cb8f7"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "f822b350", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "15140cea", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl630-builtin-default:
     convert:
       samples: 200
@@ -131,20 +131,20 @@ cells:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "7978bfec", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "24cc8597", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 0.998314, cpu_nodes: 2, miou: 0.911438, miou_reference: 0.91254, pixel_accuracy: 0.988306, pixel_accuracy_reference: 0.988469, sqnr_db: 32.31}
+      figures: {agreement: 0.998314, cpu_nodes: 1, miou: 0.911438, miou_reference: 0.91254, pixel_accuracy: 0.988306, pixel_accuracy_reference: 0.988469, sqnr_db: 32.31}
       output_digest: "6c4bdb21"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "7978bfec", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "24cc8597", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
-      figures: {cpu_nodes: 2, max_lsb: 0, mismatches: 0, sqnr_db: 100}
+      figures: {cpu_nodes: 1, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "d7594d94"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "7978bfec", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "18d8e0cb", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "24cc8597", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl730-builtin-default:
     convert:
       samples: 200
