@@ -19,5 +19,3 @@ variants:
     targets: [kl630, tda4vm]
     quantization: {per_channel: false, symmetric: true}
     thresholds: {quantize: {min: {miou: 0.240}, max_drop: null}}
-xfail:
-  - {match: {target: tda4vm}, stage: quantize, finding: limit-missed, reason: 16-bit biases}

@@ -116,6 +116,16 @@ def test_percentile_calibration_also_clips_very_large_weights():
     assert largest_over_usual(range_method="percentile") == pytest.approx(7 / 0.4, rel=0.05)
 
 
+def test_that_clipping_erases_a_layer_whose_median_is_small():
+    net = Network()
+    weights = np.float32([50] + [0.05] * 8).reshape(1, 9, 1, 1)
+    net.finish(net.node("Conv", net.input(1, 9, 2, 2), weights))
+    samples = net.samples()
+    program = net.quantize(TDA4VM, samples, range_method="percentile").program
+    assert not program.ops[1].arrays["weights"].any()
+    run_both(program, samples)
+
+
 @pytest.mark.parametrize("target", [TDA4VM, AM68A])
 def test_power_of_two_makes_every_scale_one(target):
     net = two_convs()

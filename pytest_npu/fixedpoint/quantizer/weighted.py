@@ -155,7 +155,7 @@ def _without_outliers(rows: Array, bits: int) -> Array:
     typical = _MEDIAN_RATIO * float(np.median(abs(rows)))
     if abs(rows).max() <= max(typical, 2 ** (bits - 4) - 1):
         return rows
-    limit = max(float(next_power_of_two(typical)) - 1, 1)
+    limit = max(float(next_power_of_two(typical)) - 1, 0)  # a small median erases the layer
     return np.asarray(np.clip(rows, -limit, limit))
 
 
