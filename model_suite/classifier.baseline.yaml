@@ -5,74 +5,74 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 44.74, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      output_digest: "fdc8e970"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 43.13, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
+      output_digest: "a9b74058"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9a063b35"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "189872ec"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am67a-builtin-default:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 44.74, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      output_digest: "fdc8e970"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 43.13, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
+      output_digest: "a9b74058"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9a063b35"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "189872ec"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am68a-builtin-default:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 44.74, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      output_digest: "fdc8e970"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 43.13, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
+      output_digest: "a9b74058"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9a063b35"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "189872ec"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am69a-builtin-default:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 44.74, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      output_digest: "fdc8e970"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 43.13, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
+      output_digest: "a9b74058"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9a063b35"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "189872ec"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "91e11087", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl520-builtin-default:
     convert:
       samples: 599
@@ -167,20 +167,20 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "e8b21cee", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 43.62, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
-      output_digest: "dbbe6332"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 42.34, top1: 0.989983, top1_reference: 0.989983, top5: 1, top5_reference: 1}
+      output_digest: "72312976"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "e1da456a"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "808fb756"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "e8b21cee", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   tflm-builtin-default:
     convert:
       samples: 599

@@ -5,74 +5,74 @@ cells:
     convert:
       samples: 200
       figures: {agreement: 1, map: 0.847641, map50: 0.983717, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 100}
-      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 1, cpu_nodes: 0, map: 0.839095, map50: 0.985314, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.77}
-      output_digest: "61ad9595"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, map: 0.834435, map50: 0.983232, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.73}
+      output_digest: "84f12314"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "f56f9aad"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "ac9d958c"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am67a-builtin-default:
     convert:
       samples: 200
       figures: {agreement: 1, map: 0.847641, map50: 0.983717, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 100}
-      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 1, cpu_nodes: 0, map: 0.839095, map50: 0.985314, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.77}
-      output_digest: "61ad9595"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, map: 0.834435, map50: 0.983232, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.73}
+      output_digest: "84f12314"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "f56f9aad"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "ac9d958c"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am68a-builtin-default:
     convert:
       samples: 200
       figures: {agreement: 1, map: 0.847641, map50: 0.983717, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 100}
-      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 1, cpu_nodes: 0, map: 0.839095, map50: 0.985314, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.77}
-      output_digest: "61ad9595"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, map: 0.834435, map50: 0.983232, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.73}
+      output_digest: "84f12314"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "f56f9aad"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "ac9d958c"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am69a-builtin-default:
     convert:
       samples: 200
       figures: {agreement: 1, map: 0.847641, map50: 0.983717, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 100}
-      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 1, cpu_nodes: 0, map: 0.839095, map50: 0.985314, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.77}
-      output_digest: "61ad9595"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, map: 0.834435, map50: 0.983232, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 28.73}
+      output_digest: "84f12314"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "f56f9aad"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "ac9d958c"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "b0827c74", preprocess: "55aec3ee", scoring: "5477342e", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl520-builtin-default:
     convert:
       samples: 200
@@ -167,20 +167,20 @@ cells:
     convert:
       samples: 200
       figures: {agreement: 1, map: 0.847641, map50: 0.983717, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 100}
-      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "bb58292b", model: "9e8f9334", options: "1c72f318", preprocess: "55aec3ee", scoring: "5477342e", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 1, cpu_nodes: 0, map: 0.812969, map50: 0.983387, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 25.32}
-      output_digest: "870b66c7"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "8870d37b", preprocess: "55aec3ee", scoring: "5477342e", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, map: 0.83007, map50: 0.981108, map50_reference: 0.983717, map_reference: 0.847641, sqnr_db: 22.28}
+      output_digest: "0a769749"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "8870d37b", preprocess: "55aec3ee", scoring: "5477342e", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "c2768264"
-      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "8870d37b", preprocess: "55aec3ee", scoring: "5477342e", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "0d28ff7b"
+      fingerprints: {calibration: "4cde5161", evaluation: "bb58292b", model: "9e8f9334", options: "8870d37b", preprocess: "55aec3ee", scoring: "5477342e", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   tflm-builtin-default:
     convert:
       samples: 200

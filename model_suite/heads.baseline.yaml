@@ -5,78 +5,78 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 31.44, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
       output_sqnr_db: {box: 43.54, ink: 43.27, logits: 31.44}
       output_digest: "0ad76e45"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "d280df75"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am67a-builtin-default:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 31.44, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
       output_sqnr_db: {box: 43.54, ink: 43.27, logits: 31.44}
       output_digest: "0ad76e45"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "d280df75"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am68a-builtin-default:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 31.44, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
       output_sqnr_db: {box: 43.54, ink: 43.27, logits: 31.44}
       output_digest: "0ad76e45"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "d280df75"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am69a-builtin-default:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 31.44, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
       output_sqnr_db: {box: 43.54, ink: 43.27, logits: 31.44}
       output_digest: "0ad76e45"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "d280df75"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "91e11087", preprocess: "55aec3ee", scoring: "86669419", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl520-builtin-default:
     convert:
       samples: 599
@@ -176,21 +176,21 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, sqnr_db: 100, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "6ca544cf", options: "1c72f318", preprocess: "55aec3ee", scoring: "86669419", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 26.75, top1: 0.983306, top1_reference: 0.984975, top5: 1, top5_reference: 1}
-      output_sqnr_db: {box: 39.49, ink: 40.41, logits: 26.75}
-      output_digest: "b38884f9"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "86669419", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 1, cpu_nodes: 0, sqnr_db: 26.34, top1: 0.984975, top1_reference: 0.984975, top5: 1, top5_reference: 1}
+      output_sqnr_db: {box: 39.44, ink: 39.19, logits: 26.34}
+      output_digest: "d258d1f2"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "86669419", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "cff7f7eb"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "86669419", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "c1724bdf"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "6ca544cf", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "86669419", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   tflm-builtin-default:
     convert:
       samples: 599

@@ -5,146 +5,146 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 34.46, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "7094b36c"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "92402bee"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am62a-builtin-requantize:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 31.59, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "c03f83c4"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "9e151061"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am67a-builtin-keep:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 34.46, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "7094b36c"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "92402bee"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am67a-builtin-requantize:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 31.59, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "c03f83c4"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "9e151061"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am68a-builtin-keep:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 34.46, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "7094b36c"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "92402bee"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am68a-builtin-requantize:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 31.59, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "c03f83c4"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "9e151061"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am69a-builtin-keep:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 34.46, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "7094b36c"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "92402bee"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "522c66e0", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am69a-builtin-requantize:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
       figures: {agreement: 0.998331, cpu_nodes: 0, sqnr_db: 31.59, top1: 0.993322, top1_reference: 0.991653, top5: 1, top5_reference: 1}
       output_digest: "c03f83c4"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
       output_digest: "9e151061"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "dea6aa99", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl520-builtin-keep:
     convert:
       samples: 599
@@ -329,38 +329,38 @@ cells:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 0.996661, cpu_nodes: 0, sqnr_db: 18.48, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      output_digest: "b176ea56"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 0.989983, cpu_nodes: 0, sqnr_db: 18.25, top1: 0.988314, top1_reference: 0.991653, top5: 1, top5_reference: 1}
+      output_digest: "925762fa"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9882a8e2"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "6b100669"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   tda4vm-builtin-requantize:
     convert:
       samples: 599
       figures: {agreement: 1, mismatches: 0, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "aa3a70c0", model: "a5a802b1", options: "1c72f318", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 599
-      figures: {agreement: 0.996661, cpu_nodes: 0, sqnr_db: 18.48, top1: 0.991653, top1_reference: 0.991653, top5: 1, top5_reference: 1}
-      output_digest: "b176ea56"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 0.989983, cpu_nodes: 0, sqnr_db: 18.25, top1: 0.988314, top1_reference: 0.991653, top5: 1, top5_reference: 1}
+      output_digest: "925762fa"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9882a8e2"
-      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "6b100669"
+      fingerprints: {calibration: "003899ec", evaluation: "aa3a70c0", model: "a5a802b1", options: "1bf76b6c", preprocess: "55aec3ee", scoring: "f7d9b52a", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   tflm-builtin-keep:
     convert:
       samples: 599

@@ -5,74 +5,74 @@ cells:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 0.99897, cpu_nodes: 0, miou: 0.911321, miou_reference: 0.91254, pixel_accuracy: 0.988335, pixel_accuracy_reference: 0.988469, sqnr_db: 36.81}
-      output_digest: "d48d5b4a"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 0.998876, cpu_nodes: 0, miou: 0.911575, miou_reference: 0.91254, pixel_accuracy: 0.988342, pixel_accuracy_reference: 0.988469, sqnr_db: 36.79}
+      output_digest: "8314fa3a"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9fad8296"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "bd0165cb", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "275ac7ca"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "86852b9e", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am67a-builtin-default:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 0.99897, cpu_nodes: 0, miou: 0.911321, miou_reference: 0.91254, pixel_accuracy: 0.988335, pixel_accuracy_reference: 0.988469, sqnr_db: 36.81}
-      output_digest: "d48d5b4a"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 0.998876, cpu_nodes: 0, miou: 0.911575, miou_reference: 0.91254, pixel_accuracy: 0.988342, pixel_accuracy_reference: 0.988469, sqnr_db: 36.79}
+      output_digest: "8314fa3a"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9fad8296"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "f4c23471", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "275ac7ca"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "b7a8a055", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am68a-builtin-default:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 0.99897, cpu_nodes: 0, miou: 0.911321, miou_reference: 0.91254, pixel_accuracy: 0.988335, pixel_accuracy_reference: 0.988469, sqnr_db: 36.81}
-      output_digest: "d48d5b4a"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 0.998876, cpu_nodes: 0, miou: 0.911575, miou_reference: 0.91254, pixel_accuracy: 0.988342, pixel_accuracy_reference: 0.988469, sqnr_db: 36.79}
+      output_digest: "8314fa3a"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9fad8296"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "99289432", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "275ac7ca"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "5dd20a66", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   am69a-builtin-default:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 0.99897, cpu_nodes: 0, miou: 0.911321, miou_reference: 0.91254, pixel_accuracy: 0.988335, pixel_accuracy_reference: 0.988469, sqnr_db: 36.81}
-      output_digest: "d48d5b4a"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 0.998876, cpu_nodes: 0, miou: 0.911575, miou_reference: 0.91254, pixel_accuracy: 0.988342, pixel_accuracy_reference: 0.988469, sqnr_db: 36.79}
+      output_digest: "8314fa3a"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "9fad8296"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "fdf23150", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "275ac7ca"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "91e11087", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "93ff1a17", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   kl520-builtin-default:
     convert:
       samples: 200
@@ -167,20 +167,20 @@ cells:
     convert:
       samples: 200
       figures: {agreement: 1, miou: 0.91254, miou_reference: 0.91254, pixel_accuracy: 0.988469, pixel_accuracy_reference: 0.988469, sqnr_db: 100}
-      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      fingerprints: {evaluation: "44c5834f", model: "90dcd80a", options: "1c72f318", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     quantize:
       samples: 200
-      figures: {agreement: 0.998627, cpu_nodes: 0, miou: 0.911494, miou_reference: 0.91254, pixel_accuracy: 0.988269, pixel_accuracy_reference: 0.988469, sqnr_db: 35.15}
-      output_digest: "89767a07"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      figures: {agreement: 0.998501, cpu_nodes: 0, miou: 0.910795, miou_reference: 0.91254, pixel_accuracy: 0.98823, pixel_accuracy_reference: 0.988469, sqnr_db: 34.52}
+      output_digest: "7796f65e"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
     compile:
       samples: 16
       figures: {cpu_nodes: 0, max_lsb: 0, mismatches: 0, sqnr_db: 100}
-      output_digest: "32765f75"
-      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "262f8edf", toolchain: "158c8099"}
-      toolchain_version: "0.1.0"
+      output_digest: "a0c12677"
+      fingerprints: {calibration: "4cde5161", evaluation: "44c5834f", model: "90dcd80a", options: "fc2f8b19", preprocess: "55aec3ee", scoring: "b0fc01b2", target: "df8ffa0b", toolchain: "b46707f1"}
+      toolchain_version: "0.2.0"
   tflm-builtin-default:
     convert:
       samples: 200
