@@ -8,10 +8,11 @@ from typing import Any
 
 from pytest_npu.cli.arguments import add_cell_options, open_cell
 from pytest_npu.option_values import seconds
+from pytest_npu.pipeline.explaining import is_tunable
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.report.failure import failure_text, printable
-from pytest_npu.results import Metrics
-from pytest_npu.results.metrics import main_metric
+from pytest_npu.results import Metrics, Result
+from pytest_npu.results.metrics import main_metric, metric_named
 from pytest_npu.tools.tune import Candidate, Tuner, Tuning
 
 
@@ -30,11 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     def tell(trial: Candidate) -> None:
         if trial.result:
             verdict = "misses" if trial.result.errors else "meets"
-            text = (
-                f"  on the evaluation data: {_figures(trial.result.metrics)}; {verdict} the budget"
-            )
+            text = f"  on the evaluation data: {_outcome(trial.result)}; {verdict} the budget"
         else:
-            text = f"{_summary(trial)}: {_figures(trial.measured.metrics)}"
+            text = f"{_summary(trial)}: {trial.failure or _figures(trial.measured.metrics)}"
         print(f"{time.monotonic() - start:5.0f} s  {printable(text)}", file=sys.stderr, flush=True)
 
     with open_cell(arguments) as (session, cell):
@@ -48,22 +47,38 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     if tuning.out_of_time:
         print("# The time limit was reached before any options met the budget; rerun to continue.")
-    elif tuning.before and not tuning.trials:
+    elif tuning.before and not is_tunable(tuning.before):
+        text = failure_text(tuning.before)
         print(
-            f"no quantization option can fix this:\n{failure_text(tuning.before)}", file=sys.stderr
+            f"no options were tried, since this is not only a loss of accuracy:\n{text}",
+            file=sys.stderr,
         )
     else:
-        print(f"# No options that {cell.at.target.name} supports meet the budget.")
-    if judged := [trial for trial in tuning.trials if trial.result and trial.options]:
-        print("# These options came closest:", _yaml(cell, tuning, judged[-1]), sep="\n")
+        evaluated = sum(bool(trial.result) for trial in tuning.trials)
+        print(
+            f"# Found no options that meet the budget on {cell.at.target.name}. "
+            f"{len(tuning.trials)} candidate(s) were measured on the calibration data, and "
+            f"{evaluated} of them on the evaluation data."
+        )
+    if judged := [t for t in tuning.trials if t.result and t.options and not t.failure]:
+        closest = min(judged, key=lambda trial: trial.loss)
+        print("# These options came closest:", _yaml(cell, tuning, closest), sep="\n")
     return 1
 
 
 def _figures(metrics: Metrics) -> str:
     name = main_metric(metrics)
-    task = [f"{name} {metrics[name]:.3f}"] if name else []
-    sqnr = [f"{metrics['sqnr_db']:.1f} dB"] if "sqnr_db" in metrics else []
+    task = [f"{name} {metric_named(name).text(metrics[name])}"] if name else []
+    sqnr = (
+        [f"{metric_named('sqnr_db').text(metrics['sqnr_db'])} dB"] if "sqnr_db" in metrics else []
+    )
     return ", ".join(task + sqnr) or "no figures"
+
+
+def _outcome(result: Result) -> str:
+    """The figures, and the errors that they do not show."""
+    codes = dict.fromkeys(f.code for f in result.errors if f.code != "limit-missed")
+    return _figures(result.metrics) + (f" ({', '.join(codes)})" if codes else "")
 
 
 def _summary(trial: Candidate) -> str:
@@ -85,8 +100,8 @@ def _yaml(cell: Cell, tuning: Tuning, trial: Candidate) -> str:
     if options.get("range_method") not in (None, "percentile"):
         options.pop("percentile", None)
     lines = [
-        f"# On {after.samples} evaluation samples: {_figures(after.metrics)}, "
-        f"from {_figures(before.metrics)}. {evaluated} candidate(s) were tried on them.",
+        f"# On {after.samples} evaluation samples: {_outcome(after)}, "
+        f"from {_outcome(before)}. {evaluated} candidate(s) were tried on them.",
         f"# This puts {trial.share:.1%} of the multiply-accumulates in 16 bits.",
         "quantization:",
         *(f"  {name}: {str(value).lower()}" for name, value in options.items()),

@@ -4,6 +4,7 @@ import os
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,6 +91,12 @@ class Dataset:
                 key=(self._section, "samples"),
             )
         return sorted(candidates[: spec.samples])
+
+    def only(self, positions: Sequence[int]) -> "Dataset":
+        """A view of some of its samples, by their positions in ascending order."""
+        view = copy(self)
+        view.indices = [self.indices[position] for position in positions]
+        return view
 
     def sample_digests(self) -> list[str]:
         by_input = {}

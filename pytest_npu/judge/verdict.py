@@ -1,5 +1,6 @@
 """Checks a stage's metrics against its limits."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measureme
 from pytest_npu.results.metrics import (
     AGREEMENT,
     EXACTNESS_LIMITS,
+    FLOAT_NOISE_ERROR,
     LIMITS,
     OUTPUT_LIMITS,
     SOURCE_SUFFIX,
@@ -21,8 +23,8 @@ from pytest_npu.results.metrics import (
 )
 
 INNER_LAYERS = "(layers)"  # the subject of a check on all inner layers together
+_RELATIVE_LIMITS = ("min_sqnr_db", "min_sample_sqnr_db", "min_cosine")
 _COMPARING_LIMITS = (*OUTPUT_LIMITS, *TASK_LIMITS)
-_TUNE_HINT = "`pytest-npu tune CASE --target T` searches for options that meet the budget"
 
 
 def judge(
@@ -44,6 +46,8 @@ def judge(
         if limit.own and not made and not _is_overridden(limit, limits, measured):
             problem = f"{limit.origin}: {_why_unmeasurable(limit, stage, measured)}"
             findings.append(Finding(code="bad-input", message=problem))
+    checks, excused = _allow_float_noise(checks, measured)
+    findings += excused
     findings += _mismatches_without_lsb(checks, limits, measured)
 
     comparing = [check for check in checks if check.limit in _COMPARING_LIMITS]
@@ -111,6 +115,29 @@ def _task_value(limit: str, metric: str, measured: Measurement) -> float:
     return value
 
 
+def _allow_float_noise(
+    checks: Sequence[Check], measured: Measurement
+) -> tuple[list[Check], list[Finding]]:
+    """Judge an output that stays near zero by its absolute error, in place of a relative one."""
+    kept, findings = [], {}
+    for check in checks:
+        name = check.subject or ""
+        if check.passed or check.limit not in _RELATIVE_LIMITS or name not in measured.float_noise:
+            kept.append(check)
+            continue
+        error = measured.outputs[name]["max_abs_error"]
+        absolute = {"limit": "max_abs_error", "value": error, "bound": FLOAT_NOISE_ERROR}
+        kept.append(check.model_copy(update=absolute | {"passed": error <= FLOAT_NOISE_ERROR}))
+        findings[name] = Finding(
+            code="output-unexercised",
+            message=f"the data hardly exercises output '{name}': it stays near zero, so "
+            f"{check.limit} ({check.origin}) cannot judge it. Its largest error, {error:.1g}, is "
+            "as small as float rounding, but a wrong conversion could be hidden",
+            hint="add evaluation samples to which this output responds",
+        )
+    return kept, list(findings.values())
+
+
 def _mismatches_without_lsb(
     checks: Sequence[Check], limits: Sequence[Limit], measured: Measurement
 ) -> Iterator[Finding]:
@@ -124,7 +151,8 @@ def _mismatches_without_lsb(
                 code="bit-mismatch",
                 message=f"{values['mismatches']} values of output '{name}' differ, and it has no "
                 f"integer codes for max_lsb ({limit.origin}) to measure",
-                hint=f"give it a limit of its own: outputs: {{{name}: {{max_abs_error: ...}}}}",
+                hint="give it a limit of its own: "
+                f"outputs: {{{json.dumps(name, ensure_ascii=False)}: {{max_abs_error: ...}}}}",
             )
     limit = lsb_limits.get(INNER_LAYERS, lsb_limits.get(None))
     counted = any(
@@ -210,7 +238,6 @@ def _missed(stage: Stage, checks: Sequence[Check], measured: Measurement) -> Ite
             node=measured.first_bad_layer if name in EXACTNESS_LIMITS else None,
             message=f"{_measured(stage, worst, measured)}, which misses "
             f"{name} {number(worst.bound)} ({worst.origin}){also}",
-            hint=_TUNE_HINT if stage == "quantize" and name in _COMPARING_LIMITS else None,
         )
 
 

@@ -89,7 +89,8 @@ class CellPipeline:
 
     def samples(self, section: str) -> jobs.Samples:
         model, (data, _) = self.model(), self.scan_data(section)
-        return jobs.Samples(model=model, data=data, preprocess=self._settings.preprocess)
+        only = self.cell.only_samples if section == "evaluation" else ()
+        return jobs.Samples(model=model, data=data, preprocess=self._settings.preprocess, only=only)
 
     def calibration(self) -> jobs.Samples | None:
         return self.samples("calibration") if self._settings.calibration else None

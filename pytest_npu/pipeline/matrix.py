@@ -1,6 +1,7 @@
 """Expands a case into cells: variants × targets × toolchains."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_npu.config.case import Variant, load_case
-from pytest_npu.config.documents import Document
+from pytest_npu.config.documents import Document, shown
 from pytest_npu.config.limits import ThresholdSource
 from pytest_npu.config.matching import Coordinates
 from pytest_npu.config.project import PROJECT_FILE, Board, load_project
@@ -37,6 +38,8 @@ class Cell:
     device: Board | int | None = None  # a live board, or an index into the case's `device`
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     strict: bool = False
+    arguments: tuple[str, ...] = ()  # with which a command selects it; none if it has no file
+    only_samples: tuple[int, ...] = ()  # positions in the evaluation data, for a trial
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -75,6 +78,11 @@ class Cell:
         """The test's id. It does not depend on the case's folder, or on how pytest is started."""
         return str(StageId(self.variant.document.path.name, self.name, stage))
 
+    def command(self, name: str, *options: str) -> str | None:
+        """The command line that runs a tool on this cell, from the working folder."""
+        words = ["pytest-npu", name, *self.arguments, *options]
+        return shlex.join(words) if self.arguments else None
+
     @property
     def request(self) -> Request:
         settings = self.variant.settings
@@ -101,7 +109,7 @@ class Matrix:
         self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
         by_name = {p.name: p for profiles in self.requested.values() for p in profiles}
         self.requested_targets = list(by_name.values())
-        self._chosen_toolchains = list(toolchains)
+        self._chosen_toolchains, self._chosen_thresholds = list(toolchains), thresholds
         self._boards = self.project.boards if live_boards else {}
         if live_boards and not self._boards:
             raise UsageError(f"--npu-device: no board is listed under `devices` in {PROJECT_FILE}")
@@ -137,11 +145,25 @@ class Matrix:
             self._check_names(variant, siblings)
             for target in self._targets(variant):
                 for name in self._toolchains(variant, target):
-                    cells.append(self._cell(variant, target, name))
+                    cell = self._cell(variant, target, name)
+                    cells.append(replace(cell, arguments=self._arguments(cell, len(variants))))
             if len(cells) > MAX_CELLS:
                 place = variant.document.where(("variants",))
                 raise InputError(f"{place}: the case has more than {MAX_CELLS} cells; split it")
         return cells
+
+    def _arguments(self, cell: Cell, variants: int) -> tuple[str, ...]:
+        at, path = cell.at, cell.variant.document.path
+        if not path.is_file():
+            return ()
+        words = [_as_argument(path), "--target", at.target.name]
+        if self._chosen_toolchains or len(self._toolchains(cell.variant, at.target)) > 1:
+            words += ["--toolchain", at.toolchain]
+        if variants > 1:
+            words += ["--variant", at.variant]
+        if self._chosen_thresholds:
+            words += ["--thresholds", _as_argument(self._chosen_thresholds)]
+        return tuple(words)
 
     def bare_cell(self, case: Document, target: Profile, name: str) -> Cell:
         """The cell of a case of our own, to which the project's limits and boards do not apply."""
@@ -273,6 +295,11 @@ class Matrix:
                 f"{' or '.join(names)}; choose the targets with --npu-target"
             )
         return serving
+
+
+def _as_argument(path: Path) -> str:
+    text = shown(path)
+    return f"./{text}" if text.startswith("-") else text
 
 
 def _key_for_vendor(variant: Variant, target: Profile, vendor: str) -> Key | None:

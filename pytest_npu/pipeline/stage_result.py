@@ -8,9 +8,10 @@ from pytest_npu.config.limits import resolve_severities
 from pytest_npu.config.schema import ExpectedFailure
 from pytest_npu.judge.verdict import compare_with_xfail, judge
 from pytest_npu.pipeline.cell_pipeline import CellPipeline
-from pytest_npu.pipeline.explaining import Effort, Explainer, PipelineFactory
+from pytest_npu.pipeline.explaining import Effort, Explainer, PipelineFactory, add_tune_hint
 from pytest_npu.pipeline.job_runner import JobFailed
 from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.pipeline.symptom import Symptom
 from pytest_npu.process.logs import first_error_line
 from pytest_npu.regression.baselines import compare_with_baseline, settings_fingerprints
 from pytest_npu.results import Finding, Measurement, Result, Severity, Stage
@@ -68,16 +69,19 @@ def run_stage(
             cell.variant, cell.at.target, result, measured
         )
         _record_verdict(cell, result, measured, updating_baselines)
-        inaccurate = any(finding_kind(finding.code).analyse_layers for finding in result.errors)
-        wanted = effort or (explain and inaccurate and result.outcome == "failed")
+        wanted = effort or (explain and result.outcome == "failed" and Symptom.of(result))
         if wanted and stage in ("convert", "quantize") and not result.first_bad_layer:
             explainer = Explainer(cell, pipelines, explain)
-            result.layer_analysis = explainer.layers(stage, effort or Effort(), measured.collapsed)
-            if inaccurate:
-                result.first_bad_layer = explainer.find_cause(stage, result.layer_analysis)
+            explainer.explain(result, measured, effort or Effort(), _trial)
+    if stage == "quantize" and result.outcome == "failed":
+        add_tune_hint(cell, result)
     result.artifact = str(pipeline.artifacts[stage].path) if stage in pipeline.artifacts else None
     result.cached, result.duration = pipeline.cached, round(time.monotonic() - start, 3)
     return result
+
+
+def _trial(cell: Cell, pipelines: PipelineFactory) -> Result:
+    return run_stage(cell, "quantize", pipelines, 0, None, updating_baselines=False)
 
 
 def _record_failure(cell: Cell, result: Result, failure: JobFailed) -> None:

@@ -15,6 +15,7 @@ from pytest_npu.results import (
     LayerFigures,
     Mismatch,
     Result,
+    Widening,
 )
 from pytest_npu.results.findings import finding_kind
 from pytest_npu.results.metrics import main_metric, metric_named, metric_of_limit
@@ -155,17 +156,38 @@ def layers_yaml(names: list[str]) -> str:
 def cause_rows(analysis: LayerAnalysis) -> list[tuple[str, str]]:
     by_name = {layer.name: layer for layer in analysis.layers}
     blamed = [by_name[name] for name in analysis.suspects]
+    place = f"before {analysis.selection.node}" if analysis.selection else "at the output"
     rows: list[tuple[str, str]] = []
     for layer in blamed[:3]:
-        rows.append(("suspect" if rows else "first bad", f"{_title(layer)}: {_evidence(layer)}"))
+        rows.append(
+            ("suspect" if rows else "first bad", f"{_title(layer)}: {_evidence(layer, place)}")
+        )
     if blamed[3:]:
         rows.append(("suspect", format_list(layer.name for layer in blamed[3:])))
-    if tried := analysis.widening:
-        effect = f"{tried.sqnr_db_before:.1f} to {tried.sqnr_db:.1f} dB"
-        setting = f"quantization: {{layers: {layers_yaml(tried.layers)}}}"
-        text = f"{setting} takes the output from {effect} on {analysis.samples} samples"
-        rows.append(("measured", text + ("" if tried.confirms else ", so 16 bits do not fix it")))
+    if analysis.widening:
+        rows.append(("measured", _trial_text(analysis.widening, analysis.samples)))
     return rows + ([("layers", analysis.note)] if analysis.note else [])
+
+
+def _trial_text(tried: Widening, analysed_samples: int) -> str:
+    effects = [f"removes {format_list(tried.removed)}"] if tried.removed else []
+    for change in tried.changes:
+        text, of = metric_named(change.metric).text, change.output and f" of '{change.output}'"
+        span = f"from {text(change.before)} to {text(change.after)}"
+        effects.append(f"takes {change.metric}{of or ''} {span}")
+    if tried.samples is None:  # a result from before trials recorded what failed
+        effects = [f"takes the output from {tried.sqnr_db_before:.1f} to {tried.sqnr_db:.1f} dB"]
+    if not tried.confirms:
+        verdict = ", which does not fix the failure"
+    else:
+        verdict = {True: ", which is enough", False: ", which is not enough", None: ""}[
+            tried.enough
+        ]
+    return (
+        f"quantization: {{layers: {layers_yaml(tried.layers)}}} "
+        f"{' and '.join(effects) or 'was tried'} on {tried.samples or analysed_samples} samples"
+        + verdict
+    )
 
 
 def _title(layer: LayerFigures) -> str:
@@ -173,8 +195,8 @@ def _title(layer: LayerFigures) -> str:
     return f"{layer.name} ({layer.operator}{', with ' + format_list(fused, 3) if fused else ''})"
 
 
-def _evidence(layer: LayerFigures) -> str:
-    facts = [f"its own error alone leaves {layer.impact_sqnr_db:.1f} dB at the output"]
+def _evidence(layer: LayerFigures, place: str) -> str:
+    facts = [f"its own error alone leaves {layer.impact_sqnr_db:.1f} dB {place}"]
     if layer.flat_channels:
         facts.append(
             f"{layer.flat_channels} of {layer.channels} channels vary by less than a step "

@@ -73,13 +73,34 @@ class LayerFigures(Record):
     flat_channels: int | None = None  # that vary by less than one quantization step
 
 
+class Change(Record):
+    metric: str
+    output: str | None = None
+    before: float
+    after: float
+
+
 class Widening(Record):
-    """What rebuilding with some layers in 16 bits did to the worst output."""
+    """What rebuilding with some layers in 16 bits did to the worst output, and to the failure."""
 
     layers: list[str]
     sqnr_db_before: float
     sqnr_db: float
-    confirms: bool
+    confirms: bool  # something that failed is clearly better
+    samples: int | None = None
+    changes: list[Change] = []  # of the metrics that failed
+    removed: list[str] = []  # codes of findings
+    enough: bool | None = None  # no accuracy error is left on these samples; None if unknown
+
+
+class Selection(Record):
+    """A node such as TopK that chooses the rows of some outputs. Impacts are measured before it."""
+
+    node: str
+    operator: str
+    outputs: list[str]
+    inputs: list[str]  # the last float tensors that do not depend on it
+    sorted_sqnr_db: float | None = None  # of those outputs, with their values sorted
 
 
 class LayerAnalysis(Record):
@@ -88,6 +109,10 @@ class LayerAnalysis(Record):
     suspects: list[str] = []
     widening: Widening | None = None
     note: str | None = None
+    impact_samples: int = 0  # the first of `samples`; the next two figures are on these too
+    combined_sqnr_db: float | None = None  # the impact of all layers together
+    measured_sqnr_db: float | None = None  # of the untraced run, against the source
+    selection: Selection | None = None
 
 
 class Check(Record):
@@ -151,6 +176,10 @@ class Measurement(Record):
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
     collapsed: dict[str, Slices] = {}
+    drawn: list[int] = []  # the positions of the samples, if they are not the first
+    worst_samples: dict[str, dict[str, list[int]]] = {}  # positions, by output and metric
+    lost_samples: list[int] = []  # the positions of those in `flipped`
+    float_noise: list[str] = []  # outputs near zero that differ by float rounding only
     scatter: Scatter = {}
     output_digest: str | None = None
     hooks_digest: str | None = None

@@ -9,6 +9,8 @@ from typing import Literal
 
 FLOAT_NOISE_DB = 100.0
 """Above this, SQNR depends only on the order in which the CPU adds."""
+FLOAT_NOISE_ERROR = 1e-5
+"""The largest error that can count as float rounding, in an output that stays near zero."""
 SOURCE_SUFFIX = "_reference"
 """`top1` is the score of the tested model, and `top1_reference` that of the source model."""
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_npu.compare.layers.suspects import layers_to_promote, sensitivity, share_in_16_bits
+from pytest_npu.compare.outputs import MAX_DB
 from pytest_npu.config.targets import Capabilities
 from pytest_npu.errors import InputError
-from pytest_npu.pipeline.explaining import Effort, Explainer, names_to_promote
+from pytest_npu.pipeline.explaining import Effort, Explainer, is_tunable, names_to_promote
 from pytest_npu.pipeline.job_runner import JobFailed
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.pipeline.session import Session
@@ -27,6 +28,9 @@ _EFFORT = Effort(samples=4, runs=120)
 _SHARES = (0.02, 0.05, 0.1, 0.15, 0.25, 0.5)  # of the multiply-accumulates, in 16 bits
 _MIN_SENSITIVITY = 0.02  # of the remaining total; a layer with less stays at 8 bits
 _BASE_COST = 0.002  # so that a layer with no multiply-accumulates is not free
+_NOTHING_RIGHT = Measurement(
+    compared=[], samples=0, evidence="independent", metrics={"sqnr_db": -MAX_DB}
+)
 
 
 @dataclass
@@ -35,6 +39,7 @@ class Candidate:
     share: float  # of the multiply-accumulates, in 16 bits
     measured: Measurement  # on the calibration data
     result: Result | None = None  # on the evaluation data
+    failure: str | None = None  # the finding that stopped its run on the calibration data
 
     @property
     def loss(self) -> float:
@@ -73,17 +78,15 @@ class Tuner:
             raise InputError(f"{place}: tune chooses options on `calibration` data; add that key")
         try:
             self._tuning.before = before = self._judge(self._cell)
-            errors = {finding.code for finding in before.errors}
-            if errors and all(finding_kind(code).tunable for code in errors):
+            if is_tunable(before):
                 self._tuning.solution = self._search()
         except _OutOfTime:
             self._tuning.out_of_time = True
         return self._tuning
 
     def _search(self) -> Candidate | None:
-        rejected = self._try({})
-        if rejected is None:
-            return None
+        # The case as it is may fail in another way on the calibration data.
+        rejected = self._try({}) or Candidate({}, 0, _NOTHING_RIGHT)
         rejected.result = self._tuning.before
         for trial in self._candidates(rejected):
             assert rejected.result is not None
@@ -95,6 +98,12 @@ class Tuner:
                 if not trial.result.errors:
                     return trial
                 rejected = trial
+        # The calibration data may not show the failure, so the best of the rest gets a chance too.
+        untested = [t for t in self._tuning.trials if not (t.result or t.failure) and t.options]
+        if best := min(untested, key=lambda trial: trial.loss, default=None):
+            best.result = self._judge(self._with(best.options))
+            self._tell(best)
+            return None if best.result.errors else best
         return None
 
     def _candidates(self, start: Candidate) -> Iterator[Candidate]:
@@ -174,11 +183,15 @@ class Tuner:
                 self._effective(self._with(t.options)) for t in self._tuning.trials
             ):
                 return None
-            measured = self._measure(cell)
-        except (InputError, JobFailed):
-            self._check_time()
+            trial = Candidate(options, share, self._measure(cell))
+        except InputError:
             return None
-        self._tuning.trials.append(trial := Candidate(options, share, measured))
+        except JobFailed as failure:
+            self._check_time()
+            if not finding_kind(failure.finding.code).tunable:
+                return None
+            trial = Candidate(options, share, _NOTHING_RIGHT, failure=failure.finding.code)
+        self._tuning.trials.append(trial)
         self._tell(trial)
         return trial
 

@@ -4,8 +4,8 @@ import pytest
 from pytest_npu.compare.outputs import Comparison, worst_of
 
 
-def compare(references, tested):
-    comparison = Comparison("source", "quantized")
+def compare(references, tested, **options):
+    comparison = Comparison("source", "quantized", **options)
     for index, pair in enumerate(zip(references, tested, strict=True)):
         comparison.add(f"sample {index}", *pair)
     return [finding.code for finding in comparison.findings()], comparison.figures()
@@ -42,3 +42,18 @@ def test_comparing_nothing_is_never_a_match(reference, tested, code):
     codes, figures = compare([reference], [tested])
     assert code in codes
     assert worst_of(figures)["sqnr_db"] == -200
+
+
+@pytest.mark.parametrize(
+    ("tested", "code"),
+    [
+        (np.ones((4, 6)), "row-count"),
+        (np.ones((0, 6)), "row-count"),
+        (np.ones((6, 3)), "output-shape"),
+        (np.ones(18), "output-shape"),
+        (np.full((4, 6), np.nan), "output-non-finite"),
+    ],
+)
+def test_one_more_box_is_not_a_wrong_shape_and_not_a_match(tested, code):
+    codes, figures = compare([{"y": np.ones((3, 6))}], [{"y": tested}], rows_vary=lambda _: True)
+    assert (codes, figures["y"]["sqnr_db"]) == ([code], -200)

@@ -1,8 +1,10 @@
 import json
+import shlex
 
 import pytest
 
 from pytest_npu.cli import main
+from pytest_npu.pipeline import explaining
 from tests.tools import planted
 
 
@@ -33,13 +35,80 @@ def test_a_collapse_fails_at_a_high_sqnr_and_is_traced_to_the_scores(project):
     assert (result["outcome"], run.codes("quantize")) == ("failed", {"output-collapsed"})
     widening = result["layer_analysis"]["widening"]
     assert (widening["layers"], widening["confirms"]) == (["scores", "join"], True)
+    assert "removes output-collapsed on 16 samples, which is enough" in run.output
+
+
+def test_the_samples_that_failed_are_analysed(project):
+    planted.late_outlier(project, "net")
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert run.result("quantize")["first_bad_layer"] == "spiky"
+    assert "on 16 samples, which does not fix the failure" in run.output  # it still saturates
+
+
+def test_the_output_that_failed_is_analysed_and_not_the_worst(project):
+    limits = "{min_sqnr_db: 5, outputs: {fine: {min_sqnr_db: 60}}}"
+    planted.two_heads(project, "net", f"thresholds: {{quantize: {limits}}}")
+    run = project.run_cells("am68a", stages=["quantize"])
+    result = run.result("quantize")
+    assert result["outputs"]["noisy"]["sqnr_db"] < result["outputs"]["fine"]["sqnr_db"] - 15
+    assert result["first_bad_layer"] == "fine"
+    assert "takes sqnr_db of 'fine' from" in run.output
+
+
+def test_a_fault_outside_the_traced_layers_names_no_layer(project):
+    planted.two_heads(project, "net", "options: {faulty: {fault: halved, stage: quantize}}")
+    run = project.use_stand_ins().pytest(
+        "--npu-target=am68a", "--npu-toolchain=faulty", "-mquantize"
+    )
+    assert (run.status, run.result("quantize")["first_bad_layer"]) == (1, None)
+    assert "the traced layers do not explain the failure" in run.output
+
+
+def test_a_limit_that_is_not_about_accuracy_names_no_layer(project):
+    limits = "thresholds: {quantize: {min_sqnr_db: -10, min_evidence: independent, min: {m: 0.9}}}"
+    case = planted.chain(project, "net", weak=3, more=limits)
+    scoring = "evaluation: {data: test.npy, metrics: {m: m.py:half}}"
+    case.write_text(case.read_text().replace("evaluation: test.npy", scoring))
+    project.write("m.py", "def half(outputs):\n    return 0.5")  # the source misses it too
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert (run.status, run.result("quantize")["layer_analysis"]) == (1, None)
+    assert "tune" not in run.output
+
+
+@pytest.mark.parametrize(("weak", "cause"), [(False, None), (True, "stem")])
+def test_rows_in_another_order_are_no_layers_fault(project, weak, cause):
+    planted.top_rows(project, "net", weak)
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert (run.status, run.result("quantize")["first_bad_layer"]) == (1, cause)
+    assert ("rows-reordered" in run.codes("quantize")) == (not weak)
+    assert ("dB before topk" if weak else '`outputs: ["boxes", "scores"]`') in run.output
+
+
+def test_a_large_model_is_tried_on_the_failed_samples_and_some_others(project, monkeypatch):
+    monkeypatch.setattr(explaining, "_MOST_TRIAL_SAMPLES", 10)
+    planted.late_outlier(project, "net")
+    result = project.run_cells("am68a", stages=["quantize"]).result("quantize")
+    tried = result["layer_analysis"]["widening"]
+    assert 8 <= tried["samples"] <= 10
+    assert tried["sqnr_db_before"] < result["metrics"]["sqnr_db"]
+
+
+def test_a_hint_is_a_command_that_selects_the_cell(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    planted.chain(project, "net", weak=3, more="variants: {a: {}, b: {}}").rename("my net.npu.yaml")
+    with project.session("630,720", ["builtin"]) as session:
+        cell = session.cells(project.root / "my net.npu.yaml")[-1]
+        hint = session.run(cell, "quantize", explain=0).errors[0].hint
+    command = "pytest-npu tune 'my net.npu.yaml' --target kl720 --toolchain builtin --variant b"
+    assert f"`{command}`" in hint
+    assert main([*shlex.split(command)[1:], "--time-limit=0.001"]) == 1  # bad usage is 2
 
 
 def test_the_command_accuses_nothing_in_a_healthy_model(project, monkeypatch, capsys):
     monkeypatch.chdir(project.root)
     planted.chain(project, "net", weak=None)
     assert main(["layers", "net.npu.yaml", "--target=am68a", "--json=out.json"]) == 0
-    assert "no layer is accused" in capsys.readouterr().out
+    assert "no layer is named as a cause" in capsys.readouterr().out
     result = json.loads((project.root / "out.json").read_text())
     layers = result["layer_analysis"]["layers"]
     assert result["first_bad_layer"] is None

@@ -41,7 +41,15 @@ def test_it_says_when_nothing_meets_the_budget(project, tune):
     planted.chain(project, "net", weak=3, more="thresholds: {quantize: {min_sqnr_db: 60}}")
     status, printed = tune("--target=520")
     assert status == 1
-    assert "No options that kl520 supports meet the budget" in printed
+    assert "Found no options that meet the budget on kl520" in printed
+
+
+def test_it_goes_on_after_non_finite_outputs(project, tune):
+    planted.normalized(project, "net")
+    status, printed = tune("--target=am68a")
+    assert status == 0
+    assert "(output-non-finite)" in printed
+    assert "activation_bits: 16" in printed
 
 
 def test_it_honours_its_time_limit(project, tune):

@@ -24,6 +24,8 @@ _KEPT_SAMPLES = 8
 _BRANCHES = 6
 _GIVEN, _ERROR = "\N{SECTION SIGN}given", "\N{SECTION SIGN}error"
 
+Focus = Mapping[str, Slices | None]
+"""Tensors, each whole or in part. If empty, all outputs."""
 Injection = Callable[[Tensors, Tensors], Tensors]
 """The float model's outputs for some inputs, with an error added to each traced tensor."""
 
@@ -65,11 +67,11 @@ def analyse(
     graph: Graph,
     traces: Iterable[tuple[Tensors, Sequence[Traced]]],
     runs: int,
-    focus: Mapping[str, Slices],
+    focus: Focus,
 ) -> LayerAnalysis:
     """Analyses the traces of some samples, each with its inputs, in constant memory.
 
-    `runs` limits the float runs that measure impacts. `focus` limits them to parts of the outputs.
+    `runs` limits the float runs that measure impacts. `focus` says where they are measured.
     """
     accumulators: dict[str, _Accumulator] = {}
     kept: list[tuple[Tensors, Tensors]] = []
@@ -93,16 +95,30 @@ def analyse(
     layers = [_described(graph, name, accumulators) for name in accumulators]
     for figures in layers:
         accumulators[figures.tensor].fill_in(figures)
+    analysis = LayerAnalysis(samples=count, layers=layers, impact_samples=len(kept))
     if kept:
-        _Impacts(model.into_injection(), kept, focus).fill_in(layers, runs)
-    return LayerAnalysis(samples=count, layers=layers)
+        impacts = _Impacts(model.into_injection(list(focus) or graph.outputs), kept, focus)
+        impacts.fill_in(layers, runs)
+        analysis.combined_sqnr_db = impacts.of(layers)
+    return analysis
+
+
+def focused(tensors: Tensors, focus: Focus) -> Tensors:
+    """The parts of these tensors that are in focus."""
+    parts = {}
+    for name, value in tensors.items():
+        if at := focus.get(name):
+            parts[name] = value.take(at.indices, at.axis)
+        elif name in focus or not focus:
+            parts[name] = value
+    return parts
 
 
 class _Impacts:
     """Measures how far the float model's outputs move when some layers' own errors are added."""
 
     def __init__(
-        self, inject: Injection, kept: list[tuple[Tensors, Tensors]], focus: Mapping[str, Slices]
+        self, inject: Injection, kept: list[tuple[Tensors, Tensors]], focus: Focus
     ) -> None:
         self._inject, self._kept, self._focus = inject, kept, focus
         self._none = {name: np.zeros_like(error) for name, error in kept[0][1].items()}
@@ -110,10 +126,7 @@ class _Impacts:
 
     def _outputs(self, inputs: Tensors, errors: Tensors) -> Tensors:
         results = self._inject(inputs, self._none | errors)
-        focused = {
-            name: results[name].take(at.indices, at.axis) for name, at in self._focus.items()
-        }
-        return {name: _finite(value) for name, value in (focused or results).items()}
+        return {name: _finite(value) for name, value in focused(results, self._focus).items()}
 
     def of(self, layers: Sequence[LayerFigures]) -> float:
         sums = {name: np.zeros(2) for name in self._exact[0]}
@@ -218,10 +231,10 @@ class InstrumentedModel:
         """Each tensor as its float layer computes it from the toolchain's tensors before it."""
         return inputs | self._forced.run(inputs | {n + _GIVEN: v for n, v in given.items()})
 
-    def into_injection(self) -> Injection:
+    def into_injection(self, outputs: Sequence[str]) -> Injection:
         """Builds the model that adds errors. The other two are freed: each holds the weights."""
         del self._plain, self._forced
-        ends = {name: self._given.get(name, name) for name in self._graph.outputs}
+        ends = {name: self._given.get(name, name) for name in outputs}
         nodes = self._nodes_reading_given()
         nodes += [helper.make_node("Add", [n, n + _ERROR], [n + _GIVEN]) for n in self._given]
         session = self._session(nodes, [_ERROR], list(ends.values()))

@@ -9,7 +9,9 @@ _NEAR_THE_WORST_DB = 6
 _MOST_SUSPECTS = 8
 _MIN_SHARE = 0.5
 _HARMLESS_DB = 100
-_GOOD_INPUT_DB = 20
+GOOD_DB = 20
+_EXPLAINING_DB = 6  # a quarter of the noise
+_CANCELLED_DB = 10
 _KEEP_BIT_WIDTH = SCALE_PRESERVING | {"Concat"}
 
 
@@ -29,8 +31,24 @@ def suspects(layers: Sequence[LayerFigures]) -> list[LayerFigures]:
     if len(near) > _MOST_SUSPECTS or sum(map(sensitivity, near)) < _MIN_SHARE * total:
         return []
     # A layer whose inputs are already bad may have a large error only for that reason.
-    cause = near[0] if worst.inherited_sqnr_db < _GOOD_INPUT_DB else worst
+    cause = worst
+    if worst.inherited_sqnr_db < GOOD_DB:
+        upstream = {worst.tensor}
+        for layer in reversed(layers):
+            if layer.tensor in upstream:
+                upstream.update(layer.inputs)
+        cause = next(layer for layer in near if layer.tensor in upstream)
     return [cause, *(layer for layer in near if layer is not cause)]
+
+
+def accounts_for(impact_db: float, measured_db: float) -> bool:
+    """Whether a layer's impact is about the size of the error that was measured at the outputs.
+
+    An impact far above it is cancelled by another layer, or is in a quantized source too. That does
+    not hold for a large error, which later layers clip.
+    """
+    cancelled = measured_db >= _CANCELLED_DB and impact_db < measured_db - _CANCELLED_DB
+    return impact_db <= measured_db + _EXPLAINING_DB and not cancelled
 
 
 def layers_to_promote(

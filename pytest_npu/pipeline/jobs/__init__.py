@@ -87,6 +87,7 @@ class Samples(JobFields):
     model: ModelFile
     data: DataFiles
     preprocess: Preprocess | None
+    only: tuple[int, ...] = ()  # positions, for a trial on some of the samples
 
 
 class StoredFile(ByDigest):
@@ -198,7 +199,8 @@ class CompareWithReference(ExecutionJob[Measurement]):
 class AnalyseLayers(ExecutionJob[LayerAnalysis]):
     activity = "tracing the layers"
     float_runs: int
-    focus: dict[str, Slices]
+    focus: dict[str, Slices | None]
+    failed_samples: list[int]  # positions, the worst first
 
     def run(self, workspace: Workspace) -> LayerAnalysis:
         from pytest_npu.pipeline.jobs.explaining import analyse_layers

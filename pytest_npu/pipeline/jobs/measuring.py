@@ -2,11 +2,18 @@
 
 import os
 import re
+from collections.abc import Callable, Mapping
+from functools import cache
 from itertools import compress, repeat
 from pathlib import Path
 
 import onnx
 
+from pytest_npu.compare.float_noise import (
+    is_sigmoid_rounding,
+    is_source_rounding,
+    may_be_float_noise,
+)
 from pytest_npu.compare.output_checks import OutputChecks
 from pytest_npu.compare.outputs import Comparison, worst_of
 from pytest_npu.data.dataset import in_order
@@ -43,7 +50,9 @@ def compare_with_source(job: CompareWithSource, workspace: Workspace) -> Measure
 def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -> Measurement:
     stage, dataset, count = execution.stage, execution.dataset, job.samples
     sides = "source", "converted" if stage == "convert" else "quantized"
-    comparison, checks = Comparison(*sides, digested=stage == "quantize"), OutputChecks()
+    rows_vary = cache(lambda output: output not in execution.source.graph().types)
+    comparison = Comparison(*sides, digested=stage == "quantize", rows_vary=rows_vary)
+    checks = OutputChecks()
     scorers = scorers_for(job.scoring, dataset.labels, execution.case_folder)
     total = len(dataset.indices)
     drawn = set(in_order(total, 0 if job.at_random else None)[:count])
@@ -58,12 +67,14 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
         checks.add(reference, outputs.values, outputs.encodings)
         with blame("evaluation", "labels"):
             label = next(labels)
-        if not _can_be_scored(job, reference, outputs.values):
+        if not _can_be_scored(job, reference, outputs.values, rows_vary):
             scorers = []  # the comparison has a finding for it, and no task limit can then pass
         for scorer in scorers:
             scorer.add(sample, reference, outputs.values, label)
 
-    findings = checks.findings() + comparison.findings() + executor.findings()
+    worst = comparison.worst_samples(sorted(drawn))
+    float_noise = _float_noise(execution, comparison, worst) if stage == "convert" else []
+    findings = checks.findings() + comparison.findings(float_noise) + executor.findings()
     if job.at_random and stage == "quantize" and len(drawn) < total:
         findings.append(
             Finding(
@@ -94,6 +105,10 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
         evidence=executor.evidence,
         metrics=metrics,
         intervals=intervals,
+        drawn=sorted(drawn) if job.at_random else [],
+        worst_samples=worst,
+        lost_samples=_lost_samples(scorers, execution),
+        float_noise=float_noise,
         flipped=_flipped(scorers, execution.case_folder),
         outputs=comparison.figures(),
         findings=findings,
@@ -102,6 +117,28 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
         output_digest=comparison.digest(),
         labelled=is_labelled(metrics),
     )
+
+
+def _float_noise(
+    execution: Execution, comparison: Comparison, worst: Mapping[str, Mapping[str, list[int]]]
+) -> list[str]:
+    """The outputs that stay near zero, and differ from the source's by float rounding only."""
+    names, source = [], execution.source
+    for name, figures in comparison.figures().items():
+        if may_be_float_noise(figures, comparison.root_mean_square(name)):
+            error = figures["max_abs_error"]
+            samples = (execution.sample_at(at).inputs for at in worst[name]["max_abs_error"])
+            if is_sigmoid_rounding(source.graph(), name, error) or is_source_rounding(
+                source.run, samples, name, error
+            ):
+                names.append(name)
+    return names
+
+
+def _lost_samples(scorers: list[Scorer], execution: Execution) -> list[int]:
+    flips = scorers[-1].flips.listed() if scorers else []
+    positions = {name: at for at, name in enumerate(execution.dataset.sample_names())}
+    return [positions[flip.sample] for flip in flips if flip.change == "lost"]
 
 
 def _flipped(scorers: list[Scorer], case_folder: Path) -> list[Flip]:
@@ -114,13 +151,18 @@ def _flipped(scorers: list[Scorer], case_folder: Path) -> list[Flip]:
     return flips
 
 
-def _can_be_scored(job: CompareWithSource, reference: Tensors, tested: Tensors) -> bool:
-    """Only a detector's outputs may differ in shape, as they do after its own NMS."""
+def _can_be_scored(
+    job: CompareWithSource, reference: Tensors, tested: Tensors, rows_vary: Callable[[str], bool]
+) -> bool:
+    """Shapes may differ for a detector or a metric of the user's own, as they do after NMS."""
     if reference.keys() != tested.keys():
         return False
-    same_shapes = all(tested[name].shape == value.shape for name, value in reference.items())
-    task = job.scoring.effective_task
-    return same_shapes or (task is not None and TASKS[task].shapes_may_differ)
+    differing = [name for name, value in reference.items() if tested[name].shape != value.shape]
+    task, scored = job.scoring.effective_task, job.scoring.output
+    if not differing or (task and TASKS[task].shapes_may_differ):
+        return True
+    task_reads_them = task and (scored is None or scored in differing)
+    return not task_reads_them and all(map(rows_vary, differing))
 
 
 def _add_parameter_survival(execution: Execution, measured: Measurement) -> None:

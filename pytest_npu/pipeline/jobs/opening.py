@@ -73,7 +73,8 @@ class OpenSamples:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return open_dataset(self._samples.data.scan, self._samples.data.folder)
+        dataset = open_dataset(self._samples.data.scan, self._samples.data.folder)
+        return dataset.only(self._samples.only) if self._samples.only else dataset
 
     def run_source(self, sample: Sample) -> Tensors:
         source = self.source
@@ -86,6 +87,10 @@ class OpenSamples:
 
         path = self._samples.preprocess and self._shared_path(None, ".samples")
         return _reporting_progress(shared_samples(path, count, decode) if path else decode(count))
+
+    def sample_at(self, position: int) -> Sample:
+        alone = self.dataset.only([position])
+        return next(alone.samples(self.source.inputs, self._samples.preprocess))
 
     def inputs(self, count: int | None = None) -> Iterator[Tensors]:
         return (sample.inputs for sample in self.samples(count))

@@ -105,9 +105,10 @@ def _why_not(failure: Failure, out_of_time: bool) -> str:
     if out_of_time:
         return f"{text} within the time limit"
     if failure.codes == {"limit-missed"}:
+        command = failure.cell.command("tune") if failure.result.stage == "quantize" else None
         return (
             f"{text}. No part loses more than correct layers do, so the loss looks like ordinary "
-            "rounding; try `pytest-npu tune`"
+            "rounding" + (f"; try `{command}`" if command else "")
         )
     return f"{text}; the failure may not be repeatable"
 
