@@ -225,8 +225,11 @@ class CellPipeline:
             return self.run(compare, "device").result
 
     def _effective_options(self, stage: Stage) -> dict[str, Any]:
+        request = self.cell.request
         try:
-            return self.cell.toolchain.options(stage, self.cell.request)
+            if stage != "convert":  # refused here, since an outside toolchain may not know the key
+                request.choice("power_of_two", request.target.facts.power_of_two)
+            return self.cell.toolchain.options(stage, request)
         except InputError as error:
             raise _bad_input(stage, str(error), *error.key) from None
 

@@ -52,6 +52,7 @@ FINDINGS = {
     "cpu-fallback": FindingKind("target", "warning", minor=True),
     "memory-fit": FindingKind("target", "warning"),
     "requantized": FindingKind("target", "warning"),
+    "per-channel-limited": FindingKind("target", "warning"),
     "scale-mismatch": FindingKind("target", "warning"),
     "bad-input": FindingKind("setup", always_error=True, expectable=False, about_model=False),
     "unexpected-pass": FindingKind("setup", always_error=True, expectable=False),

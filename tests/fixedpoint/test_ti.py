@@ -261,3 +261,10 @@ def test_a_random_network_is_exact_in_tis_symmetric_styles(seed):
     run_both(draw.quantize(chip, samples, layers=widths, **options).program, samples)
     program = draw.quantize(chip, samples, activation_bits=16, **options).program
     assert sqnr_db(draw, program, samples) > 45
+
+
+def test_the_pipeline_refuses_power_of_two_for_any_toolchain_of_another_chip(project):
+    project.add_case("quantization: {power_of_two: true}")
+    run = project.run_cells("kl630", stages=["quantize"])
+    assert run.codes("quantize") == {"bad-input"}
+    assert "builtin cannot do power_of_two: true for kl630" in run.output
