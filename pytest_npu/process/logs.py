@@ -19,6 +19,11 @@ _ERROR_WORDS = re.compile(
     r"|segmentation fault",
     re.IGNORECASE,
 )
+# Such a line is not the error, whatever words it has: its level is lower, or it only leads to one.
+_NOT_THE_ERROR = re.compile(
+    r"^\W*([WID]\d* |(?i:warn(ing)?|info|debug)\b)|\[[WIV]:|\[(?i:warn(ing)?|info|debug)\]"
+    r"|: \w*Warning: |Traceback \(most recent|the above exception|The above exception"
+)
 
 
 @dataclass(frozen=True)
@@ -62,8 +67,10 @@ def first_error_line(log: Path, known: Sequence[KnownMessage]) -> tuple[str, str
         for pattern, meaning in patterns:
             if pattern.search(line):
                 return line.strip()[:300], meaning
-    error = next((n for n in lines if not _STACK.match(n) and _ERROR_WORDS.search(n)), None)
-    return (error.strip()[:300], None) if error else None
+    for line in lines:
+        if _ERROR_WORDS.search(line) and not (_STACK.match(line) or _NOT_THE_ERROR.search(line)):
+            return line.strip()[:300], None
+    return None
 
 
 def trim(log: Path) -> None:

@@ -108,3 +108,15 @@ def test_an_operator_with_no_lowering_is_named(project):
     run = project.run_cells("rv1106", cases="det", stages=["compile"])
     assert run.result("compile")["metrics"]["cpu_nodes"] == 1, run.output
     assert "needs a custom operator for it; left on the CPU: det" in run.messages("compile")
+
+
+def test_an_input_of_which_only_the_shape_is_used(project):
+    inputs = "float[1,2,3,3] template, float[1,2,3,3] x"
+    model = model_of("s = Shape(template) a = Sigmoid(x) y = Reshape(a, s)", inputs=inputs)
+    onnx.save(model, project.root / "shape.onnx")
+    np.save(project.root / "x.npy", np.random.default_rng(0).random((4, 2, 3, 3), np.float32))
+    np.save(project.root / "zeros.npy", np.zeros((4, 2, 3, 3), np.float32))
+    data = UNLABELLED.replace("x.npy", "{template: zeros.npy, x: x.npy}")
+    project.write("shape.npu.yaml", f"model: shape.onnx\n{data}")
+    run = project.run_cells("rk3588", cases="shape", stages=["quantize"])
+    assert run.result("quantize")["metrics"]["sqnr_db"] > 40, run.output

@@ -44,6 +44,16 @@ class Rknn(VendorToolchain):
             r"not support do_quantization = False",
             "this chip needs the toolkit's own quantizer; set `prequantized: requantize`",
         ),
+        KnownMessage(
+            r"You can add disable_rules=",
+            "one of the toolkit's own graph rewrites crashed; turn it off with "
+            "`options: {rknn: {disable_rules: [NAME]}}`",
+        ),
+        KnownMessage(
+            r"The input num: \d+ in dataset.txt not match",
+            "the toolkit removed an input that does not affect the outputs, such as one that is "
+            "multiplied by zero; remove that input from the model",
+        ),
         # Lines that start with "E RKNN:" come from builds that succeed, too.
         KnownMessage(r"^E (?!RKNN:)\w+: (?!Traceback)", "the toolkit's error message"),
     )

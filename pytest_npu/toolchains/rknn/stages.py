@@ -14,7 +14,7 @@ import onnx
 
 from pytest_npu.config.schema import Quantization
 from pytest_npu.errors import FindingError, InputError, format_list
-from pytest_npu.models.graph import Graph, subgraphs
+from pytest_npu.models.graph import Graph, reads, subgraphs
 from pytest_npu.models.layout import rename, strip_layout_transposes
 from pytest_npu.models.older_opsets import lower_opset
 from pytest_npu.models.trained import strip_quantizers
@@ -46,6 +46,9 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
     calibrate = not keep and asked.precision != "float16"
     axes = strip_layout_transposes(graph)
     lower_opset(graph, _NEWEST_OPSET)
+    # The toolkit drops an input that no node reads, as when only its shape was used.
+    read = {*graph.outputs, *(name for node in graph.nodes for name in reads(node))}
+    graph.inputs = [name for name in graph.inputs if name in read]
     tensors = _traceable(graph, source)
     wide = _wide_nodes(asked, graph)
     recipe: dict[str, Any] = {
