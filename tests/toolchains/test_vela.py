@@ -1,19 +1,22 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Catalogue
-from pytest_npu.errors import InputError
+from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.tflite import rewriting
 from pytest_npu.models.tflite.flatbuffer import TfliteFile
 from pytest_npu.tensors import InputSpec
-from pytest_npu.toolchains import Request
+from pytest_npu.toolchains import Job, Request
 from pytest_npu.toolchains.vela import Vela, command_line
+from tests.models.onnx_builder import model_of, opened
 from tests.models.tflite.builder import Codes, Net, options
 
 
-def effective(stage, root=None, given=None, **quantization):
+def effective(stage, root=Path(), given=None, **quantization):
     (profile,) = Catalogue().match("ethos-u55")
     request = Request("vela", profile, Quantization(**quantization), given or {})
     return Vela("vela", {}, root).options(stage, request)
@@ -113,3 +116,23 @@ def test_stored_weights_become_float():
     (dense,) = file.operators
     for index, expected in zip(dense.inputs[1:], ([[0, 0.5], [4, 6]], [0.25, 8]), strict=True):
         np.testing.assert_array_equal(file.constant(index), np.float32(expected), strict=True)
+
+
+def converting(tmp_path, model, fingerprint):
+    (profile,) = Catalogue().match("ethos-u55")
+    request, source = Request("vela", profile, Quantization(), {}), opened(model, tmp_path)
+    job = Job(request, tmp_path, {}, fingerprint, lambda: source, None)
+    return Vela("vela", {}, tmp_path).build("convert", job)
+
+
+def test_onnx_without_onnx2tf_says_what_to_install(tmp_path):
+    with pytest.raises(InputError, match=r"Python 3\.12 .* pip install --no-deps onnx2tf"):
+        converting(tmp_path, model_of("y = Relu(x)"), {"version": "5.2.0"})
+
+
+def test_a_quantized_onnx_model_is_not_requantized_in_silence(tmp_path):
+    body = "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)"
+    model = model_of(body, s=np.float32(0.1), z=np.int8(0))
+    with pytest.raises(FindingError) as raised:
+        converting(tmp_path, model, {"onnx2tf": "2.6.9"})
+    assert raised.value.code == "prequantized-unsupported"

@@ -27,11 +27,8 @@ class TfliteWriter:
         self, code: str, options: str | None, inputs: Sequence[str], output: str, **fields: Any
     ) -> None:
         """Add an operator, such as "CONV_2D". `fields` fill its options table, such as "Conv2D"."""
-        number, codes = getattr(schema.BuiltinOperator, code), self._model.operatorCodes
-        if all(entry.builtinCode != number for entry in codes):
-            codes.append(_table("OperatorCode", deprecatedBuiltinCode=number, builtinCode=number))
         operator = _table("Operator", inputs=self._indices(inputs), outputs=self._indices([output]))
-        operator.opcodeIndex = [entry.builtinCode for entry in codes].index(number)
+        operator.opcodeIndex = _code_index(self._model, code)
         if options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
             operator.builtinOptions = _table(f"{options}Options", **fields)
@@ -57,6 +54,27 @@ def _table(kind: str, **fields: Any) -> Any:
     table = getattr(schema, f"{kind}T")()
     vars(table).update(fields)
     return table
+
+
+def _code_index(model: Any, code: str) -> int:
+    """The place of an operator in the model's list of codes, to which it is added if new."""
+    number, codes = getattr(schema.BuiltinOperator, code), model.operatorCodes
+    if all(entry.builtinCode != number for entry in codes):
+        codes.append(_table("OperatorCode", deprecatedBuiltinCode=number, builtinCode=number))
+    return [entry.builtinCode for entry in codes].index(number)
+
+
+def append_reshape(model: Any, operand: int, shape: Shape) -> int:
+    """Add a RESHAPE of a tensor that is not quantized, and return the index of its result."""
+    graph = model.subgraphs[0]
+    sizes, result = len(graph.tensors), len(graph.tensors) + 1
+    graph.tensors.append(_table("Tensor", shape=[len(shape)]))
+    graph.tensors.append(_table("Tensor", shape=shape, type=graph.tensors[operand].type))
+    set_constant(model, graph.tensors[sizes], np.array(shape, np.int32))
+    operator = _table("Operator", inputs=[operand, sizes], outputs=[result])
+    operator.opcodeIndex = _code_index(model, "RESHAPE")
+    graph.operators.append(operator)
+    return result
 
 
 def pack(model: Any) -> bytes:

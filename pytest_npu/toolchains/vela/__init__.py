@@ -1,10 +1,14 @@
-"""Arm's Ethos-U: litert-quantizer quantizes, TFLite Micro executes, and Vela compiles."""
+"""Arm's Ethos-U: litert-quantizer quantizes, TFLite Micro executes, and Vela compiles.
+
+onnx2tf first converts an ONNX model to TFLite.
+"""
 
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pytest_npu.config.targets import Profile
 from pytest_npu.digests import file_digest
 from pytest_npu.errors import InputError, suggest
 from pytest_npu.process.logs import KnownMessage
@@ -13,6 +17,10 @@ from pytest_npu.toolchains.contract import Build, Executor, Job, Request
 from pytest_npu.toolchains.vendor import VendorToolchain
 
 _SHIPPED_CONFIGS = "Arm/"
+ONNX2TF_INSTALL_LINE = (
+    "In Vela's interpreter, which must then be Python 3.12 or later, run: "
+    "pip install onnx psutil sng4onnx && pip install --no-deps onnx2tf==2.6.9"
+)
 
 # Vela's flags that affect the result. Vela also accepts abbreviations, so names are checked here.
 _SWITCHES = ("force_symmetric_int_weights", "separate_io_regions")
@@ -31,7 +39,7 @@ _DEFAULTS = {"optimise": "Performance", "tensor_allocator": "HillClimb", "cpu_te
 
 class Vela(VendorToolchain):
     note = "TFLite Micro runs the quantized model; Vela's output is not executed"
-    formats = ("tflite",)
+    formats = ("tflite", "onnx")
     driver = Path(__file__).with_name("driver.py")
     install_line = (
         "In a clone of pytest-npu, run: pip install '.[vela]'. Or install ethos-u-vela, "
@@ -39,6 +47,7 @@ class Vela(VendorToolchain):
         "toolchains: {vela: {python: PATH/bin/python}}"
     )
     known_messages = (
+        KnownMessage(r"No module named '(onnx|psutil|sng4onnx)'", ONNX2TF_INSTALL_LINE),
         KnownMessage(
             r"Didn't find op for builtin opcode|Failed to get registration",
             "TFLite Micro has no kernel for this operator; cut before it with `model.outputs`",
@@ -73,6 +82,9 @@ class Vela(VendorToolchain):
             raise request.option_error("config", f"there is no file {path}")
         return path
 
+    def environment(self, target: Profile) -> dict[str, str]:
+        return {"TQDM_DISABLE": "1"}  # progress bars would fill the end of a failure's log
+
     def depends_on_target(self, stage: Stage) -> bool:
         return stage == "compile"
 
@@ -83,7 +95,7 @@ class Vela(VendorToolchain):
 
         if stage == "compile":
             return stages.compile_model(self, job, self._own_config(job.request))
-        return stages.convert(job) if stage == "convert" else stages.quantize(self, job)
+        return stages.convert(self, job) if stage == "convert" else stages.quantize(self, job)
 
     def executor(self, stage: Stage, job: Job) -> Executor | None:
         from pytest_npu.toolchains.vela.stages import LiteRtRun, MicroRun

@@ -1,8 +1,9 @@
-"""Drives litert-quantizer, TFLite Micro and Arm's Vela compiler."""
+"""Drives onnx2tf, litert-quantizer, TFLite Micro and Arm's Vela compiler."""
 
 from __future__ import annotations
 
 import csv
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,25 @@ _CALIBRATION_BATCH = 16
 def version(call: Call) -> dict[str, str]:
     from importlib.metadata import version as of
 
-    others = ("litert-quantizer", "ai-edge-litert", "tflite-micro")
+    others = ["litert-quantizer", "ai-edge-litert", "tflite-micro"]
+    if find_spec("onnx2tf"):  # only ONNX models need it
+        others.append("onnx2tf")
     return {"version": of("ethos-u-vela"), **{name: of(name) for name in others}}
+
+
+def convert(call: Call) -> None:
+    import onnx2tf  # type: ignore[import-not-found]
+
+    onnx2tf.convert(
+        input_onnx_file_path="model.onnx",
+        output_folder_path="out",
+        tflite_backend="flatbuffer_direct",  # the other one needs TensorFlow
+        keep_shape_absolutely_input_names=call.arguments["inputs"],
+        not_use_onnxsim=True,  # the graph is already folded, and its nodes have names
+        not_use_opname_auto_generate=True,
+        number_of_dimensions_after_flextranspose_compression=5,  # TFLite Micro's limit
+        verbosity="warn",
+    )
 
 
 def quantize(call: Call) -> None:
@@ -109,6 +127,7 @@ if __name__ == "__main__":
     serve(
         {
             "version": version,
+            "convert": convert,
             "quantize": quantize,
             "compile": compile_model,
             "run": run,

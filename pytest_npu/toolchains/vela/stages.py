@@ -12,13 +12,14 @@ from pytest_npu.errors import FindingError, InputError
 from pytest_npu.models.parameters import DERIVED
 from pytest_npu.models.tflite.flatbuffer import TfliteFile, outputs_of
 from pytest_npu.models.tflite.importer import TO_NCHW
-from pytest_npu.models.tflite.rewriting import SIGNATURE, repacked, standalone, with_float_weights
+from pytest_npu.models.tflite.rewriting import SIGNATURE, renamed, standalone, with_float_weights
 from pytest_npu.models.tflite.source import TfliteSource
 from pytest_npu.policy import WEIGHTS_ONLY, Placement, decide_prequantized
 from pytest_npu.results import Finding, Metrics
 from pytest_npu.tensors import Tensors, Traced
 from pytest_npu.toolchains.contract import Build, Executor, Job, Outputs
 from pytest_npu.toolchains.vela import command_line, compiler_options, quantizer_options
+from pytest_npu.toolchains.vela.from_onnx import CHANNELS_LAST, to_tflite
 from pytest_npu.toolchains.vendor import DriverRun, VendorToolchain
 
 _QUANTIZED = "quantized.tflite"
@@ -26,10 +27,13 @@ _COMPILED = "model_vela.tflite"
 _REFUSAL = re.compile(r"^Warning .*ofm: '(.*)'\nReason: (.*)", re.MULTILINE)
 
 
-def convert(job: Job) -> Build:
+def convert(toolchain: VendorToolchain, job: Job) -> Build:
     source = job.source()
-    assert isinstance(source, TfliteSource)
-    (job.folder / "converted.tflite").write_bytes(standalone(source.file, source.inputs))
+    if isinstance(source, TfliteSource):
+        converted = standalone(source.file, source.inputs)
+    else:
+        converted = to_tflite(toolchain, job)
+    (job.folder / "converted.tflite").write_bytes(converted)
     return Build(artifact="converted.tflite")
 
 
@@ -42,13 +46,16 @@ def quantize(toolchain: VendorToolchain, job: Job) -> Build:
     plain = job.folder / "float.tflite"
     plain.write_bytes(with_float_weights(file))
     arguments = quantizer_options(job.request) | {"signature": SIGNATURE}
-    samples = job.calibration_samples()
+    names = [file.names[index] for index in file.inputs]
+    samples = ({name: sample[name] for name in names} for sample in job.calibration_samples())
     files = {"model.tflite": plain}
     with toolchain.call(job, "quantize", arguments, files=files, samples=samples) as done:
         quantized = done.keep(_QUANTIZED, job.folder / _QUANTIZED)
-    # The quantizer stores a large model's weights after the flatbuffer. TFLite Micro does not
-    # read them there, and would compute with uninitialized memory.
-    quantized.write_bytes(repacked(TfliteFile(quantized.read_bytes(), None)))
+    # The quantizer keeps the order of inputs and outputs, but not always their names. And it stores
+    # a large model's weights after the flatbuffer, where TFLite Micro does not read them.
+    result = TfliteFile(quantized.read_bytes(), None)
+    ends = zip((*result.inputs, *result.outputs), (*file.inputs, *file.outputs), strict=True)
+    quantized.write_bytes(renamed(result, {new: file.names[old] for new, old in ends}))
     plain.unlink()
     options = {"prequantized": scales.option} if scales.option else {}
     return Build(artifact=_QUANTIZED, options=options, findings=scales.findings)
@@ -104,16 +111,32 @@ def _placement(job: Job, compiled: Path, log: str) -> Placement:
     """Reads the CPU's operators from the compiled file. Vela's own counts are after lowering."""
     file, refusals = TfliteFile(compiled.read_bytes(), None), dict(_REFUSAL.findall(log))
     reasons: dict[str, str] = {}  # by operator: that of its first node
-    on_cpu = {}
+    on_cpu: dict[str, str] = {}
+    source_nodes = _onnx_nodes(job)
     for op in file.operators:
         if (operator := file.operator_name(op)) != "ethos-u":
             node = file.names[outputs_of(op)[0]]
             why = f" ({refusals[node]:.200})" if node in refusals else ""
             reason = f"Vela does not support this {operator}{why}, and `cycles` leaves it out"
+            if node in source_nodes and source_nodes[node] not in on_cpu:
+                node = source_nodes[node]
             on_cpu[node] = reasons.setdefault(operator, reason)
     total = len(TfliteFile(job.artifacts["quantize"].read_bytes(), None).operators)
     offloaded = len(file.operators) > len(on_cpu)
     return Placement(unnamed_npu=max(total - len(on_cpu), 1) if offloaded else 0, cpu=on_cpu)
+
+
+def _onnx_nodes(job: Job) -> dict[str, str]:
+    """For the name of a converted tensor, the node of an ONNX source that computes it."""
+    source = job.source()
+    if isinstance(source, TfliteSource):
+        return {}
+    return {
+        name + layout: node.name
+        for node in source.graph().nodes
+        for name in node.output
+        for layout in ("", CHANNELS_LAST)
+    }
 
 
 def _overflow(options: Mapping[str, Any], summary: Mapping[str, str]) -> Iterator[Finding]:
@@ -141,15 +164,12 @@ class LiteRtRun(Executor):
 
 class MicroRun(DriverRun):
     def __init__(self, toolchain: VendorToolchain, job: Job) -> None:
-        model, source = job.artifacts["quantize"], job.source()
+        model = job.artifacts["quantize"]
         self._file = file = TfliteFile(model.read_bytes(), None)
-        # The quantizer keeps the order of inputs and outputs, but not always their names.
-        inputs = zip(source.inputs, file.inputs, strict=True)
-        outputs = zip(source.outputs, file.outputs, strict=True)
         elements = sum(math.prod(file.shape(index)) for index in range(len(file.tensors)))
         arguments = {
-            "inputs": [self._port(port.name, index) for port, index in inputs],
-            "outputs": [self._port(name, index) for name, index in outputs],
+            "inputs": [self._port(file.names[index], index) for index in file.inputs],
+            "outputs": [self._port(file.names[index], index) for index in file.outputs],
             # A trace keeps every tensor, and 16-bit kernels add accumulators of 64 bits.
             "arena_bytes": min(8 * elements + _SPARE_ARENA_BYTES, 2**31 - 1),
         }
@@ -162,14 +182,19 @@ class MicroRun(DriverRun):
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
         file, graph = self._file, self._job.source().graph()
         produced = {name for node in graph.nodes for name in node.output}
-        layers: list[dict[str, Any]] = []
+        source_nodes = _onnx_nodes(self._job)
+        layers: dict[str, dict[str, Any]] = {}
         for index in (index for op in file.operators for index in outputs_of(op)):
             node = file.names[index]
             # The source's graph may hold a tensor channels-first, under another name.
-            for name, order in ((f"{node}{DERIVED}nchw", TO_NCHW), (node, None)):
+            for name, order in (
+                (f"{node}{DERIVED}nchw", TO_NCHW),
+                (node, None),
+                (node.removesuffix(CHANNELS_LAST), TO_NCHW),
+            ):
                 if name in produced:
-                    place = {"index": index, "order": order, "node": node}
-                    layers.append(self._port(name, index) | place)
+                    place = {"index": index, "order": order, "node": source_nodes.get(node, node)}
+                    layers.setdefault(name, self._port(name, index) | place)
                     break
-        self._arguments["layers"] = layers
+        self._arguments["layers"] = list(layers.values())
         return super().trace(samples)
