@@ -9,6 +9,7 @@ from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
 from pytest_npu.config.thresholds import default_sources
 from pytest_npu.errors import format_list, suggest
 from pytest_npu.judge.intervals import interval_text, unresolvable_budgets
+from pytest_npu.judge.layer_check import LAYER_LIMIT, why_no_layers
 from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Result, Stage
 from pytest_npu.results.metrics import (
     AGREEMENT,
@@ -210,6 +211,8 @@ def _why_unmeasurable(limit: Limit, stage: Stage, measured: Measurement) -> str:
         else:
             cause = "it needs `evaluation.labels` and the matching `task`"
         return f"{limit.name} is set for {limit.subject}, which {stage} cannot measure: {cause}"
+    if limit.name == LAYER_LIMIT:
+        return f"{limit.name} is set, but no layer was checked: {why_no_layers(measured)}"
     if limit.subject is not None and limit.subject not in measured.outputs:
         return _no_output(limit.subject, measured)
     return f"{limit.name} is set, but {stage} does not measure that metric"

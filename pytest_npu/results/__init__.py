@@ -46,6 +46,20 @@ class Mismatch(Record):
     elements: int
     max_lsb: int | None = None
     pattern: str | None = None
+    workaround: str | None = None
+
+
+class LayerCheck(Record):
+    """A simulator's layers, against our own arithmetic on the simulator's inputs to each."""
+
+    samples: int = 0
+    layers: int = 0  # that were checked
+    max_lsb: int | None = None  # None if no layer was checked
+    mismatches: list[Mismatch] = []  # of the values that differ by more than 1 LSB
+    clearly_wrong: list[str] = []  # the tensors of those that rounding cannot explain
+    unchecked: dict[str, str] = {}  # nodes, each with the reason
+    changed_outputs: list[str] = []  # that differ between the traced run and the binary
+    note: str | None = None  # why the check did not run
 
 
 class Slices(Record):
@@ -175,6 +189,7 @@ class Measurement(Record):
     findings: list[Finding] = []
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
+    layer_check: LayerCheck | None = None
     collapsed: dict[str, Slices] = {}
     drawn: list[int] = []  # the positions of the samples, if they are not the first
     worst_samples: dict[str, dict[str, list[int]]] = {}  # positions, by output and metric
@@ -213,6 +228,7 @@ class Result(Record):
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
     layer_analysis: LayerAnalysis | None = None
+    layer_check: LayerCheck | None = None
     source_is_quantized: bool = False  # set at `convert`
     scatter: Scatter = {}
     output_digest: str | None = None

@@ -11,7 +11,15 @@ from pytest_npu.config.schema import DataSpec, Evaluation, ModelSpec, Preprocess
 from pytest_npu.config.targets import Profile
 from pytest_npu.digests import digest_of, package_digest
 from pytest_npu.pipeline.job import ByDigest, ChildJob, JobFields, R, Workspace
-from pytest_npu.results import Finding, LayerAnalysis, Measurement, Record, Slices, Stage
+from pytest_npu.results import (
+    Finding,
+    LayerAnalysis,
+    LayerCheck,
+    Measurement,
+    Record,
+    Slices,
+    Stage,
+)
 from pytest_npu.toolchains.contract import Build, Toolchain
 
 OUTPUTS_FILE = "outputs.tensors"
@@ -194,6 +202,15 @@ class CompareWithReference(ExecutionJob[Measurement]):
         from pytest_npu.pipeline.jobs.exactness import compare_with_reference
 
         return compare_with_reference(self, workspace)
+
+
+class CheckLayers(ExecutionJob[LayerCheck]):
+    activity = "checking each layer"
+
+    def run(self, workspace: Workspace) -> LayerCheck:
+        from pytest_npu.pipeline.jobs.layer_check import check_simulated_layers
+
+        return check_simulated_layers(self, workspace)
 
 
 class AnalyseLayers(ExecutionJob[LayerAnalysis]):
