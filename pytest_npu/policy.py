@@ -11,6 +11,7 @@ from pytest_npu.results import Finding, Metrics, Record, Stage
 
 WEIGHTS_ONLY = "only its weights are quantized"
 """The obstacle to keeping the scales of a model whose activations are float."""
+_LEAST_NPU_SHARE = 0.05  # of a model's work
 
 
 class Placement(Record):
@@ -34,15 +35,25 @@ class Placement(Record):
     def metrics(self) -> Metrics:
         return {"npu_nodes": self.npu_nodes, "cpu_nodes": self.cpu_nodes}
 
-    def findings(self, stage: Stage) -> list[Finding]:
+    def findings(self, stage: Stage, work: Mapping[str, int] | None = None) -> list[Finding]:
         """Reports `no-offload` at any stage, and `cpu-fallback` at `compile`.
 
-        If everything ran on the CPU, the figures of an earlier stage say nothing about the NPU.
+        If the work is done on the CPU, the figures of an earlier stage say nothing about the NPU.
+        `work` has that of each source node. One that is not named in `cpu` counts for the NPU.
         """
-        findings = []
-        if not self.npu_nodes:
-            reasons = format_list(dict.fromkeys(self.cpu.values()), 2)
-            message = "no node runs on the NPU" + (f": {reasons}" if reasons else "")
+        findings, work = [], work or {}
+        heaviest = sorted(self.cpu, key=lambda node: -work.get(node, 0))
+        on_cpu, total = sum(work.get(node, 0) for node in heaviest), sum(work.values())
+        if not self.npu_nodes or total - on_cpu < _LEAST_NPU_SHARE * total:
+            message = "no node runs on the NPU"
+            if self.npu_nodes:
+                heaviest = [node for node in heaviest if work.get(node)]
+                message = (
+                    f"the NPU does {1 - on_cpu / total:.1%} of the model's arithmetic, "
+                    f"and the CPU runs {format_list(heaviest, 3)}"
+                )
+            if reasons := format_list(dict.fromkeys(self.cpu[node] for node in heaviest), 2):
+                message += f": {reasons}"
             hint = "replace the unsupported operators, or choose another target"
             findings.append(Finding(code="no-offload", message=message, hint=hint))
         if stage == "compile":

@@ -7,6 +7,7 @@ from pytest_npu.tensors import Array, Encoding, Shape, Traced
 # In LSB. Runtimes dequantize in float32, some by dividing and some by multiplying.
 _SLACK, _RELATIVE_SLACK = 1e-3, 5e-7
 _DECODING_NOISE = 1e-4  # as a share of the tensor's largest magnitude
+_DECODING_LSB = 0.25  # at 16 bits, that share alone would be several LSB
 
 
 def on_grid(values: Array, encoding: Encoding) -> Array:
@@ -68,7 +69,16 @@ def decode_differently(expected: Traced, actual: Traced) -> bool:
         return False
     equal = integers[0].ravel() == integers[1].ravel()
     errors = np.abs(expected.values.ravel()[equal] - actual.values.ravel()[equal])
-    return not (errors <= _DECODING_NOISE * np.abs(expected.values).max(initial=0)).all()
+    allowed = _DECODING_NOISE * np.abs(expected.values).max(initial=0)
+    if scale := a.scale if a else _scale_of(integers[0], expected.values):
+        allowed = min(allowed, _DECODING_LSB * abs(scale))
+    return not (errors <= allowed).all()
+
+
+def _scale_of(codes: Array, values: Array) -> float | None:
+    """The real value of one LSB. None if the integers are all equal."""
+    span = float(codes.max()) - float(codes.min()) if codes.size else 0
+    return float(np.ptp(values)) / span if span else None
 
 
 def fitted_encoding(codes: Array, values: Array) -> Encoding | None:

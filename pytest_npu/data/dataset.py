@@ -60,7 +60,8 @@ class Dataset:
             with blame(section, "labels"):
                 self.labels = open_labels(spec, first, folder, store / "labels")
                 candidates = self._labelled(candidates, first, spec)
-        self.indices = self._chosen(candidates, spec, len(first))
+        self.total = len(first)
+        self.indices = self._chosen(candidates, spec, self.total)
 
     @property
     def holds_image_files(self) -> bool:

@@ -6,6 +6,7 @@ from pytest_npu.fixedpoint.quantizer.layers import group_layers
 from pytest_npu.models.folding import fold
 from pytest_npu.models.graph import Graph
 from pytest_npu.models.trained import strip_quantizers
+from pytest_npu.models.work import work_by_node
 from pytest_npu.policy import Placement
 from pytest_npu.results import Finding, Metrics
 
@@ -20,5 +21,6 @@ def profile_findings(graph: Graph, target: Profile) -> tuple[list[Finding], Metr
     weights = sum(value.size for value in graph.constants.values())
     layers = sum(layer.kind != "float" for layer in group_layers(graph, refused, ()))
     placement = Placement(npu=[name for name in own if name not in refused], cpu=cpu_nodes)
-    findings = [*placement.findings("compile"), *memory_findings(graph, target, weights, layers)]
+    findings = placement.findings("compile", work_by_node(graph))
+    findings += memory_findings(graph, target, weights, layers)
     return findings, placement.metrics() | {"weights": weights}

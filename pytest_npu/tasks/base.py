@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from bisect import insort
+from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from pytest_npu.results import Flip, Metrics
 from pytest_npu.tensors import Array, Tensors
 
 MAX_FLIPS = 25  # lost, and as many gained
+_FEWEST_LOST = 5  # samples, before a class is called lost
+_KEPT_SHARE = 0.2  # of those that the source model has right
 
 
 class Flips:
@@ -37,10 +41,30 @@ class Flips:
         return [flip for kept in self._kept.values() for _, flip in kept]
 
 
+class ClassHits:
+    """For each class, on how many samples each of the two models has it right."""
+
+    def __init__(self) -> None:
+        self._source: Counter[int] = Counter()
+        self._tested: Counter[int] = Counter()
+
+    def add(self, index: int, source: bool, tested: bool) -> None:
+        self._source[index] += bool(source)
+        self._tested[index] += bool(tested)
+
+    def lost(self, name: Callable[[int], str]) -> list[str]:
+        return [
+            f"{name(index)} (from {before} samples to {after})"
+            for index, before in self._source.most_common()
+            if (after := self._tested[index]) <= min(_KEPT_SHARE * before, before - _FEWEST_LOST)
+        ]
+
+
 class Scorer(ABC):
     """Scores both models. A task's scorer is made as `Scorer(evaluation, labels, case_folder)`."""
 
     flips: Flips
+    scored: set[str]  # the names of the outputs that it has read
 
     @abstractmethod
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
@@ -58,12 +82,20 @@ class Scorer(ABC):
         """For each other metric, its drop in every resample."""
         return {}
 
+    def lost_classes(self) -> list[str]:
+        """The labelled classes that the source model recognizes, and the tested one does not."""
+        return []
+
     def at_chance(self) -> str | None:
         """The evidence, if the source model itself is no better than chance."""
         return None
 
 
 def scored_output(spec: Evaluation, outputs: Tensors) -> Array:
+    return outputs[scored_name(spec, outputs)]
+
+
+def scored_name(spec: Evaluation, outputs: Tensors) -> str:
     key = ("evaluation", "output")
     if spec.output is None and len(outputs) > 1:
         raise InputError(
@@ -74,7 +106,13 @@ def scored_output(spec: Evaluation, outputs: Tensors) -> Array:
     name = spec.output or next(iter(outputs))
     if name not in outputs:
         raise InputError(f"the model has no output '{name}'; {suggest(name, outputs)}", key=key)
-    return outputs[name]
+    return name
+
+
+def class_name(index: int, labels: Labels | None, classes: int | None, offset: int) -> str:
+    names = (labels and labels.names) or []
+    place = index if len(names) == classes else index - offset
+    return names[place] if 0 <= place < len(names) else f"class {index}"
 
 
 def label_error(sample: Sample, problem: str) -> InputError:

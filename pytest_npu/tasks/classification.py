@@ -14,11 +14,14 @@ from pytest_npu.errors import InputError
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
 from pytest_npu.tasks.base import (
+    ClassHits,
     Flips,
     Scorer,
     check_class_count,
     class_indices,
+    class_name,
     label_error,
+    scored_name,
     scored_output,
 )
 from pytest_npu.tensors import Array, Tensors, shape_text
@@ -32,7 +35,8 @@ class Classification(Scorer):
         self._predicted: Counter[int] = Counter()
         self._true: Counter[int] = Counter()
         self._lost: Counter[str] = Counter()
-        self.flips = Flips()
+        self._class_hits = ClassHits()
+        self.flips, self.scored = Flips(), set()
 
     def _ranking(self, outputs: Tensors) -> list[int]:
         """The best five classes, or the one that the model outputs. Ties go to the lowest index."""
@@ -54,6 +58,7 @@ class Classification(Scorer):
 
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         rankings = {SOURCE_SUFFIX: self._ranking(reference), "": self._ranking(tested)}
+        self.scored.add(scored_name(self._spec, tested))
         before, after = (ranking[0] for ranking in rankings.values())
         self._predicted[before] += 1
         self._hits["agreement"] += after == before
@@ -64,6 +69,7 @@ class Classification(Scorer):
         if label is None:
             return
         self._true[true] += 1
+        self._class_hits.add(true, before == true, after == true)
         # With five classes or fewer, top5 could not fail.
         for depth in (1, 5) if (self._classes or 0) > 5 else (1,):
             right = {suffix: true in ranking[:depth] for suffix, ranking in rankings.items()}
@@ -72,9 +78,10 @@ class Classification(Scorer):
             self._lost[f"top{depth}"] += right[SOURCE_SUFFIX] and not right[""]
 
     def _class_name(self, index: int) -> str:
-        names = (self._labels and self._labels.names) or []
-        place = index if len(names) == self._classes else index - self._spec.label_offset
-        return names[place] if 0 <= place < len(names) else f"class {index}"
+        return class_name(index, self._labels, self._classes, self._spec.label_offset)
+
+    def lost_classes(self) -> list[str]:
+        return self._class_hits.lost(self._class_name)
 
     def _class_of(self, sample: Sample, label: Item) -> int:
         offset, names = self._spec.label_offset, self._labels and self._labels.names

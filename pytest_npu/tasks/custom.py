@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.hooks import Hook
@@ -22,14 +24,16 @@ class CustomMetric(Scorer):
         self._resampler, self._drop = Resampler(), ResampledRatio()
         self._right_or_wrong = True  # while every score is 0 or 1
         self._losses: Counter[float] = Counter()
-        self.flips = Flips()
+        self.flips, self.scored = Flips(), set()
 
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         self._count += 1
         scores = []
         for name, outputs in zip(self._totals, (reference, tested), strict=True):
             offered = {"inputs": copies(sample.inputs), "reference": copies(reference)}
-            score = self._hook(copies(outputs), label=deepcopy(label), **offered)
+            score = self._hook(
+                WatchedCopies(outputs, self.scored), label=deepcopy(label), **offered
+            )
             try:
                 scores.append(float(score))
             except (TypeError, ValueError):
@@ -59,3 +63,35 @@ class CustomMetric(Scorer):
 def copies(tensors: Tensors) -> Tensors:
     """Copies for a hook, which may modify its arguments."""
     return {name: tensor.copy() for name, tensor in tensors.items()}
+
+
+class WatchedCopies(dict[str, Array]):
+    """Copies for a hook. The name of each tensor that the hook takes is added to `read`."""
+
+    def __init__(self, tensors: Tensors, read: set[str]) -> None:
+        super().__init__(copies(tensors))
+        self._read = read
+
+    def __getitem__(self, name: str) -> Array:
+        self._read.add(name)
+        return super().__getitem__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        # With this defined, `dict(outputs)`, `**outputs` and `copy()` also go through __getitem__.
+        return super().__iter__()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._read.add(name)
+        return super().get(name, default)
+
+    def pop(self, name: str, *default: Any) -> Any:
+        self._read.add(name)
+        return super().pop(name, *default)
+
+    def values(self) -> Any:
+        self._read.update(self)
+        return super().values()
+
+    def items(self) -> Any:
+        self._read.update(self)
+        return super().items()

@@ -18,13 +18,16 @@ from pytest_npu.errors import InputError, format_list
 from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX, source_score
 from pytest_npu.tasks.base import (
+    ClassHits,
     Flips,
     ResampledRatio,
     Resampler,
     Scorer,
     check_class_count,
     class_indices,
+    class_name,
     label_error,
+    scored_name,
     scored_output,
 )
 from pytest_npu.tasks.boxes import (
@@ -35,7 +38,7 @@ from pytest_npu.tasks.boxes import (
     same_class_iou,
     suppress,
 )
-from pytest_npu.tasks.custom import copies
+from pytest_npu.tasks.custom import WatchedCopies
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 SCORE_THRESHOLD = 0.01
@@ -57,14 +60,17 @@ class Detection(Scorer):
         self._matched = self._confident = 0
         self._resampler, self._disagreement, self.flips = Resampler(), ResampledRatio(), Flips()
         self._weights: list[Array] = []
+        self._class_hits, self.scored = ClassHits(), set()
 
     def _candidates(self, outputs: Tensors, canvas: Canvas) -> Boxes:
         if not isinstance(self._decoder, Hook):
             corners, scores = self._decoder.decode(outputs, canvas, self._spec)
+            self.scored.update(self._decoder.reads(outputs, self._spec))
             self._classes = scores.shape[1]
             check_class_count(self._labels, scores.shape[1], self._spec.label_offset)
             return Boxes(corners, scores.argmax(1), scores.max(1))
-        result = self._decoder(copies(outputs), size=(canvas.width, canvas.height))
+        size = canvas.width, canvas.height
+        result = self._decoder(WatchedCopies(outputs, self.scored), size=size)
         try:
             corners, scores, classes = map(np.asarray, result)
             count = len(scores)
@@ -117,6 +123,15 @@ class Detection(Scorer):
         for detected, boxes in zip(self._detected.values(), pair, strict=True):
             detected.append(boxes)
         self._note_flip(sample, true, confident)
+        objects, nearly_confident = true[true.scores == 0], pair[1][pair[1].scores >= CONFIDENT / 2]
+        source, other = (_classes_hit(objects, side) for side in (confident[0], nearly_confident))
+        for index in source | other:
+            self._class_hits.add(index, index in source, index in other)
+
+    def lost_classes(self) -> list[str]:
+        return self._class_hits.lost(
+            lambda index: class_name(index, self._labels, self._classes, self._spec.label_offset)
+        )
 
     def _note_flip(self, sample: Sample, true: Boxes, confident: list[Boxes]) -> None:
         objects, net_hits, texts = true[true.scores == 0], [], []
@@ -187,6 +202,10 @@ def _count_among(boxes: Boxes, others: Boxes) -> int:
     return int((same_class_iou(boxes, others) >= 0.5).any(1).sum())
 
 
+def _classes_hit(objects: Boxes, detected: Boxes) -> set[int]:
+    return set(objects.classes[(same_class_iou(objects, detected) >= 0.5).any(1)].tolist())
+
+
 _STRIDES = (8, 16, 32, 64)
 
 
@@ -195,6 +214,10 @@ class Decoder:
     decode: Callable[[Tensors, Canvas, Evaluation], tuple[Array, Array]]
     """Gives corners [N, 4] and scores [N, classes]."""
     nms_iou: float
+    reads: Callable[[Tensors, Evaluation], list[str]] = lambda outputs, spec: [
+        scored_name(spec, outputs)
+    ]
+    """Gives the names of the outputs that it decodes."""
 
 
 def _wrong_shape(expected: str, outputs: Tensors) -> InputError:
@@ -254,20 +277,27 @@ def yolov8(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, A
     return _in_pixels(_corners(rows[:, :2], rows[:, 2:4]), canvas, spec), rows[:, 4:]
 
 
-def boxes(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Array]:
-    expected = "two outputs, boxes [1, N, 4] and scores [1, N, classes] (`output` names the scores)"
+_TWO_OUTPUTS = "two outputs, boxes [1, N, 4] and scores [1, N, classes] (`output` names the scores)"
+
+
+def _boxes_and_scores(outputs: Tensors, spec: Evaluation) -> list[str]:
     coordinates = [n for n, v in outputs.items() if v.shape[-1:] == (4,) and n != spec.output]
     others = [spec.output] if spec.output else [n for n in outputs if n not in coordinates]
     if len(coordinates) != 1 or len(others) != 1 or others[0] not in outputs:
-        raise _wrong_shape(expected, outputs)
-    corners, scores = outputs[coordinates[0]].reshape(-1, 4), outputs[others[0]]
+        raise _wrong_shape(_TWO_OUTPUTS, outputs)
+    return [*coordinates, *others]
+
+
+def boxes(outputs: Tensors, canvas: Canvas, spec: Evaluation) -> tuple[Array, Array]:
+    corners, scores = (outputs[name] for name in _boxes_and_scores(outputs, spec))
+    corners = corners.reshape(-1, 4)
     if len(corners) not in scores.shape[:2]:
-        raise _wrong_shape(expected, outputs)
+        raise _wrong_shape(_TWO_OUTPUTS, outputs)
     classes = scores.size // len(corners) if len(corners) else scores.shape[-1] or 1
     # With one score a box, a second output of that shape has the classes, which would be lost.
     has_class_output = classes == 1 and sum(v.shape == scores.shape for v in outputs.values()) > 1
     if has_class_output or classes <= spec.background_class:
-        raise _wrong_shape(expected, outputs)
+        raise _wrong_shape(_TWO_OUTPUTS, outputs)
     scores = scores.reshape(len(corners), classes)
     if spec.box_format == "cxcywh":
         corners = _corners(corners[:, :2], corners[:, 2:])
@@ -280,5 +310,5 @@ DECODERS = {
     "yolox": Decoder(yolox, nms_iou=0.65),
     "yolov5": Decoder(yolov5, nms_iou=0.6),
     "yolov8": Decoder(yolov8, nms_iou=0.7),
-    "boxes": Decoder(boxes, nms_iou=0.45),
+    "boxes": Decoder(boxes, nms_iou=0.45, reads=_boxes_and_scores),
 }

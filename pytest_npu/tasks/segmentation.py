@@ -16,25 +16,30 @@ from pytest_npu.results import Metrics
 from pytest_npu.results.metrics import SOURCE_SUFFIX
 from pytest_npu.tasks.base import (
     RESAMPLES,
+    ClassHits,
     Flips,
     ResampledRatio,
     Resampler,
     Scorer,
     class_indices,
+    class_name,
     label_error,
     ratio,
+    scored_name,
     scored_output,
 )
 from pytest_npu.tensors import Array, Tensors, shape_text
 
 _MAX_CLASSES = 2**15
 _LEAST_KAPPA = 0.05
+_FOUND_IOU = 0.3  # of a class in one image
 _LEAST_FLIP = 0.01  # of an image's pixels; some at an edge nearly always differ
 
 
 class Segmentation(Scorer):
     def __init__(self, spec: Evaluation, labels: Labels | None, folder: Path) -> None:
-        self._spec = spec
+        self._spec, self._labels = spec, labels
+        self._class_hits, self.scored = ClassHits(), set()
         self._classes: int | None = None
         self._agreeing = self._pixels = 0
         self._has_masks = False
@@ -69,6 +74,7 @@ class Segmentation(Scorer):
 
     def add(self, sample: Sample, reference: Tensors, tested: Tensors, label: Item | None) -> None:
         maps = [self._class_map(outputs, sample.geometry) for outputs in (reference, tested)]
+        self.scored.add(scored_name(self._spec, tested))
         same = _without_padding(maps[0] == maps[1], sample.geometry)
         agreeing, weights = int(same.sum()), self._resampler.next_weights()
         self._agreeing += agreeing
@@ -93,6 +99,9 @@ class Segmentation(Scorer):
         overlaps = np.stack([right, union], 1)
         for kind in np.flatnonzero(union.any(0)).tolist():
             self._overlaps[kind] += overlaps[..., kind, None] * weights
+            # The tested model needs half as much, so that a class near the threshold is not lost.
+            source_iou, iou = right[:, kind] / np.maximum(union[:, kind], 1)
+            self._class_hits.add(kind, source_iou >= _FOUND_IOU, iou >= _FOUND_IOU / 2)
         before, after = right.sum(1).tolist()
         self._pixel_drop.add(weights, before - after, true.size)
         self._note_flip(sample, before, after, true.size)
@@ -131,6 +140,11 @@ class Segmentation(Scorer):
             before, after = ratio(sums, classes)
             drops |= {"miou": before - after, "pixel_accuracy": self._pixel_drop.ratios()}
         return drops
+
+    def lost_classes(self) -> list[str]:
+        return self._class_hits.lost(
+            lambda index: class_name(index, self._labels, self._classes, self._spec.label_offset)
+        )
 
     def at_chance(self) -> str | None:
         right, predicted, labelled = self._counts[SOURCE_SUFFIX]

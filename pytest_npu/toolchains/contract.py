@@ -83,8 +83,12 @@ class Job:
 
     def with_placement(self, stage: Stage, placement: Placement, build: "Build") -> "Build":
         """Returns the build with the placement's metrics and findings added."""
+        from pytest_npu.models.work import work_by_node  # it loads onnx
+
+        is_split = placement.cpu and placement.npu_nodes
+        work = work_by_node(self.source().graph()) if is_split else None
         metrics = placement.metrics() | build.metrics
-        findings = [*build.findings, *placement.findings(stage)]
+        findings = [*build.findings, *placement.findings(stage, work)]
         return build.model_copy(update={"metrics": metrics, "findings": findings})
 
 

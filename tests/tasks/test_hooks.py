@@ -54,3 +54,20 @@ def test_a_decoder_gets_the_inputs_size_and_its_boxes_are_suppressed(hooked):
 def test_a_decoders_result_is_checked(hooked, result):
     with pytest.raises(InputError, match="should return boxes"):
         hooked(f"f = lambda outputs: ({result})")([0.0], decode="h.py:f")
+
+
+@pytest.mark.parametrize(
+    ("expression", "read"),
+    [
+        ("outputs['a']", "a"),
+        ("outputs.get('b')", "b"),
+        ("outputs[sorted(outputs)[0]]", "a"),
+        ("sum(outputs.values())", "ab"),
+        ("dict(outputs)['a']", "ab"),
+        ("outputs.copy()['a']", "ab"),
+        ("(lambda a, b: a)(**outputs)", "ab"),
+    ],
+)
+def test_a_metric_scores_the_outputs_that_it_takes(hooked, expression, read):
+    score = hooked(f"f = lambda outputs: {expression}")
+    assert score([{"a": 1.0, "b": 2.0}], metrics={"own": "h.py:f"}).scored == set(read)

@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import prod
 
 import numpy as np
 from onnx import NodeProto, helper
@@ -14,8 +13,8 @@ from pytest_npu.compare.mismatch import layer_nodes, main_node
 from pytest_npu.compare.outputs import MAX_DB, sqnr_db
 from pytest_npu.errors import FindingError
 from pytest_npu.models.graph import Graph
-from pytest_npu.models.op_classes import WEIGHTED
 from pytest_npu.models.runtime import OrtSession
+from pytest_npu.models.work import multiply_accumulates
 from pytest_npu.results import LayerAnalysis, LayerFigures, Slices
 from pytest_npu.tensors import Array, Encoding, Tensors, Traced
 
@@ -184,15 +183,6 @@ def _described(graph: Graph, tensor: str, traced: Mapping[str, object]) -> Layer
         inputs=inputs,
         macs=sum(multiply_accumulates(graph, node) for node in nodes),
     )
-
-
-def multiply_accumulates(graph: Graph, node: NodeProto) -> int:
-    if node.op_type not in WEIGHTED:
-        return 0
-    x, weights, result = (graph.shape(name) for name in (*node.input[:2], node.output[0]))
-    if node.op_type.startswith("Conv"):
-        return prod(result if node.op_type == "Conv" else x) * prod(weights[1:])
-    return prod(result) * (prod(x) // result[0] if node.op_type == "Gemm" else x[-1])
 
 
 def _finite(values: Array) -> Array:

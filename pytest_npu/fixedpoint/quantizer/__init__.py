@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 from onnx import NodeProto
 
-from pytest_npu.errors import InputError
+from pytest_npu.errors import InputError, format_list
 from pytest_npu.fixedpoint.placement import limited_per_channel, why_float
 from pytest_npu.fixedpoint.program import Op, Program
 from pytest_npu.fixedpoint.quantizer import elementwise, movement, pooling, softmax, weighted
@@ -30,6 +30,7 @@ from pytest_npu.fixedpoint.quantizer.prequantized import why_not_kept
 from pytest_npu.fixedpoint.scheme import Scheme
 from pytest_npu.models.graph import Graph, reads
 from pytest_npu.models.trained import strip_quantizers
+from pytest_npu.models.work import does_arithmetic
 from pytest_npu.policy import decide_prequantized, unused_layer_entries
 from pytest_npu.results import Finding
 
@@ -110,6 +111,7 @@ def quantize(
         if op.kind == "float":
             op.attrs["quantized_later"] = [name for name in op.outputs if name in quantized]
 
+    findings += _not_modelled(graph, layers, refused, scheme.target.name)
     placed = [
         (n.name, layer) for layer in layers for n in layer.nodes if n.name not in graph.inserted
     ]
@@ -121,6 +123,29 @@ def quantize(
         kept=keep,
         power_of_two=scheme.power_of_two,
     )
+
+
+def _not_modelled(
+    graph: Graph, layers: list[Layer], refused: dict[str, str], target: str
+) -> list[Finding]:
+    """Warns of the nodes that stay in float here, though the target's NPU would quantize them."""
+    reasons = {
+        node.name: layer.why_float
+        for layer in layers
+        for node in layer.nodes
+        if layer.kind == "float" and does_arithmetic(node)
+        if node.name not in refused and node.name not in graph.inserted
+    }
+    if not reasons:
+        return []
+    finding = Finding(
+        code="not-modelled",
+        node=next(iter(reasons)),
+        message=f"these figures are optimistic: {format_list(reasons, 3)} ran in float, but "
+        f"{target}'s NPU would use integers ({format_list(dict.fromkeys(reasons.values()), 2)})",
+        hint="measure the accuracy with the vendor's toolchain",
+    )
+    return [finding]
 
 
 def _unused_entries(build: ProgramBuilder, layers: list[Layer]) -> list[Finding]:

@@ -29,6 +29,7 @@ from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Finding, Flip, Interval, Measurement
 from pytest_npu.results.metrics import TASKS, is_labelled
 from pytest_npu.tasks import Scorer, scorers_for
+from pytest_npu.tasks.class_coverage import unscored_classes
 from pytest_npu.tensor_store import read_records
 from pytest_npu.tensors import Tensors
 from pytest_npu.toolchains.contract import Executor
@@ -99,6 +100,8 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
                     hint="check `preprocess` (scale, mean, color) and the order of the labels",
                 )
             )
+    if stage == "quantize" and dataset.labels and is_labelled(metrics):
+        findings += unscored_classes(dataset.labels, indices, dataset.total)
     return Measurement(
         compared=list(sides),
         samples=comparison.samples,
