@@ -161,7 +161,9 @@ def _update(path: Path, results: Sequence[Result]) -> str:
             stages, current = cells.setdefault(cell_name(result), {}), baseline_of(result)
             stored = stages.get(result.stage)
             if stored is None or not _is_unchanged(stored, current, result):
-                stages[result.stage] = current
+                stages[result.stage] = (
+                    _without_creep(stored, current, result) if stored else current
+                )
                 added, updated = added + (stored is None), updated + (stored is not None)
         if added or updated:
             _replace(path, baseline_text(cells))
@@ -173,6 +175,30 @@ def _update(path: Path, results: Sequence[Result]) -> str:
     }
     summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     return f"{shown(path)}: stages: {summary}"
+
+
+def _without_creep(stored: StageBaseline, current: StageBaseline, result: Result) -> StageBaseline:
+    """The new baseline, with the stored value of each figure that got worse within its slack.
+
+    Otherwise a series of updates could accept any loss, and none of them would report it.
+    """
+    slipped = result.since_baseline.slipped if result.since_baseline else []
+    figures = {name: old for name, old in stored.figures.items() if name in slipped}
+    by_output = {
+        output: old
+        for output, old in stored.output_sqnr_db.items()
+        if _label("sqnr_db", output) in slipped
+    }
+    return current.model_copy(
+        update={
+            "figures": current.figures | figures,
+            "output_sqnr_db": current.output_sqnr_db | by_output,
+        }
+    )
+
+
+def _label(name: str, output: str) -> str:
+    return f"{name} of output '{output}'" if output else name
 
 
 def _is_unchanged(stored: StageBaseline, current: StageBaseline, result: Result) -> bool:
@@ -252,9 +278,9 @@ def compare_with_baseline(
 
     worse: dict[str, str] = {}
     better: dict[str, str] = {}
-    not_stored = []
+    not_stored, slipped = [], []
     for (name, output), (old, new) in differences(_values(stored), _values(current)).items():
-        label, metric = f"{name} of output '{output}'" if output else name, metric_named(name)
+        label, metric = _label(name, output), metric_named(name)
         slack = slacks.get(name, _default_slack(name, result))
         if old is None:
             not_stored.append(label)
@@ -266,11 +292,15 @@ def compare_with_baseline(
             allowed = f"{slack * 100:g}%" if metric.slack_is_relative else f"{slack:.3g}"
             text = f"{label} {'rose' if new > old else 'fell'} from {old:g} to {new:g}"
             (better if metric.gain(old, new) > 0 else worse)[label] = f"{text} (slack {allowed})"
+        elif metric.gain(old, new) < 0:
+            slipped.append(label)
 
     changed = changed_fingerprints(stored.fingerprints, current.fingerprints)
     if stored.samples != current.samples:
         changed.append("samples")
-    result.since_baseline = SinceBaseline(changed=changed, regressed=[*worse], improved=[*better])
+    result.since_baseline = SinceBaseline(
+        changed=changed, regressed=[*worse], improved=[*better], slipped=slipped
+    )
     result.baseline = dict(stored.figures)
     if stored.figures.get("sqnr_db") == current.figures.get("sqnr_db") == FLOAT_NOISE_DB:
         del result.baseline["sqnr_db"]  # it is the cap, not a measured value
@@ -285,10 +315,28 @@ def compare_with_baseline(
     elif better:
         message, hint = f"{format_list(better.values())} {since}", f"to keep the gain, {_UPDATE}"
         findings.append(Finding(code="baseline-stale", message=message, hint=hint))
+    if "model" in changed and _outputs_changed_unscored(result, stored, current):
+        findings.append(
+            Finding(
+                code="model-changed",
+                message=f"the model is not the one in the baseline ({place}), and nothing judged "
+                "the change: without labels, a model is compared only with its own source",
+                hint=f"add `evaluation.labels`; or, if the new model is intended, {_UPDATE}",
+            )
+        )
     if not_stored:
         message = f"{place} has no figure for {format_list(sorted(not_stored))}"
         findings.append(Finding(code="baseline-missing", message=message, hint=_UPDATE))
     return findings
+
+
+def _outputs_changed_unscored(
+    result: Result, stored: StageBaseline, current: StageBaseline
+) -> bool:
+    """Whether `quantize` gives other outputs, with no score of the source model to judge them."""
+    is_scored = any(name + SOURCE_SUFFIX in result.metrics for name in result.metrics)
+    is_same = stored.output_digest is not None and stored.output_digest == current.output_digest
+    return result.stage == "quantize" and not is_scored and not is_same
 
 
 def _configured_slacks(

@@ -209,3 +209,31 @@ def test_sqnr_at_convert_is_stored_only_for_a_float_source(baseline, quantized, 
 
     baseline.record(converted(100.0))
     assert baseline.codes(converted(40.0)) == codes
+
+
+def test_updates_cannot_lower_a_figure_by_its_slack_again_and_again(baseline):
+    def retrained(step):
+        outputs = {"a": {"sqnr_db": 30.0}, "b": {"sqnr_db": 50 - 0.6 * step}}
+        metrics = {"top1": 0.9 - 0.002 * step}
+        return result(metrics, outputs=outputs, fingerprints={"model": str(step) * 8})
+
+    baseline.record(retrained(0))
+    assert baseline.codes(retrained(1)) == []
+    baseline.record(retrained(1))
+    (finding,) = baseline.findings(retrained(2))
+    assert "top1 fell from 0.9 to 0.896" in finding.message
+    assert "'b' fell from 50 to 48.8" in finding.message
+    baseline.record(retrained(2))  # a loss that was reported is accepted
+    assert baseline.codes(retrained(3)) == []
+
+
+@pytest.mark.parametrize(
+    ("labelled", "outputs", "codes"),
+    [(False, "f" * 64, ["model-changed"]), (False, "00123456" * 8, []), (True, "f" * 64, [])],
+)
+def test_a_replaced_model_is_named_if_no_score_judges_it(baseline, labelled, outputs, codes):
+    old, new = result(), result(fingerprints={"model": "f" * 64}, output_digest=outputs)
+    if not labelled:
+        old.metrics = new.metrics = {"sqnr_db": 30.0, "agreement": 0.99}
+    baseline.record(old)
+    assert baseline.codes(new) == codes
