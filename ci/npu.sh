@@ -47,7 +47,7 @@ run() {
     fi
     local name="${targets//[^A-Za-z0-9-]/_}.${shard//[^0-9]/of}"
     rm -rf "npu-results/$name".{json,xml,allure}
-    pytest "$cases" "--npu-target=$targets" "--npu-shard=$shard" \
+    pytest "$cases" "--npu-target=$targets" "--npu-shard=$shard" --npu-strict \
         "--npu-json=npu-results/$name.json" "--junitxml=npu-results/$name.xml" \
         "--alluredir=npu-results/$name.allure" "$@"
 }
@@ -56,7 +56,7 @@ gate() {
     rm -rf npu-report
     mkdir npu-report
     [ -n "${NPU_TARGETS:-}" ] || refuse "set NPU_TARGETS to the targets that must have run"
-    local options=("--require-target=$NPU_TARGETS" "--require-cases=$cases") status=0
+    local options=(--strict "--require-target=$NPU_TARGETS" "--require-cases=$cases") status=0
     [ -z "${NPU_TOOLCHAINS:-}" ] || options+=("--require-toolchain=$NPU_TOOLCHAINS")
     [ -z "${NPU_ALLOW_LOST:-}" ] || options+=("--allow-lost=$NPU_ALLOW_LOST")
     [ ! -e npu-base/results.json ] || options+=(--against=npu-base/results.json)

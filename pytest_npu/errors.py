@@ -1,5 +1,6 @@
 """Errors that a user can mend. They are shown as messages, never as tracebacks."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -45,6 +46,29 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
         return f"did you mean '{by_lower_case[nearest[0]]}'?"
     return f"choose from {format_list(names, 16)}" if names else "there are none"
+
+
+def near_miss(name: str, valid: Iterable[str]) -> str | None:
+    """The valid name of which `name` is most likely a typing mistake, if there is one.
+
+    Names that differ in a number or a size letter, as yolov8n and yolov8s do, are not mistakes.
+    """
+    name = name.lower()
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text)
+
+    def sizes(text: str) -> list[str]:
+        parts = re.findall(r"\d+|[^\W\d_]+", text)
+        return [part for part in parts if part.isdigit() or len(part) == 1]
+
+    for candidate in valid:
+        other = candidate.lower()
+        is_alike = sorted(name) == sorted(other) or get_close_matches(name, [other], cutoff=0.8)
+        is_slip = is_alike and abs(len(name) - len(other)) <= 2 and sizes(name) == sizes(other)
+        if is_slip or letters(name) == letters(other):
+            return candidate
+    return None
 
 
 def format_list(names: Iterable[object], limit: int = 4) -> str:

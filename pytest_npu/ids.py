@@ -1,6 +1,7 @@
 """The names of cases and the ids of their tests. It must stay cheap to import."""
 
-from pathlib import PurePath
+import re
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 CASE_SUFFIXES = (".npu.yaml", ".npu.yml")
@@ -13,6 +14,23 @@ def case_name(file: str | PurePath) -> str:
 def is_case_file(path: PurePath) -> bool:
     # macOS leaves a "._NAME" beside each file on disks of other systems.
     return path.name.endswith(CASE_SUFFIXES) and not path.name.startswith("._")
+
+
+def is_misnamed_case(path: Path) -> bool:
+    """Whether a file is a case whose name is nearly right, as `net.npu.YAML` is."""
+    name = path.name.lower()
+    if ("npu" not in name and "nup" not in name) or name.startswith(".") or is_case_file(path):
+        return False
+    if re.search(r"\.npu(\.ya?ml)+(\.txt)?\s*$", name):
+        return True
+    if not re.search(r"[._ -](npu|nup)\b.*\.(ya?ml|yam|ymal|txt)$", name) or not path.is_file():
+        return False
+    try:  # other programs' files have such names too
+        with path.open("rb") as file:
+            keys = re.findall(rb"(?m)^(?:\xef\xbb\xbf)?(model|evaluation):", file.read(2**16))
+    except OSError:
+        return False
+    return len(set(keys)) == 2
 
 
 class StageId(NamedTuple):

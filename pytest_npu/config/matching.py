@@ -36,10 +36,13 @@ class Match(ConfigModel):
                 )
         return names
 
+    def holds_for_case(self, name: str) -> bool:
+        return _any_match(self.case, name)
+
     def holds(self, cell: Coordinates) -> bool:
         targets = self.target and [pattern.lower() for pattern in self.target]
         return (
-            _any_match(self.case, cell.case)
+            self.holds_for_case(cell.case)
             and _any_match(targets, cell.target.name, *cell.target.aliases)
             and _any_match(self.variant, cell.variant)
             and _any_match(self.toolchain, cell.toolchain)

@@ -70,10 +70,14 @@ class Project:
         return {key: value for key, value in written.items() if key != "stages"}
 
 
+def is_project_root(folder: Path) -> bool:
+    return any((folder / mark).is_file() for mark in _ROOT_MARKS)
+
+
 def find_root(start: Path) -> Path:
     """For the commands: the folder that pytest would use as its rootdir, if run on `start`."""
     for folder in (start, *start.parents):
-        if any((folder / mark).is_file() for mark in _ROOT_MARKS):
+        if is_project_root(folder):
             return folder
     return Path.cwd() if start.is_relative_to(Path.cwd()) else start
 

@@ -26,32 +26,37 @@ class ThresholdsFile(ConfigModel):
 
 class ProjectThresholds:
     def __init__(self, path: Path | None, catalogue: Catalogue) -> None:
-        self._sources: list[tuple[Match, ThresholdSource]] = []
+        self.path = path
+        self.entries: list[tuple[Match, ThresholdSource]] = []
         if path is None:
             return
         document = read_document(path)
         written = validate(ThresholdsFile, document.data, document.where)
-        self._sources.append((Match(), ThresholdSource(written.defaults, document, ("defaults",))))
+        self.entries.append((Match(), ThresholdSource(written.defaults, document, ("defaults",))))
         for index, override in enumerate(written.overrides):
             source = ThresholdSource(override, document, ("overrides", index))
-            self._sources.append((override.match, source))
+            self.entries.append((override.match, source))
             place = document.where(("overrides", index, "match", "target"))
             check_targets(override.match.target or [], catalogue, place)
-        for _, source in self._sources:
+        for _, source in self.entries:
             check_metric_names(source, TASK_METRICS)
 
     def toolchain_patterns(self) -> list[tuple[str, str]]:
         """Each pattern in `match.toolchain`, with its file and line."""
         return [
             (pattern, source.document.where((*source.key, "match", "toolchain")))
-            for match, source in self._sources
+            for match, source in self.entries
             for pattern in match.toolchain or []
         ]
+
+    def defaults(self) -> list[ThresholdSource]:
+        """The sources that apply to every cell."""
+        return [source for match, source in self.entries if not match.model_dump(exclude_none=True)]
 
     def sources(self, cell: Coordinates) -> list[ThresholdSource]:
         return [
             replace(source, for_one_case=match.case == [cell.case])
-            for match, source in self._sources
+            for match, source in self.entries
             if match.holds(cell)
         ]
 

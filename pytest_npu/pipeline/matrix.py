@@ -109,7 +109,7 @@ class Matrix:
         self.requested = {pattern: self.catalogue.match(pattern) for pattern in targets}
         by_name = {p.name: p for profiles in self.requested.values() for p in profiles}
         self.requested_targets = list(by_name.values())
-        self._chosen_toolchains, self._chosen_thresholds = list(toolchains), thresholds
+        self.chosen_toolchains, self._chosen_thresholds = list(toolchains), thresholds
         self._boards = self.project.boards if live_boards else {}
         if live_boards and not self._boards:
             raise UsageError(f"--npu-device: no board is listed under `devices` in {PROJECT_FILE}")
@@ -118,8 +118,9 @@ class Matrix:
         self.thresholds = ProjectThresholds(thresholds, self.catalogue)
         self._loaded: dict[str, Toolchain] = {}
         self._case_files: dict[str, Path] = {}
+        self.variants: dict[Path, list[Variant]] = {}  # of each case that has given its cells
         vendors = (profile.vendor_toolchain for profile in self.catalogue.profiles.values())
-        self._known_toolchains = dict.fromkeys([*installed(), *filter(None, vendors)])
+        self.known_toolchains = dict.fromkeys([*installed(), *filter(None, vendors)])
         for name in toolchains:
             self._check_toolchain(name, "--npu-toolchain")
             self.toolchain(name)
@@ -150,6 +151,7 @@ class Matrix:
             if len(cells) > MAX_CELLS:
                 place = variant.document.where(("variants",))
                 raise InputError(f"{place}: the case has more than {MAX_CELLS} cells; split it")
+        self.variants[path] = variants
         return cells
 
     def _arguments(self, cell: Cell, variants: int) -> tuple[str, ...]:
@@ -157,7 +159,7 @@ class Matrix:
         if not path.is_file():
             return ()
         words = [_as_argument(path), "--target", at.target.name]
-        if self._chosen_toolchains or len(self._toolchains(cell.variant, at.target)) > 1:
+        if self.chosen_toolchains or len(self._toolchains(cell.variant, at.target)) > 1:
             words += ["--toolchain", at.toolchain]
         if variants > 1:
             words += ["--variant", at.variant]
@@ -224,12 +226,12 @@ class Matrix:
         return None
 
     def _check_toolchain(self, name: str, place: str) -> None:
-        if name not in self._known_toolchains:
-            advice = suggest(name, self._known_toolchains)
+        if name not in self.known_toolchains:
+            advice = suggest(name, self.known_toolchains)
             raise UsageError(f"{place}: unknown toolchain '{name}'; {advice}")
 
     def _check_toolchain_pattern(self, pattern: str, place: str) -> None:
-        if not any(fnmatchcase(known, pattern) for known in self._known_toolchains):
+        if not any(fnmatchcase(known, pattern) for known in self.known_toolchains):
             self._check_toolchain(pattern, place)
 
     def _check_names(self, variant: Variant, siblings: list[str]) -> None:
@@ -267,7 +269,7 @@ class Matrix:
 
     def _toolchains(self, variant: Variant, target: Profile) -> list[str]:
         vendor, default = target.vendor_toolchain, target.default_toolchain
-        names = self._chosen_toolchains or variant.settings.toolchain
+        names = self.chosen_toolchains or variant.settings.toolchain
         if not names and vendor in self.project.settings.toolchains:
             names = [vendor]
         if (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npu.ids import is_case_file
+from pytest_npu.ids import is_case_file, is_misnamed_case
 from pytest_npu.plugin.controller import Controller
 from pytest_npu.plugin.options import REPORTS, add_options, is_remote, options_given
 
@@ -46,8 +46,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not is_case_file(file_path):
+    if not (is_case_file(file_path) or is_misnamed_case(file_path)):
         return None
     from pytest_npu.plugin.worker import Worker
 
-    return Worker.of(parent.config).collector(file_path, parent)
+    worker = Worker.of(parent.config)  # which names a misnamed case at the end of the run
+    return worker.collector(file_path, parent) if is_case_file(file_path) else None

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from pytest_npu.ids import StageId
-from pytest_npu.plugin.options import options_given, run_id
+from pytest_npu.plugin.options import WORKER, options_given, run_id
 
 
 class Controller:
@@ -82,14 +82,15 @@ class Controller:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         yield
-        if not (self._selected or self._results or self._errors or options_given(self._config)):
+        if self._collected_here and (worker := self._config.pluginmanager.get_plugin(WORKER)):
+            self._plans.append(worker.plan())
+        has_findings = any(plan["findings"] for plan in self._plans)
+        has_tests = self._selected or self._results or self._errors
+        if not (has_tests or has_findings or options_given(self._config)):
             return
-        from pytest_npu.plugin.inputs import agreed_plan
+        from pytest_npu.plugin.plan import agreed_plan
         from pytest_npu.plugin.session_finish import close_run, gathered
-        from pytest_npu.plugin.worker import Worker
 
-        if self._collected_here:
-            self._plans.append(Worker.of(self._config).plan())
         if "usage" in self._errors.values():
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
         plan, errors = agreed_plan(self._plans, self._selected)

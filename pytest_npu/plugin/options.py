@@ -18,6 +18,7 @@ _NAMES = (
     "target", "toolchain", "thresholds", "cache_dir", "no_cache", "timeout", "device", "shard",
     "strict", "update_baselines", *REPORTS,
 )  # fmt: skip
+WORKER = "npu-worker"  # the name of that plugin
 _RUN_ID = pytest.StashKey[str]()
 
 
@@ -116,6 +117,19 @@ def narrowing_arguments(config: pytest.Config, collected: Collection[Path]) -> l
         for name in ("ignore", "ignore-glob"):
             narrowing += [f"--{name}={value}" for value in config.getoption(f"--{name}") or ()]
     return narrowing
+
+
+def searched_folders(config: pytest.Config) -> list[Path]:
+    """The folders that pytest was asked to collect."""
+    paths = (config.invocation_params.dir / argument for argument in config.args)
+    return [Path(os.path.normpath(path)) for path in paths if os.path.isdir(path)]  # noqa: PTH112
+
+
+def skipped_paths(config: pytest.Config) -> list[str]:
+    """Globs for the names and paths that pytest does not collect."""
+    given = [*(config.getoption("ignore") or ()), *(config.getoption("ignore_glob") or ())]
+    ignored = (os.path.normpath(config.invocation_params.dir / path) for path in given)
+    return [*config.getini("norecursedirs"), *ignored]
 
 
 def is_remote(config: pytest.Config) -> bool:

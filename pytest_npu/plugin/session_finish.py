@@ -13,12 +13,13 @@ from pytest_npu.ids import StageId, case_name
 from pytest_npu.pipeline.cache import fallback_note
 from pytest_npu.pipeline.matrix import Matrix
 from pytest_npu.plugin import allure_results
-from pytest_npu.plugin.inputs import Plan
 from pytest_npu.plugin.options import REPORTS, path_option
+from pytest_npu.plugin.plan import Plan
 from pytest_npu.plugin.worker import Worker
 from pytest_npu.regression.baselines import update_baselines
 from pytest_npu.report.failure import printable
 from pytest_npu.report.matrix import matrix_text, warning_lines
+from pytest_npu.report.overview import run_finding_lines
 from pytest_npu.report.writing import report_text, write_report
 from pytest_npu.results import Finding, Result, Results, Run
 from pytest_npu.toolchains.registry import installed
@@ -121,7 +122,9 @@ def close_run(
             lines += _update_baselines(config, plan, results, errors)
         except InputError as error:
             run.errors.append(f"--npu-update-baselines: {error}")
-    if len(run.errors) > len(unread):
+    lines += run_finding_lines(run.findings)
+    is_refused = any(finding.severity == "error" for finding in run.findings)
+    if len(run.errors) > len(unread) or (is_refused and not config.getoption("collectonly")):
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
     _write_reports(session, record, allure_folder)
     return [*lines, *(f"error: {printable(error)}" for error in run.errors[len(unread) :])]

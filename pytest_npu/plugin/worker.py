@@ -11,29 +11,27 @@ import pytest
 
 from pytest_npu.config.project import PROJECT_FILE, Board
 from pytest_npu.errors import InputError, UsageError
+from pytest_npu.pipeline.accounting import Inventory, account, unreached_variants
+from pytest_npu.pipeline.accounting.files import refuse_settings_above
+from pytest_npu.pipeline.inputs import case_inputs, data_inputs, project_inputs, toolchain_inputs
 from pytest_npu.pipeline.job_runner import library_versions
 from pytest_npu.pipeline.matrix import THRESHOLDS_FILE, Cell, Matrix
 from pytest_npu.pipeline.prefetch import Prefetcher
 from pytest_npu.pipeline.session import Session
 from pytest_npu.pipeline.stage_result import blank_result
-from pytest_npu.plugin.inputs import (
-    Plan,
-    case_inputs,
-    data_inputs,
-    project_inputs,
-    toolchain_inputs,
-)
 from pytest_npu.plugin.items import CaseFile, StageItem
 from pytest_npu.plugin.options import (
+    WORKER,
     is_remote,
     narrowing_arguments,
+    options_given,
     path_option,
     run_id,
+    searched_folders,
+    skipped_paths,
 )
-from pytest_npu.plugin.stray_settings import StraySettings
+from pytest_npu.plugin.plan import Plan
 from pytest_npu.results import STAGES, Finding
-
-_NAME = "npu-worker"
 
 
 class Worker:
@@ -54,7 +52,6 @@ class Worker:
         self._cells: dict[Path, list[Cell]] = {}
         self._usage_errors: set[str] = set()
         self._unreadable = False
-        self._stray_settings = StraySettings(config)
         self.selected: set[str] = set()
         self.prefetcher: Prefetcher | None = None
         self._other_shards: set[str] = set()
@@ -67,16 +64,19 @@ class Worker:
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Worker":
-        worker: Worker | None = config.pluginmanager.get_plugin(_NAME)
+        worker: Worker | None = config.pluginmanager.get_plugin(WORKER)
         if worker is None:
             worker = cls(config)
-            config.pluginmanager.register(worker, _NAME)
+            config.pluginmanager.register(worker, WORKER)
         return worker
 
     @cached_property
     def matrix(self) -> Matrix:
+        config = self._config
         try:
-            self._stray_settings.refuse_those_above()
+            if not (config.inipath or config.getoption("rootdir")):
+                given = bool(config.getoption("npu_thresholds"))
+                refuse_settings_above(config.rootpath, thresholds_are_given=given)
             return self.session.matrix
         except InputError as error:
             raise UsageError(str(error)) from None
@@ -98,10 +98,8 @@ class Worker:
             if isinstance(error, UsageError):
                 self._usage_errors.add(file.nodeid)
             raise
-        for warning in self._stray_settings.warnings_for(file.path):
-            file.warn(pytest.PytestWarning(warning))
         if self._is_compared or hasattr(self._config, "workerinput"):  # workers must agree too
-            self._inputs.update(case_inputs(file.path, self._cells[file.path]))
+            self._inputs.update(case_inputs(file.path, (c.variant for c in self._cells[file.path])))
         return self._cells[file.path]
 
     def _all_cells(self) -> list[Cell]:
@@ -118,7 +116,8 @@ class Worker:
             deselected=[test_id for test_id in planned if test_id not in self.selected],
             other_shards=sorted(self._other_shards),
             narrowed_by=narrowing_arguments(self._config, self._cells),
-            strict=bool(self._cells) and self.matrix.strict,
+            **self._account(),
+            thresholds_file=os.path.relpath(self._thresholds_file, root),
             case_files={
                 cells[0].at.case: os.path.relpath(path, root)
                 for path, cells in self._cells.items()
@@ -129,11 +128,29 @@ class Worker:
             | library_versions(),
         ).model_dump()
 
+    @property
+    def _thresholds_file(self) -> Path:
+        config = self._config
+        return path_option(config, "npu_thresholds") or config.rootpath / THRESHOLDS_FILE
+
+    def _account(self) -> dict[str, Any]:
+        """The plan's fields about what is not applied."""
+        config, cells = self._config, self._all_cells()
+        if cells and not (self.selected or options_given(config)):
+            return {}  # a run of other tests only
+        try:
+            inventory = Inventory(self.matrix, skipped_paths(config))
+        except UsageError:  # each case has reported it
+            return {}
+        return {
+            "strict": self.matrix.strict,
+            "findings": account(inventory, cells, searched_folders(config)),
+            "unreached": unreached_variants(inventory, cells),
+        }
+
     def _record_inputs(self) -> None:
         """Record the inputs of other shards' cells too, so that `gate` notices an old model."""
-        config = self._config
-        thresholds = path_option(config, "npu_thresholds") or config.rootpath / THRESHOLDS_FILE
-        self._inputs |= project_inputs(config.rootpath, thresholds)
+        self._inputs |= project_inputs(self._config.rootpath, self._thresholds_file)
         wanted = self.selected | self._other_shards
         variants = {(c.at.case, c.at.variant): c for i, c in self._tests().items() if i in wanted}
         for cell in variants.values():

@@ -13,7 +13,7 @@ from pytest_npu.digests import path_digest
 from pytest_npu.errors import InputError, format_list
 from pytest_npu.ids import CASE_SUFFIXES, StageId, case_name
 from pytest_npu.regression.changes import changes_from_run, differences
-from pytest_npu.results import STAGES, Result, Results, Run, read_results
+from pytest_npu.results import STAGES, Finding, Result, Results, Run, read_results
 from pytest_npu.results.findings import strict_severity
 
 
@@ -45,7 +45,7 @@ def missing_toolchains(
 def missing_cases(record: Results, places: Iterable[Path]) -> Iterator[str]:
     """The cases that the run did not read, or read in another version."""
     for place in places:
-        if not (files := _case_files(place)):
+        if not (files := case_files(place)):
             raise InputError(f"--require-cases: there is no *.npu.yaml file at {place}")
         for path in files:
             seen = record.run.inputs.get(f"case {case_name(path)}")
@@ -67,15 +67,30 @@ def lost_tests(record: Results, base: Results, allowed: Sequence[str]) -> Iterat
         yield f"lost since the base: {cell} ({', '.join(stages)}); if intended, pass --allow-lost"
 
 
-def unchecked_warnings(record: Results) -> Iterator[str]:
-    """The tests' warnings that strict mode makes errors, once for each case and message."""
-    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+def make_strict(record: Results) -> None:
+    """Adds an error to the run for each warning that something went unchecked."""
+    run = record.run
+    run.strict = True
+    for finding in run.findings:
+        finding.severity = strict_severity(finding.code, finding.severity)
+    alike: dict[tuple[str, str, str, str | None], list[str]] = defaultdict(list)
     for result in record.results:
         for finding in result.findings:
             if strict_severity(finding.code, finding.severity) != finding.severity:
-                alike[result.case, f"[{finding.code}] {finding.message}"].append(result.target)
-    for (case, text), targets in alike.items():
-        yield f"strict: {case} on {format_list(dict.fromkeys(targets), 3)}: {text}"
+                alike[result.case, finding.code, finding.message, finding.hint].append(
+                    result.target
+                )
+    for (case, code, message, hint), targets in alike.items():
+        where = f"{case} on {format_list(dict.fromkeys(targets), 3)}"
+        run.findings.append(Finding(code=code, message=f"{where}: {message}", hint=hint))
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """Each finding once, with the highest severity that it has."""
+    kept: dict[tuple[str, str], Finding] = {}
+    for finding in sorted(findings, key=lambda finding: finding.severity != "error"):
+        kept.setdefault((finding.code, finding.message), finding)
+    return list(kept.values())
 
 
 def changes(record: Results, base: Results) -> Iterator[str]:
@@ -90,7 +105,7 @@ def changes(record: Results, base: Results) -> Iterator[str]:
             yield f"{name}: changed"
 
 
-def _case_files(place: Path) -> list[Path]:
+def case_files(place: Path) -> list[Path]:
     if place.is_file():
         return [place] if place.name.endswith(CASE_SUFFIXES) else []
     return sorted(
@@ -130,6 +145,7 @@ def merge(parts: Sequence[Part]) -> Results:
         for name, value in run.environment.items():
             environment[name].add(value)
     commits = {run.commit for run in runs}
+    reached = {f"{result.case}::{result.variant}" for result in results}
     run = Run(
         complete=not errors,
         started=min((run.started for run in runs if run.started), default=None),
@@ -138,6 +154,9 @@ def merge(parts: Sequence[Part]) -> Results:
         planned=planned,
         deselected=sorted({i for run in runs for i in run.deselected}, key=_order),
         strict=any(run.strict for run in runs),
+        findings=distinct(finding for run in runs for finding in run.findings),
+        unreached={k: f for run in runs for k, f in run.unreached.items() if k not in reached},
+        thresholds_file=next((run.thresholds_file for run in runs), None),
         errors=errors,
         inputs={name: value for run in runs for name, value in run.inputs.items()},
         environment={name: ", ".join(sorted(values)) for name, values in environment.items()},
@@ -166,11 +185,16 @@ def _faults(part: Results) -> Iterator[str]:
         yield "planned no test"
     elif not (run.complete or run.errors):
         yield "is incomplete: the run was interrupted, or stopped early"
-    elif run.exit_status and not (run.errors or any(r.outcome == "failed" for r in part.results)):
+    elif run.exit_status and not _has_failure(part):
         yield f"pytest exited with {run.exit_status}, though no stage failed; see its output"
     planned = set(run.planned)
     if strays := [r.id for r in part.results if r.id not in planned or not _fits_its_id(r)]:
         yield f"has results of tests that it did not plan: {format_list(strays)}"
+
+
+def _has_failure(part: Results) -> bool:
+    is_refused = any(finding.severity == "error" for finding in part.run.findings)
+    return is_refused or bool(part.run.errors) or any(r.outcome == "failed" for r in part.results)
 
 
 def _fits_its_id(result: Result) -> bool:

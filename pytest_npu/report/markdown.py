@@ -26,6 +26,9 @@ def markdown_report(results: Results, against: Results | None = None) -> str:
         blocks.append(notes)
     if run.faults:
         blocks += ["### Failures", _list([_failure(result) for result in run.faults], _FAILURES)]
+    if findings := sorted(run.run.findings, key=lambda finding: finding.severity != "error"):
+        items = [f"{finding.severity}: {_code(finding_line(finding))}" for finding in findings]
+        blocks += ["### Not applied", _list(items, _WARNINGS)]
     blocks += _changes(run.results, against)
     if run.rows:
         blocks += _folded(f"Matrix of {len(run.cells)} cell(s)", _matrix(run), len(run.rows) > 12)

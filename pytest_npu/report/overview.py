@@ -1,11 +1,13 @@
 """What a report says first: the verdict, what did not run, and which toolchains did."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from pytest_npu.errors import format_list
+from pytest_npu.report.failure import finding_line, one_line
 from pytest_npu.report.matrix import WORST_FIRST, cells_of, rows_of
-from pytest_npu.results import Results
+from pytest_npu.results import Finding, Results
 
 EVIDENCE = {
     "independent": "two implementations were compared",
@@ -13,6 +15,14 @@ EVIDENCE = {
     "build-only": "the artifact was built, but not run",
 }
 _VISIBLE_TARGETS = 3
+
+
+def run_finding_lines(findings: Iterable[Finding]) -> Iterator[str]:
+    """The findings about the project's files, for a terminal, with the errors last."""
+    for finding in sorted(findings, key=lambda finding: finding.severity == "error"):
+        yield f"{finding.severity}: {finding_line(finding)}"
+        if finding.hint:
+            yield f"  hint: {one_line(finding.hint)}"
 
 
 class Overview:
@@ -38,8 +48,13 @@ class Overview:
         return not run.complete or is_empty or bool(self.missing or run.errors)
 
     @property
+    def has_cause(self) -> bool:
+        """Whether a stage, or a finding about the project's files, fails the run."""
+        return bool(self.faults) or any(f.severity == "error" for f in self.run.findings)
+
+    @property
     def failed(self) -> bool:
-        return bool(self.faults) or (self.run.exit_status != 0 and not self.incomplete)
+        return self.has_cause or (self.run.exit_status != 0 and not self.incomplete)
 
     @property
     def verdict(self) -> str:
@@ -65,7 +80,7 @@ class Overview:
             lines.append("No test gave a result.")
         elif self.incomplete and not run.errors:
             lines.append("The run did not finish.")
-        if self.failed and not self.faults:
+        if self.failed and not self.has_cause:
             lines.append(f"The exit status was {run.exit_status}, though no stage failed.")
         if run.shard and not run.shard.endswith("/1"):
             lines.append(f"This is only shard {run.shard}.")

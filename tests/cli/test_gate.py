@@ -227,4 +227,4 @@ def test_a_strict_gate_fails_on_a_warning_that_something_went_unchecked(gate, co
     record["results"][1]["findings"] = [{"code": code, "severity": "warning", "message": "why"}]
     assert gate([record])[0] == 0
     strict_status, output = gate([record], "--strict")
-    assert (strict_status, f"a on kl630: [{code}] why" in output) == (status, bool(status))
+    assert (strict_status, f"[{code}] a on kl630: why" in output) == (status, bool(status))

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_npu.plugin.inputs import agreed_plan
 from pytest_npu.plugin.options import Shard, narrowing_arguments, shard
+from pytest_npu.plugin.plan import agreed_plan
 
 
 def test_shards_are_even_keep_cells_whole_and_ignore_order():

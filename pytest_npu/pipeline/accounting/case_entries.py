@@ -1,0 +1,179 @@
+"""Keys of a case that have no effect, and cells of its baseline that it no longer has."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pytest_npu.config.case import Variant
+from pytest_npu.config.schema import HOOK, Evaluation
+from pytest_npu.errors import InputError, Key, format_list
+from pytest_npu.pipeline.accounting.inventory import Inventory, Unapplied
+from pytest_npu.pipeline.matrix import Cell
+from pytest_npu.regression.baselines import Cells, baseline_path, read_baseline
+
+
+class _Condition(NamedTuple):
+    text: str  # completes "it is read only ..."
+    holds: Callable[[Any], object]  # takes the key's section
+
+
+def _has_labels(evaluation: Evaluation) -> bool:
+    return bool(evaluation.labels or evaluation.effective_task)
+
+
+_TASK = _Condition("with a built-in `task`", lambda e: e.effective_task)
+_LABELS = _Condition("with labels", _has_labels)
+_DECODER = _Condition("with `decode`", lambda e: e.decode)
+_BOXES = _Condition("with `decode: boxes`", lambda e: e.decode == "boxes")
+_LETTERBOX = _Condition("with `resize: letterbox`", lambda p: p.resize == "letterbox")
+_READ_ONLY: dict[tuple[str, str], _Condition] = {
+    ("evaluation", "output"): _Condition(
+        "by a built-in `task` without a hook in `decode`",
+        lambda e: e.effective_task and not HOOK.fullmatch(e.decode or ""),
+    ),
+    ("evaluation", "classes"): _LABELS,
+    ("evaluation", "unlabelled"): _LABELS,
+    ("evaluation", "label_offset"): _TASK,
+    ("evaluation", "score_threshold"): _TASK,
+    ("evaluation", "ignore_label"): _Condition(
+        "with `task: segmentation`", lambda e: e.effective_task == "segmentation"
+    ),
+    ("evaluation", "nms_iou"): _DECODER,
+    ("evaluation", "max_detections"): _DECODER,
+    ("evaluation", "box_format"): _BOXES,
+    ("evaluation", "background_class"): _BOXES,
+    ("evaluation", "box_units"): _Condition(
+        "with `decode: boxes`, yolov5 or yolov8",
+        lambda e: e.decode in ("boxes", "yolov5", "yolov8") or e.box_units == "pixels",
+    ),
+    ("preprocess", "fill"): _LETTERBOX,
+    ("preprocess", "align"): _LETTERBOX,
+    ("preprocess", "crop_ratio"): _Condition("with `resize: crop`", lambda p: p.resize == "crop"),
+    ("quantization", "percentile"): _Condition(
+        "with `range_method: percentile`", lambda q: q.range_method in (None, "percentile")
+    ),
+}
+_NO_BOARD = "the case has no recording under `device`, and npu.yaml has no board for its targets"
+
+
+def unused_keys(inventory: Inventory, variants: Sequence[Variant]) -> Iterator[Unapplied]:
+    """The keys that have no effect in any of the variants that inherit them."""
+    unused: dict[tuple[str, Key], tuple[Variant, str]] = {}
+    used = set()
+    for variant in variants:
+        for key, why_unused in _keys(inventory, variant):
+            if why_unused:
+                unused.setdefault((variant.where(key), key), (variant, why_unused))
+            else:
+                used.add((variant.where(key), key))
+    for (place, key), (variant, reason) in unused.items():
+        if (place, key) not in used:
+            is_entry = isinstance(key[-1], int)
+            name = f"entry {int(key[-1]) + 1} of `{key[0]}`" if is_entry else f"`{key[0]}.{key[1]}`"
+            yield Unapplied(
+                "key-unused",
+                f"{place}: {name} has no effect: {reason}",
+                "correct it, or remove it",
+                inventory.sources(variant),
+            )
+
+
+def _keys(inventory: Inventory, variant: Variant) -> Iterator[tuple[Key, str | None]]:
+    """Each key that could be without effect, with the reason if it is."""
+    settings = variant.settings
+    for (name, key), condition in _READ_ONLY.items():
+        section = getattr(settings, name)
+        if section and getattr(section, key) != type(section).model_fields[key].default:
+            reason = None if condition.holds(section) else f"it is read only {condition.text}"
+            yield (name, key), reason
+
+    for_device: list[Key] = [("stages", "device")] if "device" in settings.stages else []
+    if any(source.thresholds.device.model_fields_set for source in variant.threshold_sources):
+        for_device.append(("thresholds", "device"))
+    if not (for_device or settings.options or settings.device or settings.xfail):
+        return
+    cells = list(inventory.cells(variant))
+    targets = format_list(target.name for target in inventory.targets(variant))
+    no_cell = "no cell of this case can match it"
+    if settings.targets:
+        no_cell += f"; its targets are {targets}"
+
+    has_device = any(inventory.may_run("device", variant, at) for at in cells)
+    for device_key in for_device:
+        yield device_key, None if has_device else _NO_BOARD
+    for toolchain in settings.options:
+        serves = any(at.toolchain == toolchain for at in cells)
+        yield ("options", toolchain), None if serves else f"{toolchain} does not serve {targets}"
+    for index, recording in enumerate(settings.device):
+        matching = [at for at in cells if recording.match.holds(at)]
+        later = settings.device[index + 1 :]
+        is_used = any(not any(other.match.holds(at) for other in later) for at in matching)
+        reason = "a later entry matches each of its cells" if matching else no_cell
+        yield ("device", index), None if is_used else reason
+    for index, expected in enumerate(settings.xfail):
+        matching = [at for at in cells if expected.match.holds(at)]
+        is_used = any(inventory.may_run(expected.stage, variant, at) for at in matching)
+        yield ("xfail", index), None if is_used else _NO_BOARD if matching else no_cell
+
+
+def orphaned_cells(inventory: Inventory, cells: Sequence[Cell]) -> Iterator[Unapplied]:
+    """The cells in the baselines of this run's cases that no run would be compared with."""
+    by_case: dict[Path, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        by_case[cell.variant.document.path].append(cell)
+    for path, variants in inventory.read.items():
+        try:
+            stored, document = read_baseline(baseline_path(path))
+        except InputError:  # its tests report it
+            continue
+        if not stored:
+            continue
+        possible = {
+            f"{at.target.name}-{at.toolchain}-{at.variant}"
+            for variant in variants
+            for at in inventory.cells(variant)
+        }
+        replaced = _with_another_toolchain(inventory, stored, by_case[path])
+        orphans = [
+            name
+            for name in stored
+            if name in replaced
+            or not (name in possible or _has_unknown_toolchain(inventory, name, variants))
+        ]
+        if orphans:
+            now = format_list(cell.name for cell in by_case[path] if cell.name not in stored)
+            yield Unapplied(
+                "baseline-orphaned",
+                f"{document.where(('cells', orphans[0]))}: the case no longer has "
+                f"{format_list(orphans)}, so nothing is compared with these figures",
+                f"rename them to keep the figures (there are none for {now}), or delete them"
+                if now
+                else "delete them from the file",
+                inventory.sources(variants[0]),
+            )
+
+
+def _with_another_toolchain(inventory: Inventory, stored: Cells, cells: Sequence[Cell]) -> set[str]:
+    """Stored cells whose target and variant now get another toolchain, which has no baseline."""
+    if inventory.matrix.chosen_toolchains:
+        return set()
+    compared = {(cell.at.target.name, cell.at.variant) for cell in cells if cell.name in stored}
+    return {
+        f"{cell.at.target.name}-{toolchain}-{cell.at.variant}"
+        for cell in cells
+        if (cell.at.target.name, cell.at.variant) not in compared
+        for toolchain in inventory.matrix.known_toolchains
+    }
+
+
+def _has_unknown_toolchain(inventory: Inventory, name: str, variants: Sequence[Variant]) -> bool:
+    """Whether the cell is of a toolchain that only another machine has installed."""
+    known = tuple(f"{toolchain}-" for toolchain in inventory.matrix.known_toolchains)
+    return any(
+        name.startswith(f"{target.name}-")
+        and not name.removeprefix(f"{target.name}-").startswith(known)
+        and name.endswith(f"-{variant.name}")
+        for variant in variants
+        for target in inventory.targets(variant)
+    )

@@ -1,0 +1,114 @@
+"""The cases that a project has, and the cells that some run could make of them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+
+from pytest_npu.config.case import Variant, load_case
+from pytest_npu.config.limits import ThresholdSource
+from pytest_npu.config.matching import Coordinates
+from pytest_npu.config.targets import Profile
+from pytest_npu.errors import InputError
+from pytest_npu.ids import case_name, is_case_file
+from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.results import Stage
+
+SKIPPED_FOLDERS = (".*", "*.egg", "build", "dist", "node_modules", "venv")  # as pytest skips them
+
+
+@dataclass(frozen=True)
+class Unapplied:
+    """Something that is not applied, before its severity is known."""
+
+    code: str
+    message: str
+    hint: str
+    sources: Sequence[ThresholdSource] = ()  # that may set its severity, after `defaults`
+    is_mistake: bool = False  # it was plainly meant to apply, so by default it is an error
+
+
+class Inventory:
+    def __init__(self, matrix: Matrix, skipped: Sequence[str] = SKIPPED_FOLDERS) -> None:
+        """`skipped` has globs for the names or paths of folders and files that are not searched."""
+        self.matrix, self.root, self._skipped = matrix, matrix.project.root, skipped
+        self.read = dict(matrix.variants)  # the cases of this run, by file
+        self._loaded: dict[Path, list[Variant] | None] = dict(self.read)
+
+    def is_skipped(self, path: Path) -> bool:
+        return any(fnmatch(path.name, glob) or fnmatch(str(path), glob) for glob in self._skipped)
+
+    def walk(self, top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+        """As `os.walk`. Like pytest, it follows links and leaves out virtual environments."""
+        seen = set()
+        for name, folders, files in os.walk(top, followlinks=True):
+            folder = Path(name)
+            if (real := folder.resolve()) in seen or (folder != top and "pyvenv.cfg" in files):
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(inner for inner in folders if not self.is_skipped(folder / inner))
+            yield folder, folders, files
+
+    @cached_property
+    def _other_case_files(self) -> list[Path]:
+        paths = (
+            folder / name
+            for folder, _, files in self.walk(self.root)
+            for name in files
+            if ".npu." in name
+        )
+        return sorted(path for path in paths if is_case_file(path) and path not in self.read)
+
+    def cases(self) -> Iterator[tuple[str, Path]]:
+        """Each case's name and file. The folders are searched only when this run's are used up."""
+        yield from ((case_name(path), path) for path in self.read)
+        yield from ((case_name(path), path) for path in self._other_case_files)
+
+    def variants(self, path: Path) -> list[Variant] | None:
+        """None for a case that cannot be read here, about which nothing can be said."""
+        if path not in self._loaded:
+            try:
+                variants = load_case(path)
+                for variant in variants:
+                    self.targets(variant)
+                self._loaded[path] = variants
+            except InputError:
+                self._loaded[path] = None
+        return self._loaded[path]
+
+    def targets(self, variant: Variant) -> list[Profile]:
+        """Its own targets, or else all, since --npu-target may name any."""
+        patterns = variant.settings.targets or ["*"]
+        named = {p.name: p for pattern in patterns for p in self.matrix.catalogue.match(pattern)}
+        return list(named.values())
+
+    def cells(self, variant: Variant) -> Iterator[Coordinates]:
+        """Every cell that it could have, with any --npu-target and --npu-toolchain."""
+        for target in self.targets(variant):
+            for toolchain in self.matrix.known_toolchains:
+                if self._may_serve(toolchain, target):
+                    yield Coordinates(variant.case, target, variant.name, toolchain)
+
+    def _may_serve(self, toolchain: str, target: Profile) -> bool:
+        """From the profiles alone, so that the answer does not depend on what is installed."""
+        if toolchain in (target.default_toolchain, target.vendor_toolchain):
+            return True
+        return toolchain not in self._vendors
+
+    @cached_property
+    def _vendors(self) -> set[str | None]:
+        profiles = self.matrix.catalogue.profiles.values()
+        return {profile.vendor_toolchain for profile in profiles} - {"builtin"}
+
+    def may_run(self, stage: Stage, variant: Variant, at: Coordinates) -> bool:
+        if stage != "device" or at.target.name in self.matrix.project.boards:
+            return True
+        return any(entry.match.holds(at) for entry in variant.settings.device)
+
+    def sources(self, variant: Variant) -> list[ThresholdSource]:
+        """The thresholds that can set the severity of a finding about this variant."""
+        at = next(self.cells(variant))
+        return [*self.matrix.thresholds.sources(at), *variant.threshold_sources]
