@@ -23,7 +23,10 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          # The last is the default. Sophgo's toolchain needs the first.
+          python-version: |
+            3.10
+            3.11
       - run: .ci/run
 
   # The jobs of ci/github/npu-merge.yml, on the model suite.

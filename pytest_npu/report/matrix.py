@@ -84,6 +84,8 @@ class CellResults:
                 words.append(f"{metrics['sqnr_db']:.1f}dB")
             if stage in ("compile", "device") and "mismatches" in metrics:
                 text = f"{metrics['mismatches']} differ" if metrics["mismatches"] else "exact"
+                if text == "exact" and any(f.code == "float-tolerance" for f in result.findings):
+                    text = "within-tolerance"
                 words.append(text if stage == "compile" else f"device:{text}")
             elif stage == "device" and "sqnr_db" in metrics:
                 words.append(f"device:{metrics['sqnr_db']:.1f}dB")

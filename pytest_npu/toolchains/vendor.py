@@ -320,6 +320,9 @@ class DriverRun(Executor):
     def trace(self, samples: Iterable[Tensors]) -> Iterator[list[Traced]]:
         return self._in_batches("trace", samples, _TRACE_BATCH_SAMPLES)
 
+    def read_reply(self, reply: Mapping[str, Any]) -> None:
+        """Receives what the driver's action returned for a batch."""
+
     def _in_batches(
         self, action: Literal["run", "trace"], samples: Iterable[Tensors], limit: int
     ) -> Iterator[list[Traced]]:
@@ -330,4 +333,5 @@ class DriverRun(Executor):
             with self._toolchain.call(
                 self._job, action, self._arguments, files=self._files, samples=batch
             ) as done:
+                self.read_reply(done.reply)
                 yield from done.results()

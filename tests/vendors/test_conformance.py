@@ -1,4 +1,4 @@
-"""The five vendor toolchains. Kneron's and TI's software is played by stand-ins."""
+"""The vendor toolchains. Kneron's and TI's software is played by stand-ins."""
 
 import json
 
@@ -23,6 +23,10 @@ class TestQnn(InItsEnvironment):
 
 class TestRknn(InItsEnvironment):
     toolchain, target = "rknn", "rk3588"
+
+
+class TestSophgo(InItsEnvironment):
+    toolchain, target = "sophgo", "cv181x"
 
 
 class TestVela(InItsEnvironment):

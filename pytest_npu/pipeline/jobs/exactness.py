@@ -39,5 +39,8 @@ def compare_with_reference(job: CompareWithReference, workspace: Workspace) -> M
             comparison.explain(layers, others)
     measured = comparison.measurement()
     measured.evidence, measured.hooks_digest = emulator.evidence, hooks_digest()
-    measured.findings += emulator.findings()
+    for executor in both:
+        measured.findings += executor.findings()
+    if measured.mismatch:
+        measured.mismatch.workaround = emulator.workaround(measured.mismatch)
     return measured

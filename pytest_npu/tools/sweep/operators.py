@@ -99,6 +99,8 @@ def _pools() -> Iterator[Config]:
     for kind in ("Max", "Average"):
         yield Config(f"{kind}Pool", f"{suffix}_ceil", attributes | {"ceil_mode": 1})
         yield Config(f"Global{kind}Pool")
+    # As before a classifier. A kernel can go wrong once the channels outnumber the chip's lanes.
+    yield Config("AveragePool", "whole_map", _window(8, 8, 0)[1], shape=(1, 64, 8, 8))
     yield Config("ReduceMean", "hw", {"axes": [2, 3]})
 
 

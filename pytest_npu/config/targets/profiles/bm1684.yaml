@@ -1,0 +1,5 @@
+extends: _sophgo
+description: Sophgo BM1684
+vendor_settings: {chip: bm1684, float_types: F32, cmodel: libcmodel_bm1684.so}
+documented:
+  per_channel: [false]

@@ -1,0 +1,3 @@
+extends: _sophgo
+description: Sophgo CV183X
+vendor_settings: {chip: cv183x, float_types: BF16}
