@@ -91,6 +91,8 @@ def failure_text(result: Result, rerun: str | None = None) -> str:
     if result.mismatch:
         first, *rest = mismatch_lines(result.mismatch)
         rows += [("first bad", first), *(("", line) for line in rest)]
+        if result.mismatch.workaround:
+            rows.append(("workaround", result.mismatch.workaround))
     elif result.layer_analysis:
         rows += cause_rows(result.layer_analysis)
     elif result.first_bad_layer:
