@@ -7,3 +7,6 @@ without_labels:
   quantize: {min_sqnr_db: 20}
 with_labels:
   quantize: {max_drop: {}}  # each task's main metric and budget: TASKS in results/metrics.py
+otherwise_unjudged:  # for an output that no other limit and no task metric covers
+  convert: {min_sqnr_db: 10}  # only where the source rounds its activations
+  quantize: {min_sqnr_db: 10}

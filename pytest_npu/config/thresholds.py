@@ -83,15 +83,15 @@ def check_metric_names(source: ThresholdSource, known: Collection[str]) -> None:
                     )
 
 
-@cache
 def default_sources(*, labelled: bool) -> tuple[ThresholdSource, ...]:
-    """defaults.yaml, with each task's budget filled in."""
+    return default_source("always"), default_source("with_labels" if labelled else "without_labels")
+
+
+@cache
+def default_source(section: str) -> ThresholdSource:
+    """A section of defaults.yaml, with each task's budget filled in."""
     document = read_document(Path(__file__).with_name("defaults.yaml"))
     document = replace(document, path=Path("pytest_npu/config/defaults.yaml"))
     budgets = document.data["with_labels"]["quantize"]["max_drop"]
     budgets.update({task.main_metric: task.budget for task in TASKS.values()})
-    sections = ("always", "with_labels" if labelled else "without_labels")
-    return tuple(
-        ThresholdSource(Thresholds.model_validate(document.data[name]), document, (name,))
-        for name in sections
-    )
+    return ThresholdSource(Thresholds.model_validate(document.data[section]), document, (section,))

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
 from pytest_npu.config.thresholds import default_sources
 from pytest_npu.errors import format_list, suggest
+from pytest_npu.judge import coverage
 from pytest_npu.judge.intervals import interval_text, unresolvable_budgets
 from pytest_npu.judge.layer_check import LAYER_LIMIT, why_no_layers
 from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Check, Finding, Measurement, Result, Stage
@@ -33,10 +34,8 @@ def judge(
 ) -> tuple[list[Check], list[Finding]]:
     """Every check that was made, and the findings that follow from them."""
     limits = resolve_limits([*default_sources(labelled=measured.labelled), *sources], stage)
-    if stage == "convert" and measured.source_is_quantized:
-        # No float model equals such a source exactly, so its parameters are compared instead.
-        kept = (*EXACTNESS_LIMITS, "min_evidence")
-        limits = [limit for limit in limits if limit.own or limit.name in kept]
+    if measured.source_rounds_activations:
+        limits = coverage.without_float_limits(limits)
     checks: list[Check] = []
     findings: list[Finding] = []
     for limit in limits:
@@ -60,6 +59,13 @@ def judge(
                 hint=f"set one under `thresholds.{stage}`",
             )
         )
+    if comparing:
+        floors = coverage.floors(stage, limits, checks, measured)
+        floor_checks = [check for floor in floors for check in _checks(floor, floors, measured)]
+        checks += floor_checks
+        findings += coverage.noisy_outputs(stage, floor_checks)
+        findings += coverage.unjudged_outputs(stage, limits, checks, measured)
+        findings += coverage.lost_classes(checks, measured)
     findings += _unknown_outputs(limits, measured)
     missed = _missed(stage, checks, measured)
     return checks, [*missed, *findings, *unresolvable_budgets(checks, measured)]

@@ -199,6 +199,9 @@ class Measurement(Record):
     output_digest: str | None = None
     hooks_digest: str | None = None
     labelled: bool = False
+    scored: dict[str, list[str]] = {}  # for each task metric, the outputs that it is computed from
+    lost_classes: list[str] = []
+    source_rounds_activations: bool = False  # set at `convert`
     source_is_quantized: bool = False
 
 

@@ -22,6 +22,7 @@ def verdict(project, monkeypatch):
         project.write("thresholds.yaml", thresholds)
         (cell,) = Matrix(project.root, ["630"]).cells(project.write("a.npu.yaml", CASE + case))
         fields = {"compared": ["x", "y"], "samples": 9, "evidence": "independent"}
+        fields["scored"] = {metric: list(OUTPUTS) for metric in measured.get("metrics", {})}
         measurement = Measurement(**fields | {"outputs": OUTPUTS} | measured)
         checks, findings = judge(stage, measurement, cell.threshold_sources, "a.npu.yaml:1")
         decide.messages = [finding.message for finding in findings]
@@ -177,7 +178,71 @@ def test_a_slack_is_no_limit(verdict):
 
 def test_a_quantized_source_is_spared_the_sqnr_but_not_the_evidence(verdict):
     thresholds = "defaults: {convert: {min_evidence: independent}}"
-    measured = {"source_is_quantized": True, "layers": {"mismatches": 0}, "stage": "convert"}
+    measured = {"source_rounds_activations": True, "layers": {"mismatches": 0}, "stage": "convert"}
     assert verdict(thresholds, **measured) == ([], [])
     (missed,), _ = verdict(thresholds, evidence="same-simulator", **measured)
     assert missed[0] == "min_evidence"
+
+
+@pytest.mark.parametrize(
+    ("db", "limits", "codes"),
+    [
+        (20.0, "", []),
+        (19.9, "", ["output-noisy"]),
+        (10.0, "", ["output-noisy"]),
+        (9.9, "", ["limit-missed"]),
+        (9.9, "outputs: {b: {min_sqnr_db: 5}}", []),
+        (9.9, "outputs: {b: {min_sqnr_db: null}}", []),
+        (9.9, "outputs: {a: {min_sqnr_db: 1}}", ["limit-missed"]),
+        (9.9, "min_sqnr_db: 1", []),
+        (9.9, "min_sqnr_db: null", ["output-unjudged"]),
+        (9.9, "min: {agreement: 0.5}", []),
+        (30.0, "max_drop: null, outputs: {b: {min_sqnr_db: 5}}", ["output-unjudged"]),
+        (30.0, "max_drop: null", ["bad-input"]),
+    ],
+)
+def test_an_output_that_no_task_scores(verdict, db, limits, codes):
+    measured = {
+        "outputs": {"a": {"sqnr_db": 3.0}, "b": {"sqnr_db": db}},
+        "metrics": LABELLED | {"agreement": 0.9},
+        "scored": {"top1": ["a"], "agreement": ["b"]},
+    }
+    case = f"thresholds: {{quantize: {{{limits}}}}}"
+    assert verdict(case=case, labelled=True, **measured)[1] == codes
+
+
+@pytest.mark.parametrize(("limit", "codes"), [("max_lsb: 1", []), ("", ["output-unjudged"])])
+def test_an_output_that_compile_does_not_judge_is_named(verdict, limit, codes):
+    inherited = f"defaults: {{compile: {{max_mismatches: null, {limit}}}}}"
+    case = "thresholds: {compile: {outputs: {a: {max_lsb: 0}}}}"
+    outputs = {"a": {"mismatches": 0, "max_lsb": 0}, "b": {"mismatches": 0}}
+    assert verdict(inherited, case, stage="compile", outputs=outputs)[1] == codes
+
+
+@pytest.mark.parametrize(
+    ("rounds", "db", "thresholds", "missed"),
+    [
+        (False, 79.0, "", [("min_sqnr_db", "a", 80)]),
+        (True, 15.0, "", []),
+        (True, -6.0, "", [("min_sqnr_db", "a", 10)]),
+        (True, 25.0, "defaults: {convert: {min_sqnr_db: 90}}", []),
+        (True, 25.0, "defaults: {convert: {max_drop: {top1: 0.01}}}", [("max_drop", "top1", 0.01)]),
+        (
+            True,
+            25.0,
+            "overrides: [{match: {case: a}, convert: {min_sqnr_db: 30}}]",
+            [("min_sqnr_db", "a", 30)],
+        ),
+    ],
+)
+def test_convert_judges_the_outputs_of_a_quantized_source(verdict, rounds, db, thresholds, missed):
+    measured = {"outputs": {"a": {"sqnr_db": db}}, "layers": {"mismatches": 0}, "metrics": LABELLED}
+    measured |= {"source_is_quantized": True, "source_rounds_activations": rounds}
+    checks, codes = verdict(thresholds, stage="convert", **measured)
+    assert ([check[:3] for check in checks], len(codes)) == (missed, len(missed))
+
+
+@pytest.mark.parametrize(("top1", "codes"), [(0.87, ["class-lost"]), (0.5, ["limit-missed"])])
+def test_a_lost_class_is_reported_where_the_budget_hides_it(verdict, top1, codes):
+    metrics = LABELLED | {"top1": top1}
+    assert verdict(metrics=metrics, lost_classes=["fox"], labelled=True)[1] == codes

@@ -87,8 +87,14 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
         )
     metrics = worst_of(comparison.figures())
     intervals: dict[str, Interval] = {}
+    scored: dict[str, list[str]] = {}
+    lost_classes: list[str] = []
     for scorer in scorers:
-        metrics |= scorer.metrics()
+        scores = scorer.metrics()
+        metrics |= scores
+        scored |= {name: sorted(scorer.scored) for name in scores}
+        if stage == "quantize":
+            lost_classes += scorer.lost_classes()
         intervals |= drop_intervals(
             metrics, comparison.samples, scorer.counted(), scorer.resampled()
         )
@@ -119,6 +125,8 @@ def _compare(job: CompareWithSource, execution: Execution, executor: Executor) -
         scatter=comparison.scatter() if stage == "quantize" else {},
         output_digest=comparison.digest(),
         labelled=is_labelled(metrics),
+        scored=scored,
+        lost_classes=lost_classes,
     )
 
 
@@ -173,6 +181,7 @@ def _add_parameter_survival(execution: Execution, measured: Measurement) -> None
     converted = Graph.from_model(onnx.load(execution.toolchain.imported_model(execution.job)))
     lost = lost_parameters(trained, read_parameters(converted))
     measured.source_is_quantized = True
+    measured.source_rounds_activations = execution.source.rounds_activations()
     measured.layers = {"mismatches": len(lost)}
     measured.metrics |= {"mismatches": len(lost), "layers_compared": len(trained)}
     measured.first_bad_layer = next(iter(lost), None)
