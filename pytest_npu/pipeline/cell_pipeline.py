@@ -11,6 +11,7 @@ from pytest_npu.config.schema import WHERE_DATA_IS, DataSpec, Evaluation, Quanti
 from pytest_npu.devices.lock import board_lock
 from pytest_npu.digests import digest_of, tree_digest
 from pytest_npu.errors import InputError
+from pytest_npu.judge.layer_check import layer_limit
 from pytest_npu.pipeline import jobs
 from pytest_npu.pipeline.job import LOG_FILE, ChildJob, R
 from pytest_npu.pipeline.job_runner import (
@@ -22,10 +23,11 @@ from pytest_npu.pipeline.job_runner import (
 )
 from pytest_npu.pipeline.matrix import Cell
 from pytest_npu.policy import check_layer_patterns
-from pytest_npu.results import Finding, Measurement, Stage
+from pytest_npu.results import Finding, LayerCheck, Measurement, Stage
 from pytest_npu.toolchains.contract import Build
 
 EXACTNESS_SAMPLES = 16  # compared at compile and device, unless `Cell.sample_limit` gives one
+LAYER_CHECK_SAMPLES = 4  # at most
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,24 @@ class CellPipeline:
         self.cached = done.entry.cached
         done.result.metrics |= ready.build.metrics
         done.result.findings += ready.build.findings
+        if stage == "compile" and done.result.evidence != "independent":
+            done.result.layer_check = self._check_layers(ready, samples)
+        return done.result
+
+    def _check_layers(self, ready: Prepared, samples: int | None) -> LayerCheck | None:
+        """A job of its own, so that a trace that fails decides nothing unless a limit needs it."""
+        limit = layer_limit(self.cell.threshold_sources)
+        if limit and limit.bound is None:
+            return None
+        samples = min(samples or LAYER_CHECK_SAMPLES, LAYER_CHECK_SAMPLES)
+        job = jobs.CheckLayers(built=ready.built, evaluation=ready.evaluation, samples=samples)
+        try:
+            done = self.run(job, "compile")
+        except JobFailed as failure:
+            if limit:
+                raise
+            return LayerCheck(note=f"the check failed: {failure.finding.message}")
+        self.cached &= done.entry.cached
         return done.result
 
     def recording(self) -> jobs.RecordingEntry | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pytest_npu.config.limits import resolve_severities
 from pytest_npu.config.schema import ExpectedFailure
+from pytest_npu.judge.layer_check import with_layer_check
 from pytest_npu.judge.verdict import compare_with_xfail, judge
 from pytest_npu.pipeline.cell_pipeline import CellPipeline
 from pytest_npu.pipeline.explaining import Effort, Explainer, PipelineFactory, add_tune_hint
@@ -19,7 +20,7 @@ from pytest_npu.results.findings import finding_kind
 
 _MEASURED = (
     "compared", "samples", "evidence", "metrics", "outputs", "first_bad_layer", "mismatch",
-    "scatter", "output_digest", "intervals", "flipped", "source_is_quantized",
+    "scatter", "output_digest", "intervals", "flipped", "source_is_quantized", "layer_check",
 )  # fmt: skip
 
 
@@ -103,6 +104,8 @@ def _is_unexplained(failure: JobFailed, pipeline: CellPipeline) -> bool:
 
 def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating: bool) -> None:
     place = cell.variant.where(("thresholds",))
+    if result.stage == "compile":
+        measured = with_layer_check(measured, cell.threshold_sources)
     result.checks, missed = judge(result.stage, measured, cell.threshold_sources, place)
     for field in _MEASURED:
         setattr(result, field, getattr(measured, field))

@@ -46,6 +46,7 @@ FINDINGS = {
     "bit-mismatch": FindingKind("exactness", always_error=True),
     "float-tolerance": FindingKind("exactness", "warning", minor=True),
     "nondeterministic": FindingKind("exactness"),
+    "layer-mismatch": FindingKind("exactness", "warning"),
     "crash": FindingKind("crash", always_error=True, cause_in_log=True),
     "toolchain-error": FindingKind("crash", always_error=True, cause_in_log=True),
     "timeout": FindingKind("crash", always_error=True),
@@ -75,6 +76,7 @@ FINDINGS = {
     "option-ignored": FindingKind("unchecked"),
     "option-unused": FindingKind("unchecked", "warning"),
     "limit-unused": FindingKind("unchecked", "warning"),
+    "layers-unchecked": FindingKind("unchecked", "warning"),
     "limit-cannot-fail": FindingKind("unchecked", "warning", about_model=False),
     "model-changed": FindingKind("unchecked", "warning", about_model=False),
     # These are about the project's files, so they belong to a run and not to a test.

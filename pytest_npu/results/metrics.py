@@ -117,6 +117,12 @@ METRICS = TASK_METRICS | {
         scope="output", higher_is_better=False, is_count=True, checks_exactness=True, slack=0,
         limit="max_lsb", description="Disables an inherited max_mismatches.",
     ),
+    "max_layer_lsb": Metric(
+        scope="build", higher_is_better=False, is_count=True, checks_exactness=True,
+        limit="max_layer_lsb",
+        description="At compile: how far a simulated layer may be from our own arithmetic on the "
+        "same inputs.",
+    ),
     "cpu_nodes": Metric(
         scope="build", higher_is_better=False, is_count=True, slack=0, limit="max_cpu_nodes"
     ),
@@ -131,6 +137,7 @@ METRICS = TASK_METRICS | {
     "fps": Metric(scope="build", slack=0.02, slack_is_relative=True, limit="min_fps"),
     "npu_nodes": Metric(scope="build", is_count=True),
     "layers_compared": Metric(scope="build", is_count=True),
+    "layers_checked": Metric(scope="build", is_count=True),
     "binary_bytes": Metric(scope="build", higher_is_better=False, is_count=True),
 }  # fmt: skip
 BASELINE_METRICS = tuple(name for name, metric in METRICS.items() if metric.slack is not None)

@@ -94,6 +94,8 @@ class Faulty(Builtin):
             job = replace(job, request=replace(job.request, target=other))
         executor = super().executor(stage, job)
         run = executor.run
+        if fault == "unreadable-weights":
+            executor.evidence = "same-simulator"
         if fault == "stops-early":
             executor.run = lambda samples: islice(run(samples), 5)
         if fault in ON_VALUES:
@@ -102,6 +104,9 @@ class Faulty(Builtin):
                 for each in run(samples)
             )
         return executor
+
+    def quantized_model(self, job):
+        segfault()
 
 
 def _fault(stage, job):

@@ -54,12 +54,58 @@ def test_the_context_binary_gives_the_quantized_models_codes(int8):
     assert list(Path(compiled["artifact"]).glob("*.bin"))
 
 
+def test_sound_layers_differ_by_rounding_and_the_limit_makes_that_evidence(int8):
+    project, first = int8
+    measured = first.result("compile")
+    assert measured["metrics"]["max_layer_lsb"] <= 2 and measured["metrics"]["layers_checked"] == 6
+    assert not measured["findings"]
+    limits = "thresholds: {compile: {max_layer_lsb: 2, min_evidence: independent}}"
+    project.add_case(FEW + limits, "gated")
+    gated = project.run_cells("htp-v73", cases="gated", stages=["compile"]).result("compile")
+    assert (gated["outcome"], gated["evidence"], gated["cached"]) == ("passed", "independent", True)
+
+
+def test_inputs_halfway_between_two_codes_are_not_blamed_on_the_first_layer(qnn):
+    add_model(qnn, "y = Conv(x, w)", shape=(1, 3, 16, 16), w=weights(8, 3, 3, 3))
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 16, 16))
+    np.save(qnn.root / "x.npy", (pixels / 127.5 - 1).astype(np.float32))
+    result = qnn.run_cells("htp-v73", stages=["compile"]).result("compile")
+    assert result["metrics"]["layers_checked"] == 2 and result["metrics"]["max_layer_lsb"] <= 1
+
+
+def test_layer_normalization_runs_on_the_htp(qnn):
+    model = model_of("y = LayerNormalization(x, g, b)", 17, g=weights(8) + 1, b=weights(8))
+    onnx.save(model, qnn.root / "m.onnx")
+    np.save(qnn.root / "x.npy", weights(3, 4, 6, 8))
+    qnn.write("m.npu.yaml", "model: m.onnx\ncalibration: {data: x.npy}\nevaluation: {data: x.npy}")
+    figures = qnn.run_cells("htp-v73", stages=["quantize"]).result("quantize")["metrics"]
+    assert (figures["npu_nodes"], figures["cpu_nodes"]) == (1, 0) and figures["sqnr_db"] > 30
+
+
+def test_a_grouped_conv_transpose_has_a_meaning_and_a_workaround(qnn):
+    more = "variants: {plain: {}, advised: {quantization: {per_channel: false}}}"
+    constants = {"w": weights(4, 2, 1, 3), "b": weights(4)}
+    add_model(qnn, "y = ConvTranspose <group = 2> (x, w, b)", more, **constants)
+    run = qnn.run_cells("htp-v73", stages=["quantize"])
+    assert "per_channel: false" in run.result("quantize", variant="plain")["log"]["meaning"]
+    assert run.result("quantize", variant="advised")["outcome"] == "passed", run.output
+
+
+@pytest.mark.parametrize(("operator", "gates"), [("LSTM", 4), ("GRU", 3)])
+def test_a_recurrent_layer_has_a_meaning_and_a_workaround(qnn, operator, gates):
+    constants = {"w": weights(1, gates * 8, 6), "r": weights(1, gates * 8, 8)}
+    add_model(qnn, f"y = {operator} <hidden_size = 8> (x, w, r)", shape=(1, 1, 6), **constants)
+    run = qnn.run_cells("htp-v73,sm8650", stages=["quantize"])
+    assert "sm8650" in run.result("quantize", target="htp-v73")["log"]["meaning"]
+    assert run.result("quantize", target="sm8650")["outcome"] == "passed", run.output
+
+
 def test_a_layers_width_is_applied_or_reported(qnn):
     qnn.add_case(FEW + "quantization: {layers: {conv: 16, pool: 8}}")
     result = qnn.run_cells("htp-v73", stages=["quantize"]).result("quantize")
     layers = traced(qnn, result, "model.onnx", SAMPLE)
-    assert list(layers) == ["c", "d", "e", "f", "scores"]
-    assert [layer.encoding.bits for layer, _ in layers.values()] == [16, 16, 8, 8, 8]
+    assert list(layers) == ["image", "c", "d", "e", "f", "scores"]
+    assert [layer.encoding.bits for layer, _ in layers.values()][1:] == [16, 16, 8, 8, 8]
     # onnxruntime's quantizer gives a pool the encoding of its input.
     assert [f["node"] for f in result["findings"] if f["code"] == "option-ignored"] == ["pool"]
     assert layers["c"][0].node == "conv"
@@ -80,7 +126,7 @@ def test_a_qdq_source_keeps_its_scales_and_needs_no_calibration(int8, qnn):
     result = qnn.run_cells("htp-v73", stages=["quantize"]).result("quantize")
     assert (result["outcome"], result["options"]["prequantized"]) == ("passed", "keep")
     layers = traced(qnn, result, "qdq.onnx", SAMPLE)
-    assert len(layers) == 5 and min(sqnr for _, sqnr in layers.values()) > 25
+    assert len(layers) == 6 and min(sqnr for _, sqnr in layers.values()) > 25
 
 
 def test_the_float16_pool_defect_is_red_and_its_twin_is_not(qnn):

@@ -1,4 +1,4 @@
-"""`sweep` and `repro` on a real defect: a float16 AveragePool in Qualcomm's simulator."""
+"""Real defects of AveragePool in Qualcomm's simulator, and the tools that must find them."""
 
 import numpy as np
 import onnx
@@ -42,13 +42,52 @@ def test_the_sweep_fails_on_the_defect_and_passes_beside_it(qnn):
     }, run.output
 
 
-def test_repro_cuts_it_out_of_a_whole_network(qnn):
+def add_network(qnn):
     constants = {"w": weights(16, 3, 3, 3), "dw": weights(16, 1, 3, 3), "fc": weights(16, 10)}
     onnx.save(model_of(NETWORK, inputs="float[1,3,32,32] x", **constants), qnn.root / "net.onnx")
     np.save(qnn.root / "test.npy", weights(2, 3, 32, 32))
     qnn.write("net.npu.yaml", CASE)
+
+
+def test_repro_cuts_it_out_of_a_whole_network(qnn):
+    add_network(qnn)
     assert main(["repro", "net.npu.yaml", "--target", "sm8650", "--out", "sent"]) == 0
     (node,) = onnx.load(qnn.root / "sent/model.onnx").graph.node
     assert (node.op_type, attributes_of(node)["strides"]) == ("AveragePool", [2, 2])
     expected, actual = (np.load(qnn.root / f"sent/{n}/0/e.npy") for n in ("expected", "actual"))
     assert np.mean(np.abs(actual - expected) > 0.1) > 0.1
+
+
+POOLS = """
+    [ceil] a = AveragePool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)
+    [padded] b = AveragePool <kernel_shape = [5, 5], strides = [2, 2], pads = [2, 2, 2, 2]> (x)
+    [counted] c = AveragePool <kernel_shape = [5, 5], strides = [2, 2], pads = [2, 2, 2, 2],
+                               count_include_pad = 1> (x)
+    [maximum] d = MaxPool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)
+"""
+
+
+def test_compile_names_the_float16_defect_unprompted(qnn):
+    add_network(qnn)
+    result = qnn.run_cells("sm8650", stages=["compile"]).result("compile")
+    assert (result["outcome"], result["evidence"]) == ("passed", "same-simulator")
+    (warning,) = result["findings"]
+    assert (warning["code"], warning["node"]) == ("layer-mismatch", "pool")
+    assert result["layer_check"]["clearly_wrong"] == ["e"]
+    assert result["metrics"]["layers_checked"] == 8
+
+
+def test_the_limit_fails_the_two_wrong_8_bit_pools_and_not_their_twins(qnn):
+    model = model_of(POOLS, inputs="float[1,16,32,32] x", outputs="a, b, c, d")
+    onnx.save(model, qnn.root / "pools.onnx")
+    np.save(qnn.root / "x.npy", weights(2, 16, 32, 32))
+    data = "calibration: {data: x.npy}\nevaluation: {data: x.npy}\n"
+    limit = "thresholds: {compile: {max_layer_lsb: 2}}"
+    qnn.write("pools.npu.yaml", f"model: pools.onnx\n{data}{limit}")
+    run = qnn.run_cells("sm8650", stages=["compile"])
+    result = run.result("compile")
+    assert result["outcome"] == "failed" and "bit-mismatch" in run.codes("compile")
+    assert result["metrics"].items() >= {"mismatches": 0, "layers_checked": 5}.items()
+    wrong = {layer["layer"]: layer["pattern"] for layer in result["layer_check"]["mismatches"]}
+    assert wrong.keys() == {"ceil", "padded"} and result["first_bad_layer"] in wrong
+    assert all(pattern.startswith("borders only") for pattern in wrong.values())

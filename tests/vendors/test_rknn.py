@@ -38,6 +38,12 @@ def quantized(project, name, more, target="rk3588"):
     return project.run_cells(target, cases=name, stages=["quantize"]).result("quantize")
 
 
+def test_the_simulators_layers_agree_with_our_arithmetic(plain):
+    exported = plain.result("compile")
+    assert exported["metrics"]["layers_checked"] >= 2 and exported["metrics"]["max_layer_lsb"] <= 1
+    assert exported["evidence"] == "build-only"
+
+
 def test_a_case_with_no_options_is_simulated_and_exported(plain):
     assert plain.status == 0, plain.output
     simulated, exported = plain.result("quantize"), plain.result("compile")
