@@ -16,6 +16,7 @@ _FEW_LSB = 2.01
 _SCORE_THAT_MATTERS = 0.25
 _LOST_ENERGY = 0.05
 _SHARE_OF_AXIS = 0.1
+_MANY_LSB = 32
 _COORDINATE = 4  # a position that reaches this holds no score
 _SATURATED_SHARE = 0.01
 _ORDER_SAMPLES = 4
@@ -57,17 +58,18 @@ class _Axis:
         runs = [list(run) for is_flat, run in groupby(range(len(flat)), flat.item) if is_flat]
         blocks = [run for run in runs if len(run) >= _SHARE_OF_AXIS * len(flat) and lost[run].any()]
         in_blocks = [index for block in blocks for index in block]
-        return in_blocks or np.flatnonzero(lost & self._holds_scores()).tolist()
+        return in_blocks or np.flatnonzero(lost & self._holds_scores(scale)).tolist()
 
-    def _holds_scores(self) -> Array:
+    def _holds_scores(self, scale: float) -> Array:
         """Where the source has scores, and not a weak feature, which a good model may lose."""
         fractions = (self.lowest[0] >= 0) & (self.highest[0] <= 1)
         others = self.peak[~fractions]
         if others.size and others.min() >= _COORDINATE:
             return np.asarray(fractions)
         # A sigmoid gives a small score to each candidate, where a Relu gives mostly zeros.
-        for_candidates = self.values_in_sample >= _FEWEST_VALUES
-        return np.asarray(fractions & (self.zeros < self.values / 2) & for_candidates)
+        # A quantized source has zeros there too, but its scores then span many LSB.
+        is_no_weak_relu = (self.zeros < self.values / 2) | (self.peak >= _MANY_LSB * scale)
+        return np.asarray(fractions & is_no_weak_relu & (self.values_in_sample >= _FEWEST_VALUES))
 
 
 class _Output:

@@ -63,6 +63,14 @@ def test_one_row_of_scores_among_many_is_enough(candidates, rest, told):
     assert "positions 4 of axis 1 never vary" in message
 
 
+def test_one_row_of_sparse_scores_is_zeroed_among_fractions():
+    source, checks = np.random.default_rng(0).random((1, 56, 100)), OutputChecks()
+    source[:, 4, 3:] = 0
+    tested = source * (np.arange(56) != 4)[:, None]
+    checks.add({"y": source}, {"y": tested}, {"y": eight_bits(0, 1)})
+    assert "positions 4 of axis 1 never vary" in checks.findings()[0].message
+
+
 @pytest.mark.parametrize("shape", [(), (7, 7)], ids=["pooled", "map"])
 def test_a_weak_feature_is_no_score(shape):
     rng = np.random.default_rng(0)
