@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from pytest_npu.errors import format_list
-from pytest_npu.results import Finding, Record
+from pytest_npu.pipeline.accounting import Account
 
 
-class Plan(Record):
+class Plan(Account):
     planned: list[str]
     deselected: list[str] = []
     other_shards: list[str] = []
     narrowed_by: list[str] = []
     strict: bool = False
-    findings: list[Finding] = []
-    unreached: dict[str, Finding] = {}
     thresholds_file: str | None = None
     case_files: dict[str, str] = {}  # by the case's name, relative to the rootdir
     inputs: dict[str, str] = {}

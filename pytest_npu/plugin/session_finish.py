@@ -73,6 +73,8 @@ def gathered(
 ) -> list[Result]:
     """All results in the plan's order, with a failure for each test whose worker crashed."""
     by_id = {test_id: Result(**result) for test_id, result in reported.items()}
+    for test_id in plan.of_tests.keys() & by_id.keys():
+        by_id[test_id].findings.append(plan.of_tests[test_id])
     for test_id, cause in crashed.items():
         fields = {"id": test_id, "outcome": "failed", **_parts(Worker.of(config).matrix, test_id)}
         findings = [Finding(code="crash", message=cause)]
@@ -111,7 +113,7 @@ def close_run(
         shard=str(shard) if shard else None,
         updated_baselines=config.getoption("npu_update_baselines"),
         errors=[*unread, *errors],
-        **plan.model_dump(exclude={"case_files"}),
+        **plan.model_dump(exclude={"case_files", "of_tests"}),
     )
     record = Results(run=run, results=results)
     if results and (unrun := len(missing) + _blocked_without_cause(results)):

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_npu.config.project import PROJECT_FILE, Board
 from pytest_npu.errors import InputError, UsageError
-from pytest_npu.pipeline.accounting import Inventory, account, unreached_variants
+from pytest_npu.pipeline.accounting import Inventory, account
 from pytest_npu.pipeline.accounting.files import refuse_settings_above
 from pytest_npu.pipeline.inputs import case_inputs, data_inputs, project_inputs, toolchain_inputs
 from pytest_npu.pipeline.job_runner import library_versions
@@ -142,11 +142,7 @@ class Worker:
             inventory = Inventory(self.matrix, skipped_paths(config))
         except UsageError:  # each case has reported it
             return {}
-        return {
-            "strict": self.matrix.strict,
-            "findings": account(inventory, cells, searched_folders(config)),
-            "unreached": unreached_variants(inventory, cells),
-        }
+        return dict(account(inventory, cells, searched_folders(config)), strict=self.matrix.strict)
 
     def _record_inputs(self) -> None:
         """Record the inputs of other shards' cells too, so that `gate` notices an old model."""

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_npu.errors import near_miss
 from pytest_npu.pipeline import inputs
-from pytest_npu.pipeline.accounting import Inventory, account, unreached_variants
+from pytest_npu.pipeline.accounting import Inventory, account
 from pytest_npu.pipeline.matrix import Matrix
 from tests.project import CASE
 from tests.regression.records import command, run_record, save
@@ -31,8 +31,8 @@ def findings(project):
         with chdir(project.root):
             matrix = Matrix(project.root, ["630"], **options)
             cells = matrix.cells(project.root / "net.npu.yaml")
-            found = account(Inventory(matrix), cells, [project.root])
-        return [f"{finding.severity} {finding.code} {finding.message}" for finding in found]
+            named = account(Inventory(matrix), cells, [project.root]).findings
+        return [f"{finding.severity} {finding.code} {finding.message}" for finding in named]
 
     return findings
 
@@ -157,7 +157,7 @@ def test_the_gate_names_a_variant_that_no_job_reached(project, gate):
     path = project.write("a.npu.yaml", CASE + "targets: [720]")
     matrix = Matrix(project.root, ["630"])
     cells = matrix.cells(path)
-    unreached = unreached_variants(Inventory(matrix), cells)
+    unreached = account(Inventory(matrix), cells, []).unreached
     first, second = run_record(targets=["kl630"], cases=["b"]), run_record(targets=["kl720"])
     first["run"] |= {
         "unreached": {key: finding.model_dump() for key, finding in unreached.items()},
@@ -207,13 +207,19 @@ def test_the_gate_refuses_results_of_other_inputs(project, gate):
 def test_workers_bring_the_findings_to_every_report_and_to_the_gate(project, gate):
     project.add_case()
     project.write("thresholds.yaml", override("case: nett")["thresholds.yaml"])
+    project.write("renamed.baseline.yaml", baseline("kl630-builtin-default"))
     project.write("<b>.npu.YAML", CASE)
     run = project.pytest(
         "--npu-target=630", "-n1", "-kconvert", "--npu-html=r.html", "--npu-markdown=r.md"
     )
     assert (run.status, run.outcomes()) == (1, {"convert": "passed"})
     severities = {f["code"]: f["severity"] for f in run.record["run"]["findings"]}
-    assert severities == {"override-unused": "error", "file-ignored": "warning"}
+    assert severities == {
+        "override-unused": "error",
+        "file-ignored": "warning",
+        "baseline-orphaned": "warning",
+    }
+    assert run.codes("convert") == {"baseline-orphaned"}
     html, markdown = ((project.root / name).read_text() for name in ("r.html", "r.md"))
     assert "&lt;b&gt;.npu.YAML" in html and "<h1>Failed</h1>" in html
     for text in (run.output, html, markdown):

@@ -14,21 +14,41 @@ from pytest_npu.pipeline.accounting.files import ignored_settings, stray_files
 from pytest_npu.pipeline.accounting.inventory import Inventory, Unapplied
 from pytest_npu.pipeline.accounting.overrides import unused_thresholds
 from pytest_npu.pipeline.matrix import Cell, Matrix
-from pytest_npu.results import Finding
+from pytest_npu.results import Finding, Record
 from pytest_npu.results.findings import strict_severity
 
-__all__ = ["Inventory", "account", "rated", "unreached_variants"]
+__all__ = ["Account", "Inventory", "account", "rated"]
 
 
-def account(inventory: Inventory, cells: Sequence[Cell], folders: Sequence[Path]) -> list[Finding]:
+class Account(Record):
+    findings: list[Finding] = []  # as in `Run`
+    unreached: dict[str, Finding] = {}
+    # By test, a warning that one of the findings may be why it has no baseline.
+    of_tests: dict[str, Finding] = {}
+
+
+def account(inventory: Inventory, cells: Sequence[Cell], folders: Sequence[Path]) -> Account:
     """The findings about the cases that were read, their thresholds, and the files in `folders`."""
-    entries = [*stray_files(inventory, folders), *ignored_settings(inventory)]
+    entries = [*stray_files(inventory, folders, cells), *ignored_settings(inventory)]
     if inventory.read:
         entries += unused_thresholds(inventory)
     for variants in inventory.read.values():
         entries += unused_keys(inventory, variants)
     entries += orphaned_cells(inventory, cells)
-    return rated(entries, inventory.matrix)
+    of_tests = {
+        cell.test_id(stage): Finding(
+            code=entry.code,
+            severity="warning",
+            message="there is no baseline for this cell, but an orphaned one that may be its own",
+            hint=entry.hint,
+        )
+        for entry in entries
+        if entry.cells and rated([entry], inventory.matrix)
+        for cell in entry.cells
+        for stage in cell.stages
+    }
+    findings, unreached = rated(entries, inventory.matrix), _unreached(inventory, cells)
+    return Account(findings=findings, unreached=unreached, of_tests=of_tests)
 
 
 def rated(entries: Iterable[Unapplied], matrix: Matrix | None) -> list[Finding]:
@@ -49,7 +69,7 @@ def rated(entries: Iterable[Unapplied], matrix: Matrix | None) -> list[Finding]:
     return findings
 
 
-def unreached_variants(inventory: Inventory, cells: Sequence[Cell]) -> dict[str, Finding]:
+def _unreached(inventory: Inventory, cells: Sequence[Cell]) -> dict[str, Finding]:
     """For `Run.unreached`. One run cannot tell whether another job has these variants' targets."""
     reached = {(cell.at.case, cell.at.variant) for cell in cells}
     unreached = {}

@@ -142,7 +142,8 @@ def orphaned_cells(inventory: Inventory, cells: Sequence[Cell]) -> Iterator[Unap
             or not (name in possible or _has_unknown_toolchain(inventory, name, variants))
         ]
         if orphans:
-            now = format_list(cell.name for cell in by_case[path] if cell.name not in stored)
+            without = [cell for cell in by_case[path] if cell.name not in stored]
+            now = format_list(cell.name for cell in without)
             yield Unapplied(
                 "baseline-orphaned",
                 f"{document.where(('cells', orphans[0]))}: the case no longer has "
@@ -151,6 +152,7 @@ def orphaned_cells(inventory: Inventory, cells: Sequence[Cell]) -> Iterator[Unap
                 if now
                 else "delete them from the file",
                 inventory.sources(variants[0]),
+                cells=without,
             )
 
 

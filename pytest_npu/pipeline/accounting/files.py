@@ -11,7 +11,7 @@ from pytest_npu.config.thresholds import ThresholdsFile
 from pytest_npu.errors import InputError, UsageError, format_list, near_miss
 from pytest_npu.ids import is_case_file, is_misnamed_case
 from pytest_npu.pipeline.accounting.inventory import Inventory, Unapplied
-from pytest_npu.pipeline.matrix import THRESHOLDS_FILE
+from pytest_npu.pipeline.matrix import THRESHOLDS_FILE, Cell
 from pytest_npu.regression.baselines import baseline_path, read_baseline
 
 _YAML_NAME = re.compile(r"\.?(?P<stem>.+?)(\.(ya?ml|yam|ymal|txt))+\s*", re.IGNORECASE)
@@ -66,7 +66,9 @@ def _keys_of(path: Path) -> set[str]:
     return set()
 
 
-def stray_files(inventory: Inventory, tops: Sequence[Path]) -> Iterator[Unapplied]:
+def stray_files(
+    inventory: Inventory, tops: Sequence[Path], cells: Sequence[Cell] = ()
+) -> Iterator[Unapplied]:
     """Misnamed cases and baselines without a case, below `tops` and beside the run's cases."""
     listings: dict[Path, list[str]] = {}
     for top in tops:
@@ -88,7 +90,7 @@ def stray_files(inventory: Inventory, tops: Sequence[Path]) -> Iterator[Unapplie
                     "the name of a case must end in .npu.yaml, in lower case; rename the file",
                 )
             elif path not in baselines and _is_baseline(path):
-                yield _orphaned_file(path, sorted(b for b in baselines if not b.exists()))
+                yield _orphaned_file(path, sorted(b for b in baselines if not b.exists()), cells)
 
 
 def _is_baseline(path: Path) -> bool:
@@ -97,7 +99,12 @@ def _is_baseline(path: Path) -> bool:
     return False
 
 
-def _orphaned_file(path: Path, absent: Sequence[Path]) -> Unapplied:
+def _orphaned_file(path: Path, absent: Sequence[Path], cells: Sequence[Cell]) -> Unapplied:
+    def may_own(cell: Cell) -> bool:
+        """Whether its case has no baseline, and may have been renamed or moved."""
+        own = baseline_path(cell.variant.document.path)
+        return own in absent or (own.name == path.name and not own.exists())
+
     names = format_list(baseline.name for baseline in absent)
     return Unapplied(
         "baseline-orphaned",
@@ -105,4 +112,5 @@ def _orphaned_file(path: Path, absent: Sequence[Path]) -> Unapplied:
         f"if the case was renamed, rename this file too ({names}); otherwise delete it"
         if absent
         else "move it beside its case, or delete it",
+        cells=list(filter(may_own, cells)),
     )

@@ -13,7 +13,7 @@ from pytest_npu.config.matching import Coordinates
 from pytest_npu.config.targets import Profile
 from pytest_npu.errors import InputError
 from pytest_npu.ids import case_name, is_case_file
-from pytest_npu.pipeline.matrix import Matrix
+from pytest_npu.pipeline.matrix import Cell, Matrix
 from pytest_npu.results import Stage
 
 SKIPPED_FOLDERS = (".*", "*.egg", "build", "dist", "node_modules", "venv")  # as pytest skips them
@@ -28,6 +28,7 @@ class Unapplied:
     hint: str
     sources: Sequence[ThresholdSource] = ()  # that may set its severity, after `defaults`
     is_mistake: bool = False  # it was plainly meant to apply, so by default it is an error
+    cells: Sequence[Cell] = ()  # of this run, that it may have been meant for
 
 
 class Inventory:
