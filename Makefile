@@ -9,11 +9,14 @@ VENDOR_ENVS ?= .venvs
 REQUIREMENTS := tests/vendors/requirements
 # Kneron's image still has Python 3.7, so the drivers are run under it where it is present.
 PYTHON37 ?= $(lastword $(wildcard $(HOME)/.pyenv/versions/3.7*/bin/python) $(wildcard /usr/bin/python3.7 /usr/local/bin/python3.7))
-# Sophgo's package needs Python 3.10. Each candidate is run, since a pyenv shim may not work.
-PYTHON310 ?= $(shell for python in python3.10 $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.10*/bin/python \
-	.tools/python3.10/bin/python; do "$$python" -c '' 2>/dev/null && echo "$$python" && break; done)
+# Finds a release of Python. Each candidate is run, since a pyenv shim may not work.
+find_python = $(shell for python in python$1 $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/$1*/bin/python \
+	.tools/python$1/bin/python; do "$$python" -c '' 2>/dev/null && echo "$$python" && break; done)
+PYTHON310 ?= $(call find_python,3.10)
+PYTHON312 ?= $(call find_python,3.12)
 PYTHON_FOR_py37 = $(PYTHON37)
 PYTHON_FOR_sophgo = $(or $(PYTHON310),$(error sophgo needs Python 3.10: install it, or set PYTHON310))
+PYTHON_FOR_vela = $(or $(PYTHON312),$(error onnx2tf needs Python 3.12: install it, or set PYTHON312))
 VENDORS := qnn rknn sophgo vela $(if $(PYTHON37),py37)
 
 # Every stage is a new process, and would compile the package again.
@@ -48,7 +51,7 @@ $(VENV)/.suite $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
 
 # The vendors' pins conflict, so each has an environment of its own.
 $(VENDOR_ENVS)/%/.ready: $(REQUIREMENTS)/%.txt
-	$(or $(PYTHON_FOR_$*),$(PYTHON)) -m venv $(@D)
+	$(or $(PYTHON_FOR_$*),$(PYTHON)) -m venv --clear $(@D)
 	$(@D)/bin/python -m $(PIP) -r $<
 	$(foreach file,$(wildcard $(REQUIREMENTS)/$*.no-deps.txt),$(@D)/bin/python -m $(PIP) --no-deps -r $(file))
 	touch $@

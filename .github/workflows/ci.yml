@@ -23,9 +23,10 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          # The last is the default. Sophgo's toolchain needs the first.
+          # The last is the default. Sophgo's toolchain needs 3.10, and onnx2tf 3.12.
           python-version: |
             3.10
+            3.12
             3.11
       - run: .ci/run
 

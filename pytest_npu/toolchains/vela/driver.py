@@ -23,7 +23,7 @@ def version(call: Call) -> dict[str, str]:
 
 
 def convert(call: Call) -> None:
-    import onnx2tf  # type: ignore[import-not-found]
+    import onnx2tf
 
     onnx2tf.convert(
         input_onnx_file_path="model.onnx",
