@@ -1,6 +1,6 @@
 """Results of jobs, stored by the content of their inputs and shared between processes.
 
-entries/KEY/IDENTITY/   a finished job; IDENTITY also covers the files that its hooks read
+entries/KEY/IDENTITY/   a finished job; IDENTITY also covers what its hooks depended on
 locks/KEY
 runs/RUN/               what is valid for one run only: scans, shared work and failed jobs
 """
@@ -18,9 +18,10 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from pytest_npu.digests import digest_of, file_digest, path_digest
+from pytest_npu.digests import digest_of, file_digest
 from pytest_npu.option_values import CACHE_FOLDER, create_cache_folder
 from pytest_npu.pipeline.eviction import evict, mark_in_use
+from pytest_npu.process.dependencies import are_unchanged, relative_to
 from pytest_npu.results import Record
 
 _MANIFEST = "manifest.json"
@@ -43,7 +44,7 @@ class Manifest(Record):
     run: str
     case_folder: str
     result: Any
-    reads: dict[str, str]  # by hooks, relative to the case's folder
+    reads: dict[str, str]  # dependencies, with paths relative to the case's folder
     files: dict[str, tuple[int, int, str]]  # size, time of change, digest
     checksum: str = ""
 
@@ -113,8 +114,7 @@ class Cache:
                 shutil.rmtree(folder, ignore_errors=True)
                 continue
             is_ours = (manifest.run, manifest.case_folder) == (self._run, str(case_folder))
-            reads = manifest.reads.items()
-            if is_ours or all(path_digest(case_folder / name) == seen for name, seen in reads):
+            if is_ours or are_unchanged(manifest.reads, case_folder):
                 os.utime(folder)  # for pruning
                 return CacheEntry(
                     folder, manifest.result, manifest.run != self._run, manifest.digests()
@@ -131,7 +131,7 @@ class Cache:
         reads: dict[str, str],
     ) -> CacheEntry:
         """Move a finished job's folder into place, in one step. Call under the key's lock."""
-        reads = {os.path.relpath(path, case_folder): seen for path, seen in reads.items()}
+        reads = relative_to(reads, case_folder)
         files = {str(p.relative_to(work)): _stat(p) for p in work.rglob("*") if p.is_file()}
         manifest = Manifest(
             run=self._run, case_folder=str(case_folder), result=result, reads=reads, files=files

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import sys
 import traceback
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,10 @@ from PIL import Image
 
 from pytest_npu.config.project import ProjectFile
 from pytest_npu.config.targets import Catalogue
-from pytest_npu.data.hooks import files_read_by_hooks
 from pytest_npu.errors import FindingError, InputError
 from pytest_npu.pipeline import jobs
 from pytest_npu.pipeline.job import REPLY_FILE, ChildJob, JobReply, JobRequest, Workspace
+from pytest_npu.process.dependencies import recorder
 from pytest_npu.results import Finding, Record
 from pytest_npu.toolchains.registry import installed
 
@@ -41,10 +42,11 @@ def main(argv: list[str]) -> int:
     module, _, name = request.job.partition(":")
     job_type: type[ChildJob[Any]] = getattr(importlib.import_module(module), name)
     job = job_type.model_validate(json.loads(request.payload))
+    modules = len(sys.modules)
     try:
         result = job.run(Workspace(path.parent, Path(request.shared_folder)))
         plain = job.result_type().dump_python(result, mode="json")
-        reply = JobReply(succeeded=True, result=plain, reads=files_read_by_hooks())
+        reply = JobReply(succeeded=True, result=plain, reads=_dependencies(job, modules))
         for stored in {stored.digest: stored for stored in job.inputs_on_disk()}.values():
             stored.check_unchanged()
     except InputError as error:
@@ -58,6 +60,14 @@ def main(argv: list[str]) -> int:
         reply = JobReply(problem=Finding(code="toolchain-error", message=message))
     path.with_name(REPLY_FILE).write_text(reply.model_dump_json())
     return 1 if reply.problem else 0
+
+
+def _dependencies(job: ChildJob[Any], first_module: int) -> dict[str, str]:
+    """What hooks depended on. An outside toolchain adds every module that the job imported."""
+    setups = (stored for stored in job.inputs_on_disk() if isinstance(stored, jobs.ToolchainSetup))
+    if any(not setup.is_ours for setup in setups):
+        recorder().note_modules("tested", first_module)
+    return dict(recorder().states)
 
 
 def _text(error: Exception) -> str:

@@ -5,9 +5,10 @@ import pytest
 
 from pytest_npu.config.schema import Evaluation
 from pytest_npu.data.dataset import Dataset
-from pytest_npu.data.hooks import Hook, files_read_by_hooks
+from pytest_npu.data.hooks import Hook
 from pytest_npu.digests import file_digest
 from pytest_npu.errors import InputError
+from pytest_npu.process.dependencies import are_unchanged, recorder, relative_to
 from tests.data.files import GREY, PAIR
 
 
@@ -20,7 +21,7 @@ def _keep_the_interpreter_as_it_was(monkeypatch):
 
 
 def recorded(folder):
-    paths = map(Path, files_read_by_hooks())
+    paths = map(Path, recorder().files_read())
     return {str(path.relative_to(folder)) for path in paths if path.is_relative_to(folder)}
 
 
@@ -95,8 +96,8 @@ def test_all_that_a_hook_reads_is_recorded(files, home):
     assert Hook("h.py:f", files.root / home, ())() == 7
     files.write(f"{home}/later.txt", "").read_text()
     assert recorded(files.root / home) == {"h.py", "beside_the_hook.py", "mean.txt", "pictures"}
-    assert files_read_by_hooks()[str(mean)] == file_digest(mean)
-    assert not [path for path in files_read_by_hooks() if "site-packages" in path]
+    assert recorder().files_read()[str(mean)] == file_digest(mean)
+    assert not [path for path in recorder().files_read() if "site-packages" in path]
     assert not list(files.root.rglob("__pycache__"))
 
 
@@ -113,3 +114,47 @@ def test_what_an_iterable_reads_as_it_starts_is_recorded(files):
     )
     assert files.firsts("h.py:Loader", PAIR) == [1, 3]
     assert recorded(files.root) == {"h.py", "x.txt"}
+
+
+def create(name):
+    return lambda files, _: files.write(name, "changed")
+
+
+OUTSIDE_INPUTS = {
+    "os.environ.get('NPU_TEST_GAIN')": lambda _, patch: patch.setenv("NPU_TEST_GAIN", "2"),
+    "os.getenv('NPU_TEST_SET')": lambda _, patch: patch.delenv("NPU_TEST_SET"),
+    "os.path.exists('flag')": create("flag"),
+    "pathlib.Path('sub/flag').is_file()": create("sub/flag"),
+    "os.access('flag', os.R_OK)": create("flag"),
+    "os.path.getsize('old' + suffix)": create("old.bin"),
+    "glob.glob('*.cfg')": create("a.cfg"),
+    "importlib.util.find_spec('local_settings')": create("local_settings.py"),
+    "attempt('local_package')": create("local_package/__init__.py"),
+    "len('old.bin')": create("old.bin"),  # as native code would get it
+    "os.system('true')": lambda *_: None,
+}
+
+
+@pytest.mark.parametrize("expression", OUTSIDE_INPUTS)
+def test_a_result_is_not_reused_once_something_that_the_hook_asked_has_changed(
+    files, monkeypatch, expression
+):
+    monkeypatch.setenv("NPU_TEST_SET", "1")
+    monkeypatch.setattr(recorder(), "states", {})
+    files.write("old.bin", "")
+    files.write(
+        "h.py",
+        f"""
+        import contextlib, glob, importlib.util, os, pathlib
+        def attempt(name):
+            with contextlib.suppress(ImportError):
+                __import__(name)
+        def f(suffix='.bin'):
+            return {expression}
+        """,
+    )
+    Hook("h.py:f", files.root, ())()
+    dependencies = relative_to(recorder().states, files.root)
+    assert are_unchanged(dependencies, files.root) == ("system" not in expression)
+    OUTSIDE_INPUTS[expression](files, monkeypatch)
+    assert not are_unchanged(dependencies, files.root)

@@ -110,6 +110,7 @@ class ToolchainSetup(ByDigest):
     name: str
     root: Path
     fingerprint: dict[str, str]
+    is_ours: bool
 
     @classmethod
     def of(cls, toolchain: Toolchain, fingerprint: dict[str, str]) -> Self:
@@ -117,7 +118,13 @@ class ToolchainSetup(ByDigest):
         code = None if package == "pytest_npu" else package_digest(package)  # ours is in every key
         digest = digest_of(toolchain.name, fingerprint, dict(toolchain.settings), code)
         root = toolchain.root.absolute()
-        return cls(digest=digest, name=toolchain.name, root=root, fingerprint=fingerprint)
+        return cls(
+            digest=digest,
+            name=toolchain.name,
+            root=root,
+            fingerprint=fingerprint,
+            is_ours=code is None,
+        )
 
 
 class Target(ByDigest):
