@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from pytest_npu.compare.alignment import comparable, decode_differently
 from pytest_npu.compare.mismatch import count_mismatches, first_mismatch
+from pytest_npu.compare.mismatch_causes import DifferingOutputs
 from pytest_npu.compare.outputs import Comparison, worst_of
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Finding, Measurement, Metrics, Mismatch
 from pytest_npu.tensors import Traced
 
 _BEYOND_ANY_BUDGET = 2**31  # in LSB; for a tensor that is missing, misshapen or not finite
+_MOST_CAUSES = 2
 
 
 class ExactComparison:
@@ -28,6 +31,7 @@ class ExactComparison:
     ) -> None:
         self._sides, self._graph, self._same_format = sides, graph, same_format
         self._comparison = Comparison(*sides, digested=same_format)
+        self.differing = DifferingOutputs(sides)
         self._outputs: dict[str, Metrics] = {}
         self._inner: Metrics = {}
         self._layers: set[str] = set()
@@ -53,6 +57,8 @@ class ExactComparison:
                 if known_scale_factor:
                     other = _rescaled(other, 1 / known_scale_factor)
             count += self._count(self._outputs.setdefault(name, {}), output, other)[0]
+        if count:
+            self.differing.add(self._comparison.samples, expected, actual)
         self._comparison.add(sample, reference, {name: t.real for name, t in actual.items()})
         return count
 
@@ -105,6 +111,12 @@ class ExactComparison:
 
     def measurement(self) -> Measurement:
         findings = self._comparison.findings()
+        for finding in findings:
+            if finding.code == "output-constant":  # both sides had the same data and model
+                finding.hint = (
+                    f"check that the {self._sides[1]} reads its input buffer, and writes that "
+                    "output's buffer before it is read"
+                )
         outputs = self._comparison.figures()
         for name, counts in self._outputs.items():
             outputs[name] |= counts
@@ -123,7 +135,13 @@ class ExactComparison:
         if off_grid := sum(figures.get("off_grid", 0) for figures in outputs.values()):
             metrics["off_grid"] = off_grid
         mismatch = self._earliest[1] if self._earliest else None
+        causes = []
+        if swapped := self.differing.swapped():
+            findings.append(swapped)
+        elif mismatch is None:
+            causes = list(islice(self.differing.causes(self._graph), _MOST_CAUSES))
         return Measurement(
+            mismatch_causes=causes,
             compared=list(self._sides),
             samples=self._comparison.samples,
             evidence="independent",

@@ -98,5 +98,5 @@ def _note_named_files(code: CodeType, folder: Path) -> None:
         if isinstance(constant, CodeType):
             _note_named_files(constant, folder)
         elif isinstance(constant, str):
-            for path in filter(recorder().is_file, (constant, folder / constant)):
+            for path in filter(recorder().is_file, (Path(constant), folder / constant)):
                 recorder().note_path("tested", path)

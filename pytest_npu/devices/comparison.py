@@ -1,6 +1,7 @@
 """Compares a board's outputs, live or recorded, with the emulator's."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from pytest_npu.compare.alignment import are_integers, on_grid, shaped_like
 from pytest_npu.compare.exactness import ExactComparison
+from pytest_npu.compare.mismatch_causes import Run
 from pytest_npu.config.project import Board
 from pytest_npu.devices.board import run_board
 from pytest_npu.devices.dump_files import saved_names
@@ -17,7 +19,7 @@ from pytest_npu.errors import FindingError, InputError, format_list
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import Finding, Measurement, Metrics
 from pytest_npu.results.metrics import METRICS
-from pytest_npu.tensors import Array, Traced
+from pytest_npu.tensors import Array, Tensors, Traced
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Emulated:
     outputs: Callable[[], Iterable[list[Traced]]]
     traces: Callable[[int], Iterator[list[Traced]]]  # from the sample with this index on
     graph: Callable[[], Graph]
+    inputs: Callable[[], Iterator[Tensors]]
+    run: Run  # on other inputs
 
 
 Sides = tuple[list[Traced], dict[str, Traced]]
@@ -60,13 +64,22 @@ def paired_samples(
         yield (outputs, actual_outputs), (layers, actual_layers)
 
 
-def compare_recording(recording: Recording, emulated: Emulated) -> Measurement:
+def compare_recording(
+    recording: Recording, emulated: Emulated, *, explain: bool = True
+) -> Measurement:
     comparison = ExactComparison((emulated.name, "board"), cache(emulated.graph))
     pairs = paired_samples(recording, len(emulated.samples), emulated.outputs(), emulated.traces)
     for sample, (outputs, layers) in zip(emulated.samples, pairs, strict=True):
         comparison.add_outputs(sample, *outputs)
         comparison.add_layers(*layers)
-    return comparison.measurement()
+    measured = comparison.measurement()
+    has_cause = any(finding.code == "output-order" for finding in measured.findings)
+    if explain and not has_cause and not (measured.mismatch and measured.mismatch.inputs_identical):
+        with suppress(FindingError):  # the verdict does not depend on these trials
+            if cause := comparison.differing.misread_input(emulated.inputs(), emulated.run):
+                measured.mismatch_causes = [cause]
+                measured.mismatch = measured.first_bad_layer = None  # no layer is at fault
+    return measured
 
 
 def compare_live(
@@ -88,7 +101,7 @@ def compare_live(
                 raise InputError(f"they are of another artifact, {recording.fingerprint:.12}")
             if recording.samples != count:
                 raise InputError(f"there are {recording.samples} samples in place of {count}")
-            repeats.append(compare_recording(recording, emulated))
+            repeats.append(compare_recording(recording, emulated, explain=not repeat))
         except InputError as error:
             problem = str(error).replace(str(kept), "outputs")
             raise FindingError(
@@ -110,7 +123,8 @@ def _worst_of_repeats(repeats: Sequence[Measurement]) -> Measurement:
             for name, seen in values.items()
         }
 
-    merged = next((run for run in repeats if run.mismatch), repeats[0]).model_copy()
+    explained = (run for run in repeats if run.mismatch or run.mismatch_causes)
+    merged = next(explained, repeats[0]).model_copy()
     merged.metrics = worst([run.metrics for run in repeats])
     merged.layers = worst([run.layers for run in repeats])
     merged.outputs = {n: worst([run.outputs[n] for run in repeats]) for n in merged.outputs}

@@ -67,8 +67,16 @@ def judge(
         findings += coverage.unjudged_outputs(stage, limits, checks, measured)
         findings += coverage.lost_classes(checks, measured)
     findings += _unknown_outputs(limits, measured)
-    missed = _missed(stage, checks, measured)
-    return checks, [*missed, *findings, *unresolvable_budgets(checks, measured)]
+    findings[:0] = _missed(stage, checks, measured)
+    _add_mismatch_causes(findings, measured)
+    return checks, [*findings, *unresolvable_budgets(checks, measured)]
+
+
+def _add_mismatch_causes(findings: Sequence[Finding], measured: Measurement) -> None:
+    if mismatch := next((finding for finding in findings if finding.code == "bit-mismatch"), None):
+        for cause, hint in measured.mismatch_causes:
+            mismatch.message += f"; {cause}"
+            mismatch.hint = mismatch.hint or hint
 
 
 def _check(limit: Limit, subject: str | None, value: float) -> Check:

@@ -161,6 +161,7 @@ def _expectations(cell: Cell, stage: Stage, version: str) -> dict[str, tuple[int
 def _conclude(cell: Cell, result: Result) -> None:
     expected = _expectations(cell, result.stage, result.toolchain_version or "")
     found = {finding.code for finding in result.errors}
+    found -= {c for c in found - expected.keys() if finding_kind(c).part_of in expected}
     for code, (index, entry) in expected.items():
         place = cell.variant.where(("xfail", index))
         if code not in found:

@@ -189,6 +189,7 @@ class Measurement(Record):
     findings: list[Finding] = []
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None
+    mismatch_causes: list[tuple[str, str | None]] = []  # of the outputs, each with its hint
     layer_check: LayerCheck | None = None
     collapsed: dict[str, Slices] = {}
     drawn: list[int] = []  # the positions of the samples, if they are not the first

@@ -26,6 +26,7 @@ class FindingKind:
     tunable: bool = False  # other quantization options can remove it
     cause_in_log: bool = False  # only the toolchain's log says why
     minor: bool = False  # a failure shows it last, and without its hint
+    part_of: str | None = None  # an `xfail` for that code expects this one too
 
 
 FINDINGS = {
@@ -33,7 +34,7 @@ FINDINGS = {
     "output-collapsed": FindingKind("accuracy", analyse_layers=True, tunable=True),
     "output-constant": FindingKind("accuracy", analyse_layers=True, tunable=True),
     "output-non-finite": FindingKind("accuracy", tunable=True),
-    "output-order": FindingKind("accuracy"),
+    "output-order": FindingKind("accuracy", part_of="bit-mismatch"),
     "output-shape": FindingKind("accuracy"),
     "optimizer-mismatch": FindingKind("accuracy"),
     "class-lost": FindingKind("accuracy", about_model=False, analyse_layers=True, tunable=True),

@@ -99,6 +99,8 @@ def compare_with_board(job: CompareWithBoard, workspace: Workspace) -> Measureme
         outputs=partial(_stored_outputs, job),
         traces=partial(emulator_traces, execution, len(names)),
         graph=execution.source.graph,
+        inputs=partial(execution.inputs, len(names)),
+        run=lambda inputs: map(Outputs.traced, execution.last_executor()[1].run(inputs)),
     )
     if job.recording is None:
         sha256, outputs = job.artifact_sha256, next(_stored_outputs(job))
