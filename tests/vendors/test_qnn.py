@@ -57,7 +57,7 @@ def test_the_context_binary_gives_the_quantized_models_codes(int8):
 def test_sound_layers_differ_by_rounding_and_the_limit_makes_that_evidence(int8):
     project, first = int8
     measured = first.result("compile")
-    assert measured["metrics"]["max_layer_lsb"] <= 2 and measured["metrics"]["layers_checked"] == 6
+    assert measured["metrics"]["max_layer_lsb"] <= 2 and measured["metrics"]["layers_checked"] == 5
     assert not measured["findings"]
     limits = "thresholds: {compile: {max_layer_lsb: 2, min_evidence: independent}}"
     project.add_case(FEW + limits, "gated")
@@ -67,10 +67,11 @@ def test_sound_layers_differ_by_rounding_and_the_limit_makes_that_evidence(int8)
 
 def test_inputs_halfway_between_two_codes_are_not_blamed_on_the_first_layer(qnn):
     add_model(qnn, "y = Conv(x, w)", shape=(1, 3, 16, 16), w=weights(8, 3, 3, 3))
-    pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 16, 16))
+    pixels = np.random.default_rng(0).integers(120, 128, (2, 3, 16, 16))
+    pixels[:, 0, 0, :2] = 0, 255
     np.save(qnn.root / "x.npy", (pixels / 127.5 - 1).astype(np.float32))
     result = qnn.run_cells("htp-v73", stages=["compile"]).result("compile")
-    assert result["metrics"]["layers_checked"] == 2 and result["metrics"]["max_layer_lsb"] <= 1
+    assert result["metrics"]["layers_checked"] == 1 and result["metrics"]["max_layer_lsb"] <= 1
 
 
 def test_layer_normalization_runs_on_the_htp(qnn):
@@ -104,8 +105,8 @@ def test_a_layers_width_is_applied_or_reported(qnn):
     qnn.add_case(FEW + "quantization: {layers: {conv: 16, pool: 8}}")
     result = qnn.run_cells("htp-v73", stages=["quantize"]).result("quantize")
     layers = traced(qnn, result, "model.onnx", SAMPLE)
-    assert list(layers) == ["image", "c", "d", "e", "f", "scores"]
-    assert [layer.encoding.bits for layer, _ in layers.values()][1:] == [16, 16, 8, 8, 8]
+    assert list(layers) == ["c", "d", "e", "f", "scores"]
+    assert [layer.encoding.bits for layer, _ in layers.values()] == [16, 16, 8, 8, 8]
     # onnxruntime's quantizer gives a pool the encoding of its input.
     assert [f["node"] for f in result["findings"] if f["code"] == "option-ignored"] == ["pool"]
     assert layers["c"][0].node == "conv"
@@ -126,7 +127,7 @@ def test_a_qdq_source_keeps_its_scales_and_needs_no_calibration(int8, qnn):
     result = qnn.run_cells("htp-v73", stages=["quantize"]).result("quantize")
     assert (result["outcome"], result["options"]["prequantized"]) == ("passed", "keep")
     layers = traced(qnn, result, "qdq.onnx", SAMPLE)
-    assert len(layers) == 6 and min(sqnr for _, sqnr in layers.values()) > 25
+    assert len(layers) == 5 and min(sqnr for _, sqnr in layers.values()) > 25
 
 
 def test_the_float16_pool_defect_is_red_and_its_twin_is_not(qnn):

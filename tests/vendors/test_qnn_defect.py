@@ -87,7 +87,7 @@ def test_the_limit_fails_the_two_wrong_8_bit_pools_and_not_their_twins(qnn):
     run = qnn.run_cells("sm8650", stages=["compile"])
     result = run.result("compile")
     assert result["outcome"] == "failed" and "bit-mismatch" in run.codes("compile")
-    assert result["metrics"].items() >= {"mismatches": 0, "layers_checked": 5}.items()
+    assert result["metrics"].items() >= {"mismatches": 0, "layers_checked": 4}.items()
     wrong = {layer["layer"]: layer["pattern"] for layer in result["layer_check"]["mismatches"]}
     assert wrong.keys() == {"ceil", "padded"} and result["first_bad_layer"] in wrong
     assert all(pattern.startswith("borders only") for pattern in wrong.values())

@@ -229,11 +229,8 @@ def _traceable(quantized: Graph, source: Graph) -> list[dict[str, Any]]:
         name, producer = tensor, node
         if node.op_type == "DequantizeLinear":
             quantizer = producers.get(node.input[0])
-            if quantizer is not None and (start := quantizer.input[0]) in quantized.inputs:
-                # The HTP rounds an input that lies halfway between two codes in its own way.
-                entries.setdefault(start, _entry(quantized, start, tensor, node))
             if quantizer is None or quantizer.input[0] not in producers:
-                continue
+                continue  # a constant or an input
             producer = producers[quantizer.input[0]]
             name = tensor if tensor in originals else quantizer.input[0]
         elif is_quantized_next(tensor):
@@ -241,7 +238,7 @@ def _traceable(quantized: Graph, source: Graph) -> list[dict[str, Any]]:
         if name in originals and name in source.types and source.types[name].dtype == "float32":
             layer = originals[name] if producer.op_type in QUANTIZERS else producer
             entries.setdefault(name, _entry(quantized, name, tensor, node) | {"node": layer.name})
-    return [entries[name] for name in (*source.inputs, *originals) if name in entries]
+    return [entries[name] for name in originals if name in entries]
 
 
 def tensor_widths(graph: Graph, patterns: Mapping[str, int]) -> dict[str, int]:
