@@ -81,7 +81,6 @@ class CpuNodes:
                 raise FindingError(
                     "output-non-finite",
                     f"'{name}' is computed in float from quantized values, and contains NaN",
-                    "a small value may have been quantized to zero; "
-                    "try 16 bits for the layers before it",
+                    "a small value may have been quantized to zero",
                 )
         return results

@@ -250,7 +250,7 @@ def _doubt(
         return "the layers' impacts were not measured"
     if measured is None or (analysis.selection and combined < measured):
         measured = combined  # before the selection
-    if not accounts_for(combined, measured):
+    if combined > measured + _HALF_THE_NOISE_DB or not accounts_for(combined, measured):
         return (
             f"the traced layers do not explain the failure: all their errors together leave "
             f"{combined:.1f} dB at the output, and the untraced run has {measured:.1f} dB"

@@ -5,6 +5,8 @@ import pytest
 
 from pytest_npu.cli import main
 from pytest_npu.pipeline import explaining
+from pytest_npu.regression.baselines import update_baselines
+from pytest_npu.results import Result
 from tests.tools import planted
 
 
@@ -56,7 +58,7 @@ def test_the_output_that_failed_is_analysed_and_not_the_worst(project):
 
 
 def test_a_fault_outside_the_traced_layers_names_no_layer(project):
-    planted.two_heads(project, "net", "options: {faulty: {fault: halved, stage: quantize}}")
+    planted.chain(project, "net", None, "options: {faulty: {fault: halved, stage: quantize}}")
     run = project.use_stand_ins().pytest(
         "--npu-target=am68a", "--npu-toolchain=faulty", "-mquantize"
     )
@@ -131,3 +133,30 @@ def test_a_case_has_its_own_projects_settings_from_wherever_it_is_named(
     monkeypatch.chdir(project.write("cases/other/pytest.ini", "[pytest]").parent)
     assert main(["layers", "../net.npu.yaml"]) == 2
     assert "kl630-builtin-default, kl720-builtin-default" in capsys.readouterr().err
+
+
+def test_a_detector_with_one_more_box_meets_its_budget(project):
+    limits = "thresholds: {quantize: {min_sqnr_db: null, min_retained: {count: 0.9}}}"
+    nodes = [
+        planted.node("Conv", "x w", "scores"),
+        planted.node("Greater", "scores threshold", "is_object"),
+        planted.node("NonZero", "is_object", "places"),
+    ]
+    case = planted.save(project, "net", nodes, {"w": planted.weights(1), "threshold": 0.5}, limits)
+    scoring = "evaluation: {data: test.npy, metrics: {count: m.py:count}}"
+    case.write_text(case.read_text().replace("evaluation: test.npy", scoring))
+    project.write("m.py", "def count(outputs):\n    return outputs['places'].shape[1]")
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert run.outcomes() == {"quantize": "passed"}
+    assert "row-count" in run.codes("quantize")
+
+
+@pytest.mark.parametrize(("loss_db", "cause"), [(2, None), (15, "conv3")])
+def test_a_small_regression_names_no_layer(project, loss_db, cause):
+    case = planted.chain(project, "net", 3, "thresholds: {quantize: {min_sqnr_db: -10}}")
+    good = Result(**project.run_cells("am68a", stages=["quantize"]).result("quantize"))
+    good.metrics["sqnr_db"] += loss_db
+    update_baselines([good], {"net": case})
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert "baseline-regressed" in run.codes("quantize")
+    assert run.result("quantize")["first_bad_layer"] == cause
