@@ -18,6 +18,12 @@ class Coordinates:
     target: Profile
     variant: str
     toolchain: str
+    uses: str | None = None  # for a second installation, the toolchain's own name
+
+    @property
+    def toolchain_names(self) -> list[str]:
+        """What is written for a toolchain applies to each of its installations."""
+        return [self.uses, self.toolchain] if self.uses else [self.toolchain]
 
 
 class Match(ConfigModel):
@@ -45,7 +51,7 @@ class Match(ConfigModel):
             self.holds_for_case(cell.case)
             and _any_match(targets, cell.target.name, *cell.target.aliases)
             and _any_match(self.variant, cell.variant)
-            and _any_match(self.toolchain, cell.toolchain)
+            and _any_match(self.toolchain, *cell.toolchain_names)
         )
 
 

@@ -1,6 +1,7 @@
 """npu.yaml: what belongs to the project or the machine instead of a case."""
 
 import os
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +38,10 @@ class ProjectFile(ConfigModel):
     strict: bool = False
 
 
-class _ToolchainStages(ConfigModel):
+class ToolchainEntry(ConfigModel):
+    """The keys under a toolchain that are ours. The toolchain itself reads the rest."""
+
+    use: Name | None = None
     stages: dict[Stage, StageSettings] = {}
 
 
@@ -48,7 +52,7 @@ class Project:
     document: Document
     catalogue: Catalogue
     boards: dict[str, Board]  # by the target's own name
-    stages: dict[str, dict[Stage, StageSettings]]  # by toolchain
+    entries: dict[str, ToolchainEntry]
 
     @property
     def cache_bytes(self) -> float:
@@ -67,7 +71,21 @@ class Project:
 
     def toolchain_settings(self, name: str) -> dict[str, Any]:
         written = self.settings.toolchains.get(name) or {}
-        return {key: value for key, value in written.items() if key != "stages"}
+        return {
+            key: value for key, value in written.items() if key not in ToolchainEntry.model_fields
+        }
+
+    def stages(self, name: str) -> dict[Stage, StageSettings]:
+        return self.entries[name].stages if name in self.entries else {}
+
+    def uses(self, name: str) -> str | None:
+        """The toolchain of which this name is a second installation, if it is one."""
+        use = self.entries[name].use if name in self.entries else None
+        return None if use == name else use
+
+    def installations(self, toolchain: str | None) -> list[str]:
+        """The names under which a toolchain is configured."""
+        return [name for name in self.entries if (self.uses(name) or name) == toolchain]
 
 
 def is_project_root(folder: Path) -> bool:
@@ -98,12 +116,17 @@ def load_project(root: Path) -> Project:
                 raise UsageError(
                     f"{place}: {profile.name} already has a board; keep one entry for it"
                 )
-    stages = {name: _stages(document, name, own or {}) for name, own in settings.toolchains.items()}
-    return Project(root, settings, document, catalogue, boards, stages)
+    entries = {name: _entry(document, name, own or {}) for name, own in settings.toolchains.items()}
+    return Project(root, settings, document, catalogue, boards, entries)
 
 
-def _stages(document: Document, name: str, written: dict[str, Any]) -> dict[Stage, StageSettings]:
-    own = {"stages": written.get("stages") or {}}
-    return validate(
-        _ToolchainStages, own, lambda k: document.where(("toolchains", name, *k))
-    ).stages
+def _entry(document: Document, name: str, written: dict[str, Any]) -> ToolchainEntry:
+    if not re.fullmatch(r"[\w.+-]+", name):
+        place = document.where(("toolchains", name))
+        raise UsageError(
+            f"{place}: the name '{name}' is part of test ids; use letters, digits and . + - _"
+        )
+    ours = {
+        key: written[key] for key in ToolchainEntry.model_fields if written.get(key) is not None
+    }
+    return validate(ToolchainEntry, ours, lambda key: document.where(("toolchains", name, *key)))

@@ -115,7 +115,7 @@ class CellPipeline:
         cell, toolchain = self.cell, self.cell.toolchain
         software = toolchain.fingerprint(cell.at.target) if cell.secrets else cell.fingerprint
         self.fingerprints["toolchain"] = digest_of((cell.at.toolchain, software))
-        setup = jobs.ToolchainSetup.of(toolchain, software)
+        setup = jobs.ToolchainSetup.of(cell.at.toolchain, toolchain, software)
         earlier: dict[Stage, jobs.StoredFile] = {}
         settled: dict[str, Any] = {}
         for current in toolchain.stages[: toolchain.stages.index(stage) + 1]:

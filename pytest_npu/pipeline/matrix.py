@@ -86,8 +86,10 @@ class Cell:
     @property
     def request(self) -> Request:
         settings = self.variant.settings
-        options = settings.options.get(self.at.toolchain, {})
-        return Request(self.at.toolchain, self.at.target, settings.quantization, options)
+        options: dict[str, Any] = {}
+        for name in self.at.toolchain_names:
+            options |= settings.options.get(name, {})
+        return Request(self.toolchain.name, self.at.target, settings.quantization, options)
 
 
 class Matrix:
@@ -121,13 +123,32 @@ class Matrix:
         self.variants: dict[Path, list[Variant]] = {}  # of each case that has given its cells
         vendors = (profile.vendor_toolchain for profile in self.catalogue.profiles.values())
         self.known_toolchains = dict.fromkeys([*installed(), *filter(None, vendors)])
+        self._add_installations()
         for name in toolchains:
             self._check_toolchain(name, "--npu-toolchain")
             self.toolchain(name)
-        for name in self.project.settings.toolchains:
-            self._check_toolchain(name, self.project.document.where(("toolchains", name)))
         for pattern, place in self.thresholds.toolchain_patterns():
             self._check_toolchain_pattern(pattern, place)
+
+    def _add_installations(self) -> None:
+        where = self.project.document.where
+        for name in self.project.entries:
+            if not (use := self.project.uses(name)):
+                self._check_toolchain(name, where(("toolchains", name)))
+                continue
+            self._check_toolchain(use, where(("toolchains", name, "use")))
+            if name in self.known_toolchains:
+                raise UsageError(
+                    f"{where(('toolchains', name))}: '{name}' is the name of another toolchain; "
+                    f"give this installation of {use} a name of its own, such as {use}_next"
+                )
+        self.known_toolchains |= dict.fromkeys(self.project.entries)
+
+    def is_installed(self, name: str) -> bool:
+        return (self.project.uses(name) or name) in installed()
+
+    def coordinates(self, variant: Variant, target: Profile, name: str) -> Coordinates:
+        return Coordinates(variant.case, target, variant.name, name, self.project.uses(name))
 
     def toolchain(self, name: str) -> Toolchain:
         if name not in self._loaded:
@@ -170,8 +191,8 @@ class Matrix:
     def bare_cell(self, case: Document, target: Profile, name: str) -> Cell:
         """The cell of a case of our own, to which the project's limits and boards do not apply."""
         (variant,), toolchain = load_case(case), self.toolchain(name)
-        at = Coordinates(variant.case, target, variant.name, name)
-        stages = self.project.stages.get(name, {})
+        at = self.coordinates(variant, target, name)
+        stages = self.project.stages(name)
         fingerprint = self._fingerprint(toolchain, target)
         return Cell(
             variant,
@@ -197,16 +218,16 @@ class Matrix:
         }
 
     def _cell(self, variant: Variant, target: Profile, name: str) -> Cell:
-        at, toolchain = Coordinates(variant.case, target, variant.name, name), self.toolchain(name)
+        at, toolchain = self.coordinates(variant, target, name), self.toolchain(name)
         try:
             fingerprint = self._fingerprint(toolchain, target)
         except UsageError as error:
             raise UsageError(f"{variant.where(('toolchain',))}: {error}") from None
-        layers = (*self.thresholds.sources(at), *variant.threshold_sources)
-        stages = self.project.stages.get(name, {})
+        sources = (*self.thresholds.sources(at), *variant.threshold_sources)
+        stages = self.project.stages(name)
         device = self._device(variant, at)
         return Cell(
-            variant, at, toolchain, layers, fingerprint, stages, device, self._secrets, self.strict
+            variant, at, toolchain, sources, fingerprint, stages, device, self._secrets, self.strict
         )
 
     def _device(self, variant: Variant, at: Coordinates) -> Board | int | None:
@@ -270,8 +291,7 @@ class Matrix:
     def _toolchains(self, variant: Variant, target: Profile) -> list[str]:
         vendor, default = target.vendor_toolchain, target.default_toolchain
         names = self.chosen_toolchains or variant.settings.toolchain
-        if not names and vendor in self.project.settings.toolchains:
-            names = [vendor]
+        names = names or self.project.installations(vendor)
         if (
             not names
             and vendor
@@ -287,7 +307,11 @@ class Matrix:
         names = list(dict.fromkeys(names or [default]))
         try:
             # Another vendor's toolchain is not wanted here, so it need not be installed.
-            wanted = [name for name in names if name in installed() or name in (vendor, default)]
+            wanted = [
+                name
+                for name in names
+                if self.is_installed(name) or (self.project.uses(name) or name) in (vendor, default)
+            ]
             serving = [name for name in wanted if self.toolchain(name).serves(target)]
         except UsageError as error:
             raise UsageError(f"{variant.where(('toolchain',))}: {error}") from None

@@ -22,7 +22,6 @@ from pytest_npu.report.matrix import matrix_text, warning_lines
 from pytest_npu.report.overview import run_finding_lines
 from pytest_npu.report.writing import report_text, write_report
 from pytest_npu.results import Finding, Result, Results, Run
-from pytest_npu.toolchains.registry import installed
 
 
 def _first_name(text: str, known: Iterable[str]) -> str:
@@ -35,7 +34,7 @@ def _parts(matrix: Matrix, test_id: str) -> dict[str, str]:
     """The fields of a result, as far as its id shows them. For when there is no result yet."""
     file, cell, stage = StageId.parse(test_id)
     target = _first_name(cell, matrix.catalogue.profiles)
-    toolchain = _first_name(cell.removeprefix(f"{target}-"), installed())
+    toolchain = _first_name(cell.removeprefix(f"{target}-"), matrix.known_toolchains)
     return {
         "case": case_name(file),
         "target": target,
@@ -49,7 +48,7 @@ def _toolchain_lines(matrix: Matrix, used: Iterable[tuple[str, str | None]]) -> 
     """A line for each name and version. Only the workers know the versions."""
     lines = []
     for name, version in dict.fromkeys(used):
-        note = matrix.toolchain(name).note if name in installed() else None
+        note = matrix.toolchain(name).note if matrix.is_installed(name) else None
         lines.append(
             " ".join(filter(None, ["npu toolchain:", name, version, note and f"({note})"]))
         )

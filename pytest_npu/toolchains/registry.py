@@ -21,7 +21,9 @@ def dump_readers() -> list[DumpReader]:
     return [kind.read_dumps for kind in installed_classes()]
 
 
-def load_toolchain(name: str, project: Project) -> Toolchain:
+def load_toolchain(installation: str, project: Project) -> Toolchain:
+    """A second installation has the toolchain's own `name`, and settings of its own."""
+    name = project.uses(installation) or installation
     if name not in installed():
         raise UsageError(
             f"the toolchain '{name}' is not installed. Install a package that registers it under "
@@ -33,9 +35,9 @@ def load_toolchain(name: str, project: Project) -> Toolchain:
     except (ImportError, AttributeError) as error:
         raise UsageError(f"the toolchain '{name}' cannot be loaded: {error}") from None
     try:
-        return kind(name, project.toolchain_settings(name), project.root)
+        return kind(name, project.toolchain_settings(installation), project.root)
     except InputError as error:
-        place = project.document.where(("toolchains", name, *error.key))
+        place = project.document.where(("toolchains", installation, *error.key))
         raise UsageError(f"{place}: {error}") from None
 
 

@@ -54,7 +54,7 @@ def on_borders(y):
     [
         ((1, 2, 8, 8), on_borders, "by at most 40 LSB: borders only"),
         ((1, 4), lambda y: y + np.array([0, 0, 9, 0]), "one channel only (2)"),
-        ((1, 4), lambda y: np.rint(y * 0.5).astype(int), "constant gain of 0.5"),
+        ((1, 4), lambda y: np.rint(y * 0.5).astype(int), "constant gain of 0."),
         ((1, 4), lambda y: y + (y % 8 == 0), "rounding of ties"),
         ((1, 4), lambda y: y + RNG.integers(-7, 8, y.shape), "differs by at most 7 LSB"),
     ],

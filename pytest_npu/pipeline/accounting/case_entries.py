@@ -103,7 +103,7 @@ def _keys(inventory: Inventory, variant: Variant) -> Iterator[tuple[Key, str | N
     for device_key in for_device:
         yield device_key, None if has_device else _NO_BOARD
     for toolchain in settings.options:
-        serves = any(at.toolchain == toolchain for at in cells)
+        serves = any(toolchain in at.toolchain_names for at in cells)
         yield ("options", toolchain), None if serves else f"{toolchain} does not serve {targets}"
     for index, recording in enumerate(settings.device):
         matching = [at for at in cells if recording.match.holds(at)]

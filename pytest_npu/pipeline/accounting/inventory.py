@@ -90,8 +90,8 @@ class Inventory:
         """Every cell that it could have, with any --npu-target and --npu-toolchain."""
         for target in self.targets(variant):
             for toolchain in self.matrix.known_toolchains:
-                if self._may_serve(toolchain, target):
-                    yield Coordinates(variant.case, target, variant.name, toolchain)
+                if self._may_serve(self.matrix.project.uses(toolchain) or toolchain, target):
+                    yield self.matrix.coordinates(variant, target, toolchain)
 
     def _may_serve(self, toolchain: str, target: Profile) -> bool:
         """From the profiles alone, so that the answer does not depend on what is installed."""

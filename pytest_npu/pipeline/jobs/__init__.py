@@ -107,20 +107,20 @@ class StoredFile(ByDigest):
 class ToolchainSetup(ByDigest):
     """The child process reads the settings from npu.yaml, so that no secret is written down."""
 
-    name: str
+    name: str  # of the installation
     root: Path
     fingerprint: dict[str, str]
     is_ours: bool
 
     @classmethod
-    def of(cls, toolchain: Toolchain, fingerprint: dict[str, str]) -> Self:
+    def of(cls, name: str, toolchain: Toolchain, fingerprint: dict[str, str]) -> Self:
         package = type(toolchain).__module__.partition(".")[0]
         code = None if package == "pytest_npu" else package_digest(package)  # ours is in every key
         digest = digest_of(toolchain.name, fingerprint, dict(toolchain.settings), code)
         root = toolchain.root.absolute()
         return cls(
             digest=digest,
-            name=toolchain.name,
+            name=name,
             root=root,
             fingerprint=fingerprint,
             is_ours=code is None,

@@ -117,7 +117,7 @@ class OpenToolchain:
         self.project = load_project(setup.root)
         self.toolchain = load_toolchain(setup.name, self.project)
         self.toolchain.cache_folder = workspace.folder
-        if ToolchainSetup.of(self.toolchain, setup.fingerprint) != setup:
+        if ToolchainSetup.of(setup.name, self.toolchain, setup.fingerprint) != setup:
             raise InputError(
                 f"the code of {setup.name}, or its entry in {PROJECT_FILE}, changed during the "
                 "run; run again",
@@ -125,7 +125,9 @@ class OpenToolchain:
             )
         self.calibration = OpenSamples(build.calibration, workspace) if build.calibration else None
         self.job = Job(
-            request=Request(setup.name, build.target.profile, build.quantization, build.options),
+            request=Request(
+                self.toolchain.name, build.target.profile, build.quantization, build.options
+            ),
             folder=workspace.folder,
             artifacts={stage: artifact.path for stage, artifact in artifacts.items()},
             fingerprint=setup.fingerprint,

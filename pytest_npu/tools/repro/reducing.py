@@ -136,9 +136,9 @@ def case_for(failure: Failure, outline: Outline, part: Part, cut: Cut) -> dict[s
     return {
         **cut.model_dump(),
         "targets": [cell.at.target.name],
-        "toolchain": cell.at.toolchain,
+        "toolchain": cell.toolchain.name,
         "quantization": quantization,
-        "options": cell.request.options and {cell.at.toolchain: dict(cell.request.options)},
+        "options": cell.request.options and {cell.toolchain.name: dict(cell.request.options)},
         "thresholds": failure.thresholds(outline, part),
         "stages": settings and {stage: settings},
     }

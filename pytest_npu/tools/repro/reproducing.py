@@ -145,11 +145,12 @@ def _package(
     at, redactor = failure.cell.at, Redactor(failure.cell)
     options = redactor.value(case["options"])
     write_case(folder, case | {"options": options})
-    version = f"{at.toolchain} {failure.result.toolchain_version}"
+    toolchain = failure.cell.toolchain.name
+    version = f"{toolchain} {failure.result.toolchain_version}"
     evidence = redactor.value([*about.evidence, version])
     notes = about.notes if options == case["options"] else [*about.notes, _HIDDEN_OPTIONS]
     stage, record = failure.result.stage, redactor.value(record)
-    write_package(folder, at.target, at.toolchain, stage, evidence, notes, record)
+    write_package(folder, at.target, toolchain, stage, evidence, notes, record)
     return Reproduction(evidence, notes)
 
 

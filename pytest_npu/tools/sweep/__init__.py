@@ -77,9 +77,9 @@ def plan_sweep(
             f"a sweep is for one target, not {format_list(one.name for one in targets)}"
         )
     (target,) = targets
-    if name is None and target.vendor_toolchain in matrix.project.settings.toolchains:
-        name = target.vendor_toolchain
-    toolchain = matrix.toolchain(name or target.default_toolchain)
+    configured = matrix.project.installations(target.vendor_toolchain)
+    name = name or next(iter(configured), target.default_toolchain)
+    toolchain = matrix.toolchain(name)
     if not toolchain.serves(target):
         raise UsageError(f"{target.name} is not served by {toolchain.name}")
     known = {name.lower(): name for name in sorted({config.operator for config in all_configs()})}
@@ -89,7 +89,7 @@ def plan_sweep(
     return WriteSweep(
         folder=str(folder.absolute()),
         target=target,
-        toolchain=toolchain.name,
+        toolchain=name,
         format=toolchain.formats[0],
         precisions=precisions_of(toolchain, target),
         operators=[known[operator.lower()] for operator in operators or known],
