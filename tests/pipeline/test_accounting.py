@@ -67,6 +67,8 @@ NOT_APPLIED = [
     (override("case: net", "device: {max_lsb: 1}"), "warning limit-unused", "or a board"),
     (case("targets: [630]\n" + XFAIL % ("target: 720", "compile")), "warning key-unused", ":5: "),
     (case(XFAIL % ("target: 630, toolchain: qnn", "compile")), "warning key-unused", "`xfail`"),
+    (case("toolchain: builtin\n" + XFAIL % ("toolchain: kneron", "compile")), "warning", "`xfail`"),
+    (case("targets: [630]\ntoolchain: [builtin, rknn]"), "warning", "`toolchain: rknn`"),
     (case(XFAIL % ("", "device")), "warning key-unused", "no recording"),
     (case("targets: [630]\ndevice: [{match: {target: tflm}, dumps: d}]"), "warning", "`device`"),
     (case("targets: [tflm]\ndevice: [{dumps: a}, {dumps: b}]"), "warning", "entry 1 of `device`"),
@@ -114,6 +116,8 @@ APPLIED_BY_SOME_RUN = [
     override("case: yolo", "findings: {override-unused: ignore}"),
     {"thresholds.yaml": "defaults: {quantize: {max_drop: {top1: 0.01, map: 0.02}}}"},
     case(XFAIL % ("target: 720, toolchain: kneron", "compile")),
+    case("toolchain: builtin\n" + XFAIL % ("toolchain: kneron", "compile"))
+    | {"npu.yaml": "toolchains: {kneron: {}}"},
     case("stages: {device: {samples: 2}}") | {"npu.yaml": "devices: {720: {command: [board]}}"},
     case("preprocess: {fill: 0}\nvariants: {a: {}, b: {preprocess: {resize: letterbox}}}"),
     case("preprocess: {fill: 0}\nthresholds: {findings: {key-unused: ignore}}"),

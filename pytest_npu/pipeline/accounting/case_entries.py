@@ -69,14 +69,18 @@ def unused_keys(inventory: Inventory, variants: Sequence[Variant]) -> Iterator[U
                 used.add((variant.where(key), key))
     for (place, key), (variant, reason) in unused.items():
         if (place, key) not in used:
-            is_entry = isinstance(key[-1], int)
-            name = f"entry {int(key[-1]) + 1} of `{key[0]}`" if is_entry else f"`{key[0]}.{key[1]}`"
             yield Unapplied(
                 "key-unused",
-                f"{place}: {name} has no effect: {reason}",
+                f"{place}: {_name(*key)} has no effect: {reason}",
                 "correct it, or remove it",
                 inventory.sources(variant),
             )
+
+
+def _name(section: str | int, inner: str | int) -> str:
+    if isinstance(inner, int):
+        return f"entry {inner + 1} of `{section}`"
+    return f"`toolchain: {inner}`" if section == "toolchain" else f"`{section}.{inner}`"
 
 
 def _keys(inventory: Inventory, variant: Variant) -> Iterator[tuple[Key, str | None]]:
@@ -91,13 +95,17 @@ def _keys(inventory: Inventory, variant: Variant) -> Iterator[tuple[Key, str | N
     for_device: list[Key] = [("stages", "device")] if "device" in settings.stages else []
     if any(source.thresholds.device.model_fields_set for source in variant.threshold_sources):
         for_device.append(("thresholds", "device"))
-    if not (for_device or settings.options or settings.device or settings.xfail):
+    if not (
+        for_device or settings.options or settings.device or settings.xfail or settings.toolchain
+    ):
         return
     cells = list(inventory.cells(variant))
     targets = format_list(target.name for target in inventory.targets(variant))
     no_cell = "no cell of this case can match it"
     if settings.targets:
         no_cell += f"; its targets are {targets}"
+    if settings.toolchain:
+        no_cell += f"; its toolchain is {' or '.join(settings.toolchain)}"
 
     has_device = any(inventory.may_run("device", variant, at) for at in cells)
     for device_key in for_device:
@@ -105,6 +113,14 @@ def _keys(inventory: Inventory, variant: Variant) -> Iterator[tuple[Key, str | N
     for toolchain in settings.options:
         serves = any(toolchain in at.toolchain_names for at in cells)
         yield ("options", toolchain), None if serves else f"{toolchain} does not serve {targets}"
+    if named := settings.toolchain:
+        for toolchain in named:
+            serves = any(at.toolchain == toolchain for at in cells)
+            yield ("toolchain", toolchain), None if serves else f"it does not serve {targets}"
+        # --npu-toolchain can replace them, but only by one that is ready to run.
+        matrix = inventory.matrix
+        ready = {*named, *matrix.project.settings.toolchains, *matrix.chosen_toolchains}
+        cells = [at for at in cells if at.toolchain in {*ready, at.target.default_toolchain}]
     for index, recording in enumerate(settings.device):
         matching = [at for at in cells if recording.match.holds(at)]
         later = settings.device[index + 1 :]
