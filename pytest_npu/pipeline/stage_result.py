@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pytest_npu.config.limits import resolve_severities
 from pytest_npu.config.schema import ExpectedFailure
+from pytest_npu.judge.idle_limits import idle_limits
 from pytest_npu.judge.layer_check import with_layer_check
 from pytest_npu.judge.verdict import compare_with_xfail, judge
 from pytest_npu.pipeline.cell_pipeline import CellPipeline
@@ -109,6 +110,7 @@ def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating:
     result.checks, missed = judge(result.stage, measured, cell.threshold_sources, place)
     for field in _MEASURED:
         setattr(result, field, getattr(measured, field))
+    missed += idle_limits(result, cell.threshold_sources)
     moved = compare_with_baseline(result, cell.variant.document.path, cell.threshold_sources)
     severities = resolve_severities(cell.threshold_sources, strict=cell.strict)
     severities |= _baseline_severities(cell, result, updating)
