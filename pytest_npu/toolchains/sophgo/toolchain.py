@@ -24,6 +24,11 @@ class Sophgo(VendorToolchain):
             "the importer does not know this operator; replace it, or cut the model before it "
             "with `model.outputs`",
         ),
+        KnownMessage(
+            r'Assertion `Index < Length && "Invalid index!"',
+            "a layer uses an axis that its input lacks; one cause is a Gather with indices of "
+            "shape [1, 1], for which the importer loses an axis",
+        ),
     )
 
     def options(self, stage: Stage, request: Request) -> dict[str, Any]:
