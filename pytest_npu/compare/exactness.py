@@ -36,6 +36,7 @@ class ExactComparison:
         self._inner: Metrics = {}
         self._layers: set[str] = set()
         self._rescaled: set[str] = set()
+        self._without_lsb: set[str] = set()
         self._earliest: tuple[int, Mismatch] | None = None
 
     def add_outputs(
@@ -55,8 +56,11 @@ class ExactComparison:
             if other and self._same_format and decode_differently(output, other):
                 self._rescaled.add(name)
                 if known_scale_factor:
-                    other = _rescaled(other, 1 / known_scale_factor)
-            count += self._count(self._outputs.setdefault(name, {}), output, other)[0]
+                    other = _rescaled(other, 1 / known_scale_factor, output)
+            differing, in_lsb = self._count(self._outputs.setdefault(name, {}), output, other)
+            count += differing
+            if differing and not in_lsb:
+                self._without_lsb.add(name)
         if count:
             self.differing.add(self._comparison.samples, expected, actual)
         self._comparison.add(sample, reference, {name: t.real for name, t in actual.items()})
@@ -93,6 +97,8 @@ class ExactComparison:
             b = actual.real if expected.codes is None else actual.codes
             if b is not None and b.shape == a.shape and decode_differently(expected, actual):
                 a, b, in_lsb = comparable(expected, actual)
+                if np.array_equal(a, b) and actual.encoding:  # it may not give those values
+                    a, b, in_lsb = comparable(expected, replace(actual, values=None))
                 if np.array_equal(a, b):  # the same real values, but stored as other integers
                     a, b = stored, actual.codes
         elif actual:
@@ -120,6 +126,8 @@ class ExactComparison:
         outputs = self._comparison.figures()
         for name, counts in self._outputs.items():
             outputs[name] |= counts
+            if name in self._without_lsb:  # that of its other samples would be too low
+                outputs[name].pop("max_lsb", None)
         findings += [
             Finding(
                 code="scale-mismatch",
@@ -155,6 +163,8 @@ class ExactComparison:
         )
 
 
-def _rescaled(tensor: Traced, factor: float) -> Traced:
-    encoding = tensor.encoding and replace(tensor.encoding, scale=tensor.encoding.scale * factor)
+def _rescaled(tensor: Traced, factor: float, expected: Traced) -> Traced:
+    encoding = tensor.encoding
+    if encoding and encoding != expected.encoding:
+        encoding = replace(encoding, scale=encoding.scale * factor)
     return replace(tensor, values=tensor.real * factor, encoding=encoding)

@@ -73,3 +73,30 @@ def test_only_a_board_may_leave_a_layer_out():
     layers = [tensor(name="a")], []
     assert compare(tensor(), tensor(), layers, same_format=True).metrics["mismatches"] == 4
     assert compare(tensor(), tensor(), layers, same_format=False).metrics["layers_compared"] == 0
+
+
+@pytest.mark.parametrize("encoded", [True, False])
+@pytest.mark.parametrize(("offset_lsb", "mismatches"), [(0.01, 0), (1, 3)])
+def test_an_offset_of_one_lsb_in_16_bits_is_no_float_noise(offset_lsb, mismatches, encoded):
+    codes, encoding = np.int16([-32000, 7, 32000]), Encoding(2**-10, 0, -32768, 32767)
+    expected, actual = (
+        Traced("y", np.float32((codes + lsb) / 1024), codes, encoding if encoded else None)
+        for lsb in (0.0, offset_lsb)
+    )
+    assert compare(expected, actual, same_format=True).metrics["mismatches"] == mismatches
+
+
+def test_a_wrong_recorded_scale_counts_even_if_the_simulator_does_not_use_it():
+    assert counts(compare(tensor(), tensor(scale=0.25, gain=2), same_format=True)) == (3, 64)
+
+
+def test_the_known_factor_is_excused_where_the_recorded_scale_is_right():
+    assert counts(compare(tensor(), tensor(gain=0.5), same_format=True, factor=0.5)) == (0, 0)
+
+
+def test_a_sample_of_zeros_gives_no_max_lsb_to_an_output_on_another_scale():
+    comparison = ExactComparison(("a", "b"), lambda: Graph([], {}, [], [], {}), same_format=True)
+    for codes in CODES * 0, CODES:
+        actual = tensor(codes, encoded=False, gain=0.5)
+        comparison.add_outputs("sample", [tensor(codes, encoded=False)], {"y": actual})
+    assert counts(comparison.measurement()) == (3, None)

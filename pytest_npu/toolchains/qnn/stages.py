@@ -130,7 +130,7 @@ def compile_context(toolchain: VendorToolchain, job: Job) -> Build:
         placement = _placement(_load(quantized), done.reply)
         build = job.with_placement("compile", placement, Build(artifact="context"))
         for finding in build.findings:
-            if finding.code == "no-offload":  # there is then no binary
+            if finding.code == "no-offload" and not placement.npu_nodes:  # there is no binary
                 raise FindingError(finding.code, finding.message, finding.hint)
         context = done.keep("context", job.folder / "context")
     check_target(context / _CONTEXT, job.request)
