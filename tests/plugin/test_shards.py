@@ -48,7 +48,7 @@ def test_workers_must_agree_and_one_must_live():
     plans = [{"planned": ["t"], "inputs": {"model of a": digest}} for digest in "112"]
     assert agreed_plan(plans[:2], ["t"])[1] == []
     assert agreed_plan(plans, ["t"])[1] == ["the workers had different inputs: model of a"]
-    assert "no worker lived" in agreed_plan([], ["t"])[1][0]
+    assert "every worker ended" in agreed_plan([], ["t"])[1][0]
 
 
 def test_old_reports_do_not_outlive_a_run_that_dies_early(project):
