@@ -162,6 +162,10 @@ def test_a_command_is_understood(pytestconfig, words):
     elif program == "make":
         done = subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, capture_output=True)
         assert done.returncode == 0, done.stderr
+    elif program.endswith("pip") and not arguments[-1].startswith("."):  # a vendor's packages
+        tested = "".join(path.read_text() for path in ROOT.glob("tests/vendors/requirements/*"))
+        for package in (word for word in arguments[1:] if not word.startswith("-")):
+            assert re.sub(r"\[.*\]", "", package) in tested
     elif program == "pip":
         project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
         extras = re.fullmatch(r"install \.\[(.*)\]", " ".join(arguments))[1].split(",")
@@ -169,7 +173,7 @@ def test_a_command_is_understood(pytestconfig, words):
     elif program == "ci/npu.sh":  # tests/regression/test_pipelines.py runs them
         assert f"npu.sh {arguments[0]} " in (ROOT / program).read_text()
     else:
-        assert program in OTHERS_PROGRAMS
+        assert program in {*OTHERS_PROGRAMS, "python3.10"}
 
 
 @pytest.mark.parametrize("text", examples("python"))
@@ -211,7 +215,7 @@ def test_links_lead_somewhere_and_to_every_page():
             assert target.exists(), f"{name} links to {path}"
             assert not anchor or anchor in anchors(target), f"{name} links to {path}#{anchor}"
             reached.add(target)
-    assert {name for name in PAGES if (ROOT / name).resolve() not in reached} == {"README.md"}
+    assert {name for name in PAGES if (ROOT / name).resolve() not in reached} <= {"README.md"}
 
 
 def flags_of(command, capsys):

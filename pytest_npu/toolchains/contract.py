@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -178,7 +179,11 @@ class Toolchain(ABC):
     def __init__(self, name: str, settings: Mapping[str, Any], root: Path) -> None:
         """`settings` is its entry in npu.yaml, whose paths are relative to `root`."""
         self.name, self.settings, self.root = name, settings, root
-        self.cache_folder = root.absolute() / CACHE_FOLDER  # a run sets the one that it uses
+
+    @cached_property
+    def cache_folder(self) -> Path:
+        """The project's usual one. A run sets the one that it uses."""
+        return self.root.absolute() / CACHE_FOLDER
 
     @classmethod
     def import_config(cls, request: ImportRequest) -> ImportedCase | None:
