@@ -1,12 +1,14 @@
 """What the sophgo toolchain decides without the vendor's software."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from pytest_npu.config.schema import Quantization
 from pytest_npu.config.targets import Catalogue
 from pytest_npu.errors import InputError
 from pytest_npu.toolchains import Request
-from pytest_npu.toolchains.sophgo import Sophgo
+from pytest_npu.toolchains.sophgo import Sophgo, driver
 
 CHIPS = "cv180x", "cv181x", "cv182x", "cv183x", "cv184x", "cv186x", "bm1684", "bm1684x", "bm1688"
 
@@ -45,3 +47,12 @@ def test_the_defaults_are_the_vendors(tmp_path, chip):
 def test_what_it_cannot_do_is_refused(tmp_path, chip, quantization, options, message):
     with pytest.raises(InputError, match=message):
         effective(tmp_path, chip, quantization, options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "encoding", "allowed"),
+    [("f16", None, 8), ("!quant.uniform<i8:f32, 0.5>", (0.5, 0, -128, 127), 1), ("i32", None, 0)],
+)
+def test_the_float_tolerance_does_not_cover_an_index(kind, encoding, allowed):
+    """TPU-MLIR lowers ArgMax to a layer that reads f32 and gives i32."""
+    assert driver.allowed_error(SimpleNamespace(type=kind, encoding=encoding), 8) == allowed

@@ -316,12 +316,19 @@ class Interpreter:
                 self._native.invoke_at(tensor.name)
             result = np.array(self._native.get_tensor(tensor.name)).reshape(tensor.shape)
             error = float_error(tensor, result, floats[tensor]) if tensor in floats else 0
-            if 0 < error <= (min(tolerance, 1) if tensor.encoding else tolerance):
+            if 0 < error <= allowed_error(tensor, tolerance):
                 result = floats[tensor]
                 self._native.set_tensor_from_int(tensor.name, result, result.shape)
                 self.tolerated[tensor.name] = max(error, self.tolerated.get(tensor.name, 0))
             results[tensor] = result
         return results
+
+
+def allowed_error(tensor: Tensor, tolerance: float) -> float:
+    """In the unit of `float_error`. An index or a mask has no rounding, so it must be exact."""
+    if tensor.encoding:
+        return min(tolerance, 1)
+    return tolerance if tensor.type in EPSILON else 0
 
 
 def float_error(tensor: Tensor, expected: Any, actual: Any) -> float:
