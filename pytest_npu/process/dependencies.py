@@ -35,7 +35,21 @@ def _kind_of_path(path: str) -> str:
 def _installed_packages(_: str) -> str:
     folders = [*site.getsitepackages(), site.getusersitepackages()]
     folders += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    return digest_of(sorted(p.name for folder in folders for p in Path(folder).glob("*.*-info")))
+    packages = (package for folder in folders for package in Path(folder).glob("*.*-info"))
+    return digest_of(sorted((package.name, _recorded_hashes(package)) for package in packages))
+
+
+def _recorded_hashes(package: Path) -> list[str]:
+    """The installer's list of a package's files, since users install new code under one version.
+
+    Metadata and scripts are left out: they differ between two installations of the same code.
+    """
+    try:
+        lines = (package / "RECORD").read_text("utf-8", "replace").splitlines()
+    except OSError:
+        return []
+    others = (f"{package.name}/", "../")
+    return sorted(line for line in lines if "=" in line and not line.startswith(others))
 
 
 _STATE_OF: dict[str, Callable[[str], str]] = {

@@ -8,6 +8,7 @@ from pytest_npu.data.dataset import Dataset
 from pytest_npu.data.hooks import Hook
 from pytest_npu.digests import file_digest
 from pytest_npu.errors import InputError
+from pytest_npu.process import dependencies
 from pytest_npu.process.dependencies import are_unchanged, recorder, relative_to
 from tests.data.files import GREY, PAIR
 
@@ -154,7 +155,21 @@ def test_a_result_is_not_reused_once_something_that_the_hook_asked_has_changed(
         """,
     )
     Hook("h.py:f", files.root, ())()
-    dependencies = relative_to(recorder().states, files.root)
-    assert are_unchanged(dependencies, files.root) == ("system" not in expression)
+    states = relative_to(recorder().states, files.root)
+    assert are_unchanged(states, files.root) == ("system" not in expression)
     OUTSIDE_INPUTS[expression](files, monkeypatch)
-    assert not are_unchanged(dependencies, files.root)
+    assert not are_unchanged(states, files.root)
+
+
+def test_new_code_under_a_packages_old_version_is_a_change(files, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(files.root))
+
+    def state(code, installation):
+        files.write(
+            "ours-1.0.dist-info/RECORD",
+            f"ours/resize.py,sha256={code},9\n../../../bin/ours,sha256={installation},9\n"
+            f"ours-1.0.dist-info/direct_url.json,sha256={installation},9\n",
+        )
+        return dependencies._installed_packages.__wrapped__("")
+
+    assert state("a", "here") == state("a", "there") != state("b", "here")
