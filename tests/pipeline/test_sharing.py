@@ -1,9 +1,11 @@
 """Shared work must give what each job would have computed alone."""
 
 import numpy as np
+from filelock import FileLock
 
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.preprocessing import Canvas, Geometry
+from pytest_npu.pipeline.jobs import sharing
 from pytest_npu.pipeline.jobs.sharing import shared_samples, shared_tensors
 from tests.project import Project
 
@@ -38,6 +40,20 @@ def test_a_damaged_store_is_computed_again(tmp_path):
     assert shared_tensors(path, dict)["a/b"].sum() == 500
     path.write_bytes(path.read_bytes()[:900])
     assert shared_tensors(path, lambda: {"new": np.ones(1)}).keys() == {"new"}
+
+
+def test_waiting_for_another_jobs_work_does_not_use_up_the_timeout(tmp_path, monkeypatch):
+    other_job, reports = FileLock(tmp_path / "a.lock"), []
+
+    def report():
+        reports.append(1)
+        if len(reports) == 2:
+            other_job.release()
+
+    monkeypatch.setattr(sharing, "report_progress", report)
+    other_job.acquire()
+    assert shared_tensors(tmp_path / "a.tensors", lambda: {"a": np.ones(1)}).keys() == {"a"}
+    assert len(reports) == 2
 
 
 def test_a_target_gives_alone_what_it_gives_among_others(tmp_path):

@@ -5,20 +5,22 @@ It only saves time. What cannot be stored, or cannot be read back whole, is comp
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import astuple
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from pytest_npu.data.dataset import Sample
 from pytest_npu.data.preprocessing import Canvas, Geometry
+from pytest_npu.process.progress import report_progress
 from pytest_npu.tensor_store import read_records, write_record
 from pytest_npu.tensors import Tensors
 
 MAX_SHARED_BYTES = 3 * 2**30
+_WAIT_SECONDS = 0.2
 
 
 def _intact_records(path: Path) -> Iterator[tuple[Any, Tensors]]:
@@ -26,10 +28,18 @@ def _intact_records(path: Path) -> Iterator[tuple[Any, Tensors]]:
         yield from read_records(path)
 
 
+def _acquired(lock: FileLock) -> AbstractContextManager[object]:
+    """Waiting counts as progress: the job that holds the lock has a timeout of its own."""
+    while True:
+        report_progress()
+        with suppress(Timeout):
+            return lock.acquire(timeout=_WAIT_SECONDS)
+
+
 def shared_tensors(path: Path, compute: Callable[[], Tensors]) -> Tensors:
     """Compute the tensors in the first job that asks. Other jobs wait, and read them."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    with _acquired(FileLock(path.with_suffix(".lock"))):
         for _, stored in _intact_records(path):
             return stored
         tensors = compute()
