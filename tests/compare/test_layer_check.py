@@ -104,6 +104,24 @@ def test_a_concat_may_skip_the_clip_of_an_input_unless_that_is_a_relu(codes, zer
     assert sum(layer.count for layer in check.mismatches) == wrong
 
 
+@pytest.mark.parametrize(("real", "wrong"), [(4, []), (6, []), (12, ["y"])])
+def test_a_concat_may_not_skip_a_relu6_that_the_quantizer_folded(real, wrong):
+    bounds = {"low": np.float32(0), "high": np.float32(6)}
+    source, graph = (
+        Graph.from_model(onnx.shape_inference.infer_shapes(model))
+        for model in (
+            model_of(f"a = {first} y = Concat <axis = 0> (a)", 13, "float[1] x", **bounds)
+            for first in ("Clip(x, low, high)", "Abs(x)")
+        )
+    )
+    narrow, x = Encoding(4 / 255, -128, -128, 127), np.float32([12])
+    trace = [
+        Traced("a", None, narrow.encode(x), narrow),
+        Traced("y", None, INT8.encode(np.float32([real])), INT8),
+    ]
+    assert check_layers(graph, [({"x": x}, trace)], source).clearly_wrong == wrong
+
+
 def test_a_recurrent_layer_is_not_checked():
     body = "[cell] y = RNN <hidden_size = 8> (x, w, w)"
     model = onnx.shape_inference.infer_shapes(model_of(body, 13, "float[2,1,8] x", w=W[None]))

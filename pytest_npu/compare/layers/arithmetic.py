@@ -11,6 +11,7 @@ import onnx.defs
 
 from pytest_npu.compare.layers.analysis import InstrumentedModel, in_graph_order
 from pytest_npu.compare.mismatch import computes, describe_layer, difference, is_fused, layer_nodes
+from pytest_npu.models.geometry import clip_bounds
 from pytest_npu.models.graph import Graph
 from pytest_npu.results import LayerCheck, Mismatch
 from pytest_npu.tensors import Array, Encoding, Tensors, Traced
@@ -21,15 +22,21 @@ _RECURRENT = ("LSTM", "GRU", "RNN")  # each step amplifies the rounding of the o
 _FLOAT16_LEVELS = 2**11  # on each side of zero, at the spacing of a tensor's largest values
 
 
-def check_layers(graph: Graph, traces: Iterable[tuple[Tensors, Sequence[Traced]]]) -> LayerCheck:
+def check_layers(
+    graph: Graph,
+    traces: Iterable[tuple[Tensors, Sequence[Traced]]],
+    source: Graph | None = None,
+) -> LayerCheck:
     """Checks the traces of some samples, each with its inputs, in constant memory.
 
-    `graph` has the weights that the simulator uses, and its quantizers.
+    `graph` has the weights that the simulator uses, and its quantizers. `source` still has the
+    Clip nodes that the quantizer folded into its ranges.
     """
     model, result = None, LayerCheck()
     largest: dict[str, int] = {}
     mismatches: dict[str, Mismatch] = {}
     wrong: set[str] = set()
+    clips = _clip_bounds(source or graph)
     for inputs, trace in traces:
         known = in_graph_order(graph, trace)
         if model is None:
@@ -45,7 +52,7 @@ def check_layers(graph: Graph, traces: Iterable[tuple[Tensors, Sequence[Traced]]
             encoding = known[name].encoding or _float16_grid(computed[name])
             expected, actual = _codes(computed[name], given[name], encoding)
             inputs_of_concat = (known[n] for n in concats.get(name, ()) if n in known)
-            expected = _without_skipped_clips(expected, actual, encoding, inputs_of_concat)
+            expected = _without_skipped_clips(expected, actual, encoding, inputs_of_concat, clips)
             lsb = int(np.abs(expected - actual).max())
             if lsb > max(largest.get(name, 0), _ROUNDING_LSB):
                 mismatches[name] = _described(known[name], expected, actual, encoding)
@@ -121,20 +128,30 @@ def _concat_inputs(graph: Graph, traced: Mapping[str, Traced]) -> dict[str, list
     }
 
 
+def _clip_bounds(graph: Graph) -> dict[str, tuple[float, float]]:
+    return {n.output[0]: clip_bounds(graph, n) for n in graph.nodes if n.op_type == "Clip"}
+
+
 def _without_skipped_clips(
-    expected: Array, actual: Array, encoding: Encoding, inputs: Iterable[Traced]
+    expected: Array,
+    actual: Array,
+    encoding: Encoding,
+    inputs: Iterable[Traced],
+    clips: Mapping[str, tuple[float, float]],
 ) -> Array:
     """Accepts a Concat's values beyond an end of an input's range, where that input is clipped.
 
     A compiler may let the layer before write straight into the Concat's wider range. An end at
-    zero stands for a Relu, so that clip is required.
+    zero stands for a Relu, so that clip is required. So are the bounds of the model's own Clip.
     """
     for layer in inputs:
         ends = layer.encoding.real_range if layer.encoding else ()
+        bounds = np.array(clips.get(layer.name, encoding.real_range)).clip(*encoding.real_range)
+        permitted = actual.clip(*encoding.encode(bounds))
         for end in filter(None, ends):
-            is_beyond = (actual - expected) * np.sign(end) > 0
+            is_beyond = (permitted - expected) * np.sign(end) > 0
             is_clipped = expected == encoding.encode(np.array(end))
-            expected = np.where(is_clipped & is_beyond, actual, expected)
+            expected = np.where(is_clipped & is_beyond, permitted, expected)
     return expected
 
 

@@ -55,7 +55,7 @@ def check_simulated_layers(job: CheckLayers, workspace: Workspace) -> LayerCheck
                     changed[output.name] = None
             yield sample.inputs, trace
 
-    result = check_layers(graph, traces())
+    result = check_layers(graph, traces(), execution.source.graph())
     result.changed_outputs = list(changed)
     result.unchecked = result.unchecked or untraced_outputs  # else its node is named already
     return result
