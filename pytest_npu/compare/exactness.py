@@ -163,6 +163,12 @@ class ExactComparison:
         )
 
 
+def is_scaled_by(factor: float, expected: Traced, actual: Traced) -> bool:
+    """Whether the integers of `actual` stand for just this multiple of the expected values."""
+    corrected = _rescaled(actual, 1 / factor, expected)
+    return decode_differently(expected, actual) and not decode_differently(expected, corrected)
+
+
 def _rescaled(tensor: Traced, factor: float, expected: Traced) -> Traced:
     encoding = tensor.encoding
     if encoding and encoding != expected.encoding:

@@ -1,5 +1,6 @@
 """What Kneron's manual, source and users' logs show of ktc, played by the stand-in."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -137,3 +138,18 @@ def test_convert_checks_the_optimizer_on_a_quantized_source(project, fault):
     run = project.run_cells("720", stages=["convert"])
     assert run.codes("convert") == ({"optimizer-mismatch"} if fault else set())
     assert run.outcomes() == {"convert": "failed" if fault else "passed"}
+
+
+def test_a_correct_board_is_not_blamed_for_the_simulators_halved_floats(project):
+    wide = UNLABELLED + "quantization: {activation_bits: 16}\n"
+    project.add_classifier().write("net.npu.yaml", wide)
+    KneronImage(project)
+    job = job_for(project, project.run_cells("720", stages=["convert", "quantize"]), "720")
+    image = np.load(project.root / "test.npz")["x"][:1]
+    (outputs,) = load_kneron(project).reference(job).run([{job.source().inputs[0].name: image}])
+    for case, factor in (("correct", 1), ("halved", 0.5)):
+        np.savez(project.root / case, **{n: v * factor for n, v in outputs.values.items()})
+        project.write(f"board_{case}.npu.yaml", f"{wide}device: [{{dumps: {case}.npz}}]")
+    run = project.run_cells("720", cases="board_*", stages=["device"])
+    assert run.outcomes(case="board_correct") == {"device": "passed"}, run.output
+    assert "bit-mismatch" in run.codes("device", case="board_halved")

@@ -1,12 +1,13 @@
 """The jobs of the `device` stage."""
 
 import shutil
-from collections.abc import Iterator
-from dataclasses import astuple
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, replace
 from functools import partial
 from itertools import islice, repeat
 from pathlib import Path
 
+from pytest_npu.compare.exactness import is_scaled_by
 from pytest_npu.config.project import Board
 from pytest_npu.data.folders import locate
 from pytest_npu.devices.board import write_request
@@ -28,7 +29,7 @@ from pytest_npu.pipeline.jobs.opening import Execution
 from pytest_npu.pipeline.jobs.pairing import paired
 from pytest_npu.results import Measurement, Stage
 from pytest_npu.tensor_store import read_records, write_record
-from pytest_npu.tensors import Encoding, Traced
+from pytest_npu.tensors import Encoding, Tensors, Traced
 from pytest_npu.toolchains.contract import Outputs
 from pytest_npu.toolchains.registry import dump_readers
 
@@ -69,6 +70,7 @@ def run_emulator(job: RunEmulator, workspace: Workspace) -> Emulation:
     execution = Execution(job, workspace)
     stage, executor = execution.last_executor()
     names: list[str] = []
+    factor, factors = executor.known_scale_factor, dict[str, float]()
     with (workspace.folder / OUTPUTS_FILE).open("wb") as file:
         for sample, outputs in paired(executor.run, execution.samples(job.samples)):
             if outputs.values.keys() != set(execution.source.outputs):
@@ -77,11 +79,30 @@ def run_emulator(job: RunEmulator, workspace: Workspace) -> Emulation:
                     f"the emulator gave {gave} in place of {format_list(execution.source.outputs)}"
                 )
                 raise FindingError("toolchain-error", message)
+            if factor and not names:
+                factors = _scale_factors(execution, sample.inputs, outputs, factor)
+            _divide(outputs, factors)
             encodings = {name: astuple(encoding) for name, encoding in outputs.encodings.items()}
             write_record(file, None, outputs.values)
             write_record(file, encodings, outputs.codes)
             names.append(sample.name)
     return Emulation(stage=stage, samples=names, findings=executor.findings())
+
+
+def _scale_factors(
+    execution: Execution, inputs: Tensors, outputs: Outputs, factor: float
+) -> dict[str, float]:
+    """The outputs that the simulator's known bug scales. A board does not have that bug."""
+    (reference,) = execution.toolchain.reference(execution.job).run([inputs])
+    expected = {output.name: output for output in reference.traced()}
+    return {t.name: factor for t in outputs.traced() if is_scaled_by(factor, expected[t.name], t)}
+
+
+def _divide(outputs: Outputs, factors: Mapping[str, float]) -> None:
+    for name, factor in factors.items():
+        outputs.values[name] = outputs.values[name] / factor
+        if encoding := outputs.encodings.get(name):
+            outputs.encodings[name] = replace(encoding, scale=encoding.scale / factor)
 
 
 def _stored_outputs(job: CompareWithBoard) -> Iterator[list[Traced]]:
