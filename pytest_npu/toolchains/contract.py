@@ -69,7 +69,7 @@ class Job:
     source: Callable[[], "Source"]
     calibration: Callable[[], Iterable[Tensors]] | None
     once: Callable[[object, Callable[[], Tensors]], Tensors] = lambda key, compute: compute()
-    """Computes something from the calibration samples once in a run for each JSON key."""
+    """Computes something from the calibration samples once per run, installation and key."""
 
     def calibration_samples(self) -> Iterable[Tensors]:
         if self.calibration is None:

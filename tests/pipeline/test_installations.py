@@ -2,9 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from pytest_npu.config.project import load_project
+from pytest_npu.config.schema import DataSpec, ModelSpec
 from pytest_npu.errors import InputError
+from pytest_npu.pipeline import jobs
+from pytest_npu.pipeline.job import Workspace
+from pytest_npu.pipeline.jobs.opening import OpenToolchain
+from pytest_npu.toolchains.registry import load_toolchain
 from tests.toolchains.kneron_image import KneronImage
 
 TWO = "toolchains:\n  builtin: {}\n  next: {use: builtin, stages: {quantize: {samples: 9}}}\n"
@@ -51,3 +58,31 @@ def test_both_of_a_vendors_installations_run_by_default(project):
         ("kl630-kneron-default", "0.33.1", {"a": 1, "b": 1}),
         ("kl630-next-default", "0.34.0", {"a": 1, "b": 2}),
     ]
+
+
+def test_a_patched_build_of_the_same_version_does_its_own_calibration(project):
+    project.write("npu.yaml", "toolchains: {qnn: {python: a/py}, next: {use: qnn, python: b/py}}")
+    root, settings = project.root, load_project(project.root)
+    model = jobs.ScanModel(case_folder=root, spec=ModelSpec(path="m.onnx"))
+    data = jobs.ScanData(case_folder=root, section="calibration", spec=DataSpec(data="x.npy"))
+    calibration = jobs.Samples(
+        model=jobs.ModelFile(digest="m", scan=model, folder=root),
+        data=jobs.DataFiles(digest="x", scan=data, folder=root),
+        preprocess=None,
+    )
+
+    def table(name, own):
+        build = jobs.BuildStage.model_construct(
+            stage="quantize",
+            toolchain=jobs.ToolchainSetup.of(
+                name, load_toolchain(name, settings), {"version": "1"}
+            ),
+            target=jobs.Target.model_construct(profile=None),
+            quantization=None,
+            options={},
+            calibration=calibration,
+        )
+        job = OpenToolchain(build, {}, Workspace(root, root / "shared")).job
+        return job.once("table", lambda: {"table": np.array(own)})["table"]
+
+    assert [table("qnn", 1), table("next", 2), table("qnn", 3)] == [1, 2, 1]

@@ -114,7 +114,7 @@ class OpenToolchain:
         self, build: BuildStage, artifacts: Mapping[Stage, StoredFile], workspace: Workspace
     ) -> None:
         setup, self.stage = build.toolchain, build.stage
-        self.project = load_project(setup.root)
+        self.project, self._setup_digest = load_project(setup.root), setup.digest
         self.toolchain = load_toolchain(setup.name, self.project)
         self.toolchain.cache_folder = workspace.folder
         if ToolchainSetup.of(setup.name, self.toolchain, setup.fingerprint) != setup:
@@ -133,8 +133,14 @@ class OpenToolchain:
             fingerprint=setup.fingerprint,
             source=lambda: open_source(build.model),
             calibration=self.calibration.inputs if self.calibration else None,
-            once=self.calibration.once if self.calibration else lambda _, compute: compute(),
+            once=self._once,
         )
+
+    def _once(self, key: object, compute: Callable[[], Tensors]) -> Tensors:
+        """Two installations share nothing: one may be a patched build of the same version."""
+        if self.calibration is None:
+            return compute()
+        return self.calibration.once([self._setup_digest, key], compute)
 
     def build(self) -> Build:
         result = self.toolchain.build(self.stage, self.job)

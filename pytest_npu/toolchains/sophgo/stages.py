@@ -96,8 +96,7 @@ def _calibration_table(toolchain: VendorToolchain, job: Job) -> bytes:
             table = done.keep("table", job.folder / "cali_table")
         return {"table": np.fromfile(table, np.uint8)}
 
-    key = [toolchain.name, dict(job.fingerprint), tree_digest(top), flags]
-    return job.once(key, calibrate)["table"].tobytes()
+    return job.once([tree_digest(top), flags], calibrate)["table"].tobytes()
 
 
 def _ignored_widths(
