@@ -86,7 +86,7 @@ class CellPipeline:
         job = jobs.ScanData(case_folder=self._folder, section=section, spec=spec, labels=labels)
         scan = self.run(job, self._first if labels else "quantize")
         self.fingerprints[section] = scan.result.fingerprint
-        digest = digest_of(scan.result.fingerprint, scan.result.names_digest)
+        digest = digest_of(scan.result.fingerprint, scan.result.context_digest)
         return jobs.DataFiles(digest=digest, scan=job, folder=scan.entry.folder), scan.result
 
     def samples(self, section: str) -> jobs.Samples:

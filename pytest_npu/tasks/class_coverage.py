@@ -1,12 +1,12 @@
 """Checks that the evaluated samples have the classes that the whole data has."""
 
-import random
 from collections import Counter
 from collections.abc import Sequence
 from math import sqrt
 
 import numpy as np
 
+from pytest_npu.data.dataset import in_order
 from pytest_npu.data.labels import Labels
 from pytest_npu.data.sources import Item
 from pytest_npu.errors import InputError
@@ -41,8 +41,13 @@ def _single_class(labels: Labels, chosen: Sequence[int]) -> list[Finding]:
     return [finding]
 
 
+def drawn_for_comparison(available: Sequence[int], count: int) -> list[int]:
+    """A fixed random choice. A smaller count gives a part of it."""
+    return sorted(available[i] for i in in_order(len(available), seed=0)[: min(count, _MOST_DRAWN)])
+
+
 def _lacking(labels: Labels, chosen: Sequence[int], available: list[int]) -> list[Finding]:
-    drawn = sorted(random.Random(0).sample(available, min(len(chosen), _MOST_DRAWN)))
+    drawn = drawn_for_comparison(available, len(chosen))
     try:
         scored, usual = (_class_counts(labels, indices) for indices in (chosen, drawn))
     except InputError:  # a label that the case does not use

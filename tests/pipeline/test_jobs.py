@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 import yaml
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from pytest_npu.config.schema import Settings
 from pytest_npu.pipeline import jobs
 from pytest_npu.pipeline.job_runner import JobRunner
 from pytest_npu.process import ForkServer
+from tests import tiny_model
 from tests.project import CASE, Project
 
 KEYS = yaml.safe_load(CASE)
@@ -108,3 +110,13 @@ def test_a_case_that_is_not_a_file_names_its_key_in_errors(project):
         (cell,) = session.cells(case_from_keys("net", project.root, keys))
         (error,) = session.run(cell, "quantize").errors
     assert error.message.startswith("case net quantization.layers.nope: no node matches")
+
+
+def test_labels_beyond_the_chosen_samples_are_in_the_key(project):
+    project.add_classifier().write("net.npu.yaml", CASE.replace("#y}", "#y, samples: 20}"))
+    x, y = tiny_model.samples(300, seed=2)
+    first_two = np.flatnonzero(y < 2)[:40]
+    for rows, is_warned in ((first_two, False), ([*first_two, *np.flatnonzero(y == 2)], True)):
+        np.savez(project.root / "test.npz", x=x[rows], y=y[rows])
+        codes = project.run_cells("630", stages=["quantize"]).codes("quantize")
+        assert ("classes-unscored" in codes) == is_warned

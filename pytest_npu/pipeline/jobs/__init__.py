@@ -31,7 +31,7 @@ class Scan(Record):
 
     digest: str
     labels_digest: str | None = None
-    names_digest: str | None = None
+    context_digest: str | None = None  # of what else a job can read, such as the samples' names
     sample_digests: list[str] = []
 
     @property

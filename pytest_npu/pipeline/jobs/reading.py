@@ -5,6 +5,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from pytest_npu.pipeline.jobs import (
     SourceRun,
 )
 from pytest_npu.pipeline.jobs.opening import OpenSamples, model_path, open_dataset
+from pytest_npu.tasks.class_coverage import drawn_for_comparison
 from pytest_npu.tensor_store import write_record
 from pytest_npu.tensors import Tensors
 
@@ -75,11 +77,18 @@ def _digests(job: ScanJob, folder: Path) -> Scan:
     assert isinstance(job, ScanData)
     dataset = open_dataset(job, folder)
     samples, names = dataset.sample_digests(), dataset.sample_names()
-    result = Scan(digest=digest_of(samples), sample_digests=samples, names_digest=digest_of(names))
+    result = Scan(
+        digest=digest_of(samples), sample_digests=samples, context_digest=digest_of(names)
+    )
     if labels := dataset.labels:
         with blame("evaluation", "labels"):
             values = [item_digest(label) for label in labels.read(dataset.indices)]
         result.labels_digest = digest_of(values, labels.names, labels.names_are_guessed)
+        if len(dataset.indices) < dataset.total:  # `classes-unscored` reads other samples' labels
+            available = list(filter(labels.has, range(dataset.total)))
+            others = labels.read(drawn_for_comparison(available, len(dataset.indices)))
+            with suppress(InputError):
+                result.context_digest = digest_of(names, len(available), *map(item_digest, others))
     return result
 
 
