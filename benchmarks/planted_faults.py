@@ -85,22 +85,34 @@ class Bench:
             (folder / CASE).write_text(case_text(request, session.call(request)))
         return damaged
 
-    def run(self, name, fault=None, target=TARGET, *, only=None, explain=0, end_to_end=False):
-        """The results by stage, up to the first that fails with a fault planted."""
+    def run(self, name, fault=None, target=TARGET, *, explain=0, end_to_end=False, only=None):
+        """Yields each stage's result. A stage runs only when its result is asked for."""
         plan = {"fault": fault and fault.name, "seed": self.seed, "end_to_end": end_to_end}
         (self.root / PLAN).write_text(json.dumps(plan))
-        results = {}
         with self.session(target) as session:
             (cell,) = session.cells(self.root / name / CASE)
             for stage in [only] if only else cell.stages:
-                results[stage] = session.run(cell, stage, explain)
-                if fault and results[stage].outcome != "passed":
-                    break
-        return results
+                yield session.run(cell, stage, explain)
 
 
-def first_red(results):
-    return next((result for result in results.values() if result.outcome != "passed"), None)
+def reasons_to_fail(result):
+    missed = {(check.limit, check.subject) for check in result.checks if not check.passed}
+    return missed | {finding.code for finding in result.errors}
+
+
+def run_until_caught(bench, fault, healthy):
+    """The results, and the first that fails for a reason that the healthy run does not have."""
+    results = {}
+    with closing(bench.run(fault.name, fault)) as stages:
+        for result in stages:
+            results[result.stage] = result
+            if reasons_to_fail(result) - reasons_to_fail(healthy[result.stage]):
+                break
+        else:
+            return results, None
+    if result.stage in ("convert", "quantize"):
+        (result,) = bench.run(fault.name, fault, explain=EXPLAIN_SECONDS, only=result.stage)
+    return results, result
 
 
 def warnings_in(results):
@@ -125,8 +137,9 @@ def figures(result):
 
 
 def run_healthy(bench, model, target, verbose):
-    results = bench.run(model, target=target)
-    red, quantized = first_red(results), results["quantize"]
+    results = {result.stage: result for result in bench.run(model, target=target)}
+    red = next((result for result in results.values() if result.outcome != "passed"), None)
+    quantized = results["quantize"]
     by_cosine, by_metric = usual_checks(quantized, quantized)
     is_lossy = quantized.outputs and (by_metric if "top1" in quantized.metrics else by_cosine)
     verdict = "passed"
@@ -149,19 +162,16 @@ def run_fault(bench, fault, healthy, verbose):
         passed = list(healthy.values())
         update_baselines(passed, {passed[0].case: folder / CASE})
         damaged = fault.plant(folder, rng)
-    results = bench.run(fault.name, fault, explain=EXPLAIN_SECONDS)
+    results, red = run_until_caught(bench, fault, healthy)
 
     stage = STAGES[fault.place]
     is_late = stage in ("compile", "device")
-    deployed = bench.run(fault.name, fault, only="quantize", end_to_end=is_late)["quantize"]
+    (deployed,) = bench.run(fault.name, fault, only="quantize", end_to_end=is_late)
     if fault.place not in ("export", "change"):
         built = results["convert"] if stage == "convert" else deployed
         damaged = json.loads(Path(built.artifact).with_name(DAMAGED).read_text())
     by_cosine, by_metric = usual_checks(deployed, healthy["quantize"])
 
-    red = first_red(results)
-    if red and healthy[red.stage].outcome != "passed":
-        raise SystemExit(f"{fault.model} fails {red.stage} with no fault, so none can be counted")
     if red and verbose:
         print(f"planted in {damaged}\n{failure_text(red)}", file=sys.stderr)
     warned = sorted(warnings_in(results) - warnings_in(healthy))

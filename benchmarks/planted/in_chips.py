@@ -70,7 +70,7 @@ def strided_conv_gives_zeros(chip, rng):
 
 
 def average_truncates(chip, rng):
-    (op,) = chip.ops("average_pool")
+    (op,) = chip.ops("average_pool") or chip.ops("reduce_sum")
     op.rescales = [replace(op.rescales[0], rounding="floor")]
     return [op.name]
 
@@ -80,7 +80,7 @@ def average_sums_in_8_bits(chip, rng):
         total = x.sum((2, 3), keepdims=True) % 256
         return rescaled(total + op.arrays["bias"], op.rescales[0])
 
-    (op,) = chip.ops("average_pool")
+    (op,) = chip.ops("average_pool") or chip.ops("reduce_sum")
     chip.kernels[op.name] = kernel
     return [op.name]
 
