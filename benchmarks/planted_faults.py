@@ -15,7 +15,8 @@ from collections import Counter
 from contextlib import chdir, closing
 from pathlib import Path
 
-from planted.faults import FAULTS, STAGES
+from planted.faults import CHANGES, FAULTS, IN_FILES, STAGES
+from planted.in_files import CASE
 from planted.stand_ins import DAMAGED, PLAN
 from tabulate import tabulate
 
@@ -27,7 +28,6 @@ from pytest_npu.report.failure import failure_text
 from pytest_npu.tools.init import InitRequest, case_text
 
 HERE = Path(__file__).resolve().parent
-CASE, BASELINE = "net.npu.yaml", "net.baseline.yaml"
 TARGET = "am68a"  # several faults need its zero points and per-channel scales
 HEALTHY_TARGETS = (TARGET, "kl630")
 CIFAR, MNIST = "cifar10/test1000.npz", "mnist5k/mnist5k.npz"
@@ -158,16 +158,21 @@ def run_fault(bench, fault, healthy, verbose):
         damaged = bench.init(fault.name, fault.model, lambda folder: fault.plant(folder, rng))
     else:
         shutil.copytree(bench.root / fault.model, folder)
-    if fault.place == "change":
+    if fault.place in CHANGES:
         passed = list(healthy.values())
         update_baselines(passed, {passed[0].case: folder / CASE})
         damaged = fault.plant(folder, rng)
     results, red = run_until_caught(bench, fault, healthy)
 
+    if red and red.log and "bad-input" not in reasons_to_fail(red):
+        raise SystemExit(f"{fault.name} broke its stand-in:\n{failure_text(red)}")
+
     stage = STAGES[fault.place]
     is_late = stage in ("compile", "device")
     (deployed,) = bench.run(fault.name, fault, only="quantize", end_to_end=is_late)
-    if fault.place not in ("export", "change"):
+    if fault.place not in IN_FILES:
+        if not deployed.outputs:
+            raise SystemExit(f"{fault.name} broke its stand-in:\n{failure_text(deployed)}")
         built = results["convert"] if stage == "convert" else deployed
         damaged = json.loads(Path(built.artifact).with_name(DAMAGED).read_text())
     by_cosine, by_metric = usual_checks(deployed, healthy["quantize"])
@@ -246,6 +251,7 @@ def main():
     if "NPU_CORPUS" not in os.environ:
         parser.error("set NPU_CORPUS to the folder of real models and data")
     os.environ["NPU_CORPUS"] = str(Path(os.environ["NPU_CORPUS"]).resolve())
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # every child would compile its imports again
     with tempfile.TemporaryDirectory() as temporary, chdir(temporary):
         root = Path(temporary).resolve()
         register_toolchain(root / ".site")

@@ -19,7 +19,8 @@ from planted import in_graphs as graphs
 # Where a fault is planted, and the stage that must be the first to fail.
 STAGES = {
     "export": "quantize",  # in the model, before `init` writes the case
-    "change": "quantize",  # in the files of a project that has a baseline
+    "change": "convert",  # in the model, preprocessing or labels of a project with a baseline
+    "calibration": "quantize",  # in the calibration data of such a project
     "convert": "convert",
     "calibrate": "quantize",
     "quantize": "quantize",
@@ -27,6 +28,8 @@ STAGES = {
     "board": "device",  # it returns only the outputs
     "board-dumps": "device",  # it returns every layer
 }
+CHANGES = ("change", "calibration")
+IN_FILES = ("export", *CHANGES)
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ _ROWS = [
     ("preprocess-bgr", "change", "resnet8", files.other_colour_order, "CondadosAI/modern-yolonas#7"),
     ("no-normalization", "change", "vww", files.no_normalization, "openvinotoolkit/openvino#7984"),
     ("labels-from-one", "change", "mnist", files.labels_from_one, "tensorflow/tpu#521"),
-    ("calibration-noise", "change", "resnet8", files.noise_for_calibration, "NVIDIA-AI-IOT/torch2trt#168"),
-    ("calibration-bgr", "change", "resnet8", files.bgr_for_calibration, "luxonis/modelconverter#313"),
+    ("calibration-noise", "calibration", "resnet8", files.noise_for_calibration, "NVIDIA-AI-IOT/torch2trt#168"),
+    ("calibration-bgr", "calibration", "resnet8", files.bgr_for_calibration, "luxonis/modelconverter#313"),
     ("padding-side", "convert", "resnet8", graphs.padding_on_other_side, "taehoonlee/tensornets#25"),
     ("bias-not-scaled", "convert", "vww", graphs.bias_not_scaled, "XiaoMi/mace#262"),
     ("flatten-order", "convert", "mnist", graphs.flatten_in_other_order, "microsoft/MMdnn#250"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from planted.faults import FAULTS, STAGES
+from planted.faults import FAULTS, IN_FILES, STAGES
 from planted.in_chips import Chip
 from pytest_npu.devices.dump_files import saved_names
 from pytest_npu.fixedpoint import binary
@@ -33,7 +33,7 @@ class Plan:
         self.end_to_end = plan["end_to_end"]
 
     def acts_at(self, stage):
-        if self.place in (None, "export", "change"):
+        if self.place in (None, *IN_FILES):
             return False
         return stage == ("quantize" if self.end_to_end else STAGES[self.place])
 
