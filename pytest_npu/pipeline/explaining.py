@@ -65,7 +65,8 @@ class Explainer:
         elif doubt := _doubt(result, symptom, analysis, causes):
             analysis.note = doubt
         else:
-            analysis.suspects = [layer.name for layer in causes]
+            names = [causes[0].scale_from, *(layer.name for layer in causes)]
+            analysis.suspects = list(dict.fromkeys(filter(None, names)))
             if result.stage == "quantize":
                 # Any change wins back some samples that a task lost, so those get no preference.
                 preferred = [] if symptom.is_by_task else failed[: effort.samples]
@@ -147,6 +148,11 @@ class Explainer:
         if error_is_gone and not (tried.confirms or symptom.output_checks or symptom.codes):
             names, analysis.suspects = format_list(analysis.suspects), []
             analysis.note = f"most of the noise is from {names}, but the failure remains without it"
+        elif not (tried.confirms or symptom.checks or symptom.regressed) and all(
+            (layer.impact_sqnr_db or 0) >= GOOD_DB for layer in causes
+        ):
+            analysis.suspects = []
+            analysis.note = "no layer has a large error, and 16 bits for the worst do not help"
 
     def _why_missing(self, what: str, stage: Stage, finding: Finding) -> str:
         if finding.code != "timeout":
@@ -245,6 +251,8 @@ def _doubt(
     result: Result, symptom: Symptom, analysis: LayerAnalysis, causes: list[LayerFigures]
 ) -> str | None:
     """Why these layers cannot be named as the cause. None if they can."""
+    if any(finding.code == "output-order" for finding in result.errors):
+        return "no layer is named while the outputs are in another order"
     combined, measured = analysis.combined_sqnr_db, analysis.measured_sqnr_db
     if combined is None:
         return "the layers' impacts were not measured"

@@ -8,6 +8,7 @@ from pytest_npu.results.metrics import (
     EXACTNESS_LIMITS,
     LIMITS,
     OUTPUT_LIMITS,
+    SOURCE_SUFFIX,
     TASK_LIMITS,
     main_metric,
     metric_named,
@@ -33,6 +34,8 @@ class Symptom:
         if result.since_baseline and "baseline-regressed" in errors:
             names = (label.partition(" of output ")[0] for label in result.since_baseline.regressed)
             regressed = [name for name in dict.fromkeys(names) if _is_accuracy(name, result)]
+            if any(_source_regressed(name, result) for name in regressed):
+                regressed = []  # the figures of a broken source say nothing about a layer
         return cls(
             [check for check in result.checks if _is_loss(check, result)],
             [c for c in errors if finding_kind(c).analyse_layers and c not in _BY_FIGURES],
@@ -131,6 +134,15 @@ def _distance(check: Check) -> float:
 def _is_accuracy(name: str, result: Result) -> bool:
     metric = metric_named(name)
     return name in result.metrics and metric.scope != "build" and not metric.checks_exactness
+
+
+def _source_regressed(name: str, result: Result) -> bool:
+    """Whether the source model's own score explains most of a task metric's regression."""
+    stored, metric, source = result.baseline or {}, metric_named(name), name + SOURCE_SUFFIX
+    if not all(key in values for key in (name, source) for values in (stored, result.metrics)):
+        return False
+    loss, source_loss = (metric.gain(result.metrics[key], stored[key]) for key in (name, source))
+    return source_loss > loss / 2
 
 
 def _is_loss(check: Check, result: Result) -> bool:

@@ -161,9 +161,8 @@ def cause_rows(analysis: LayerAnalysis) -> list[tuple[str, str]]:
     place = f"before {analysis.selection.node}" if analysis.selection else "at the output"
     rows: list[tuple[str, str]] = []
     for layer in blamed[:3]:
-        rows.append(
-            ("suspect" if rows else "first bad", f"{_title(layer)}: {_evidence(layer, place)}")
-        )
+        evidence = _evidence(layer, blamed, place)
+        rows.append(("suspect" if rows else "first bad", f"{_title(layer)}: {evidence}"))
     if blamed[3:]:
         rows.append(("suspect", format_list(layer.name for layer in blamed[3:])))
     if analysis.widening:
@@ -197,7 +196,9 @@ def _title(layer: LayerFigures) -> str:
     return f"{layer.name} ({layer.operator}{', with ' + format_list(fused, 3) if fused else ''})"
 
 
-def _evidence(layer: LayerFigures, place: str) -> str:
+def _evidence(layer: LayerFigures, blamed: list[LayerFigures], place: str) -> str:
+    if smaller := [other.name for other in blamed if other.scale_from == layer.name]:
+        return f"its inputs share one scale, which is too coarse for {format_list(smaller, 3)}"
     facts = [f"its own error alone leaves {layer.impact_sqnr_db:.1f} dB {place}"]
     if layer.flat_channels:
         facts.append(

@@ -85,6 +85,7 @@ class LayerFigures(Record):
     saturated: float | None = None
     channels: int | None = None
     flat_channels: int | None = None  # that vary by less than one quantization step
+    scale_from: str | None = None  # a Concat whose much larger values set this layer's step
 
 
 class Change(Record):

@@ -98,6 +98,14 @@ class Faulty(Builtin):
             executor.evidence = "same-simulator"
         if fault == "stops-early":
             executor.run = lambda samples: islice(run(samples), 5)
+        if fault == "swapped":
+            executor.run = lambda samples: (
+                replace(
+                    given,
+                    values=dict(zip(given.values, reversed(given.values.values()), strict=True)),
+                )
+                for given in run(samples)
+            )
         if fault in ON_VALUES:
             executor.run = lambda samples: (
                 replace(each, values={n: ON_VALUES[fault](v) for n, v in each.values.items()})

@@ -160,3 +160,47 @@ def test_a_small_regression_names_no_layer(project, loss_db, cause):
     run = project.run_cells("am68a", stages=["quantize"])
     assert "baseline-regressed" in run.codes("quantize")
     assert run.result("quantize")["first_bad_layer"] == cause
+
+
+def test_a_regression_of_the_source_is_no_layers_fault(project):
+    case = project.add_case("thresholds: {quantize: {max_drop: {top1: 0.5}}}")
+    good = Result(**project.run_cells("am68a", stages=["quantize"]).result("quantize"))
+    good.metrics["top1"] += 0.2
+    good.metrics["top1_reference"] += 0.2
+    update_baselines([good], {"net": case})
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert "baseline-regressed" in run.codes("quantize")
+    assert run.result("quantize")["layer_analysis"] is None
+
+
+def test_a_concat_is_blamed_for_the_scale_that_it_gives_its_input(project):
+    nodes = [
+        planted.node("Conv", "x large", "boxes"),
+        planted.node("Conv", "x small", "logits"),
+        planted.node("Sigmoid", "logits", "scores"),
+        planted.node("Concat", "boxes scores", "joined", axis=1),
+    ]
+    constants = {"large": planted.weights(1) * 500, "small": planted.weights(2)}
+    planted.save(project, "net", nodes, constants, "")
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert run.result("quantize")["layer_analysis"]["suspects"] == ["joined", "scores"]
+    assert "share one scale, which is too coarse for scores" in run.output
+
+
+def test_an_output_that_barely_varies_in_the_source_blames_no_layer(project):
+    nodes = [planted.node("Conv", "x w bias", "logits"), planted.node("Sigmoid", "logits", "y")]
+    weights = planted.weights(1) * 1e-5
+    planted.save(project, "net", nodes, {"w": weights, "bias": [1.0] * len(weights)}, "")
+    run = project.run_cells("am68a", stages=["quantize"])
+    assert "output-constant" in run.codes("quantize")
+    assert run.result("quantize")["first_bad_layer"] is None
+
+
+def test_swapped_outputs_are_no_layers_fault(project):
+    nodes = [planted.node("Conv", "x w", "a"), planted.node("Sigmoid", "a", "b")]
+    more = "options: {faulty: {fault: swapped, stage: convert}}"
+    planted.save(project, "net", nodes, {"w": planted.weights(2)}, more, outputs=["a", "b"])
+    run = project.use_stand_ins().pytest("--npu-target=630", "--npu-toolchain=faulty", "-mconvert")
+    assert "output-order" in run.codes("convert")
+    assert run.result("convert")["first_bad_layer"] is None
+    assert "the outputs are in another order" in run.output

@@ -13,6 +13,7 @@ from pytest_npu.compare.mismatch import layer_nodes, main_node
 from pytest_npu.compare.outputs import MAX_DB, sqnr_db
 from pytest_npu.errors import FindingError
 from pytest_npu.models.graph import Graph
+from pytest_npu.models.op_classes import SCALE_PRESERVING
 from pytest_npu.models.runtime import OrtSession
 from pytest_npu.models.work import multiply_accumulates
 from pytest_npu.results import LayerAnalysis, LayerFigures, Slices
@@ -21,6 +22,7 @@ from pytest_npu.tensors import Array, Encoding, Tensors, Traced
 _KEPT_BYTES = 48 * 2**20  # of own errors, for the samples on which impacts are measured
 _KEPT_SAMPLES = 8
 _BRANCHES = 6
+_MUCH_LARGER = 8  # a shared scale then costs three bits
 _GIVEN, _ERROR = "\N{SECTION SIGN}given", "\N{SECTION SIGN}error"
 
 Focus = Mapping[str, Slices | None]
@@ -34,12 +36,14 @@ class _Accumulator:
         self.encoding = encoding
         self.energies = np.zeros(5)
         self.values = self.clipped = 0
+        self.peak = 0.0
         self.moments: Array | int = 0
 
     def add(self, exact: Array, forced: Array, tested: Array) -> None:
         parts = exact, tested - exact, forced - exact, forced, tested - forced
         self.energies += [_energy(part) for part in parts]
         self.values += exact.size
+        self.peak = max(self.peak, float(exact.max(initial=0)), -float(exact.min(initial=0)))
         if self.encoding:
             (low, high), scale = self.encoding.real_range, self.encoding.scale
             self.clipped += int(np.count_nonzero((forced < low - scale) | (forced > high + scale)))
@@ -94,12 +98,30 @@ def analyse(
     layers = [_described(graph, name, accumulators) for name in accumulators]
     for figures in layers:
         accumulators[figures.tensor].fill_in(figures)
+    _mark_shared_scales(layers, {name: seen.peak for name, seen in accumulators.items()})
     analysis = LayerAnalysis(samples=count, layers=layers, impact_samples=len(kept))
     if kept:
         impacts = _Impacts(model.into_injection(list(focus) or graph.outputs), kept, focus)
         impacts.fill_in(layers, runs)
         analysis.combined_sqnr_db = impacts.of(layers)
     return analysis
+
+
+def _mark_shared_scales(layers: Sequence[LayerFigures], peaks: Mapping[str, float]) -> None:
+    """Sets `scale_from` where a layer has the step of a later Concat of much larger values."""
+    joins: dict[str, list[LayerFigures]] = {}  # for each tensor, the Concats with its step
+    steps = {layer.tensor: layer.step for layer in layers}
+    for layer in reversed(layers):
+        later = joins.get(layer.tensor, [])
+        larger = (j for j in later if peaks[j.tensor] > _MUCH_LARGER * peaks[layer.tensor])
+        layer.scale_from = next((join.name for join in larger), None)
+        if layer.operator == "Concat":
+            later = [layer, *later]
+        elif layer.operator not in SCALE_PRESERVING:
+            continue
+        for name in layer.inputs:
+            if layer.step and steps.get(name) == layer.step:
+                joins.setdefault(name, []).extend(later)
 
 
 def focused(tensors: Tensors, focus: Focus) -> Tensors:
