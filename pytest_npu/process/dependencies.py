@@ -85,7 +85,7 @@ def _is_importing_a_package() -> bool:
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code.co_name == "<module>":
             is_installed = any(folder in frame.f_code.co_filename for folder in _PACKAGE_FOLDERS)
-            return is_installed and frame.f_globals.get("__name__") != "__main__"
+            return is_installed and "importlib" in (frame.f_back or frame).f_code.co_filename
     return False
 
 
