@@ -7,6 +7,8 @@ overrides:
     convert: {min_sqnr_db: 100}
     quantize: {max_drop: {top1: 0.008, map: 0.02, miou: 0.006}}
     compile: {max_cpu_nodes: 0}
+  # No float model equals a source that quantizes its activations.
+  - {match: {case: mobile_qdq}, convert: {min_sqnr_db: 40}}
 
   # Symmetric scales and a shift: the Kneron chips and the TDA4VM.
   - {match: {case: classifier}, quantize: {min_sqnr_db: 37}}

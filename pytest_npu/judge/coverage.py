@@ -1,13 +1,13 @@
 """Makes sure that each output and class is judged by some limit, or is named as not judged."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pytest_npu.config.limits import Limit, resolve_limits
 from pytest_npu.config.thresholds import default_source
 from pytest_npu.errors import format_list
-from pytest_npu.results import Check, Finding, Measurement, Stage
+from pytest_npu.results import Check, Finding, Measurement, Severity, Stage
 from pytest_npu.results.findings import finding_kind
 from pytest_npu.results.metrics import EXACTNESS_LIMITS, OUTPUT_LIMITS, TASK_LIMITS, main_metric
 
@@ -91,14 +91,18 @@ def _limit_text(stage: Stage, output: str | None, bound: str) -> str:
     return f"thresholds: {{{stage}: {{outputs: {{{name}: {{min_sqnr_db: {bound}}}}}}}}}"
 
 
-def lost_classes(checks: Sequence[Check], measured: Measurement) -> Iterator[Finding]:
-    """Reports the classes that a passing mean hides. A stage that fails anyway needs no more."""
-    kinds = (finding_kind(finding.code) for finding in measured.findings)
-    is_inaccurate = any((kind.category, kind.severity) == ("accuracy", "error") for kind in kinds)
-    if measured.lost_classes and not is_inaccurate and all(check.passed for check in checks):
+def lost_classes(
+    checks: Sequence[Check], measured: Measurement, severities: Mapping[str, Severity]
+) -> Iterator[Finding]:
+    """Reports the classes that a passing mean hides, unless the stage fails for its accuracy."""
+    errors = (f.code for f in measured.findings if severities.get(f.code) == "error")
+    is_inaccurate = any(finding_kind(code).category == "accuracy" for code in errors) or any(
+        not check.passed and check.limit in (*OUTPUT_LIMITS, *TASK_LIMITS) for check in checks
+    )
+    if measured.lost_classes and not is_inaccurate:
         yield Finding(
             code="class-lost",
-            message="the limits are met, but the quantized model no longer recognizes "
+            message="the accuracy limits are met, but the quantized model no longer recognizes "
             + format_list(measured.lost_classes, 3),
             hint="check that the calibration data has samples of each class",
         )

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
+from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits, resolve_severities
 from pytest_npu.config.thresholds import default_sources
 from pytest_npu.errors import format_list, suggest
 from pytest_npu.judge import coverage
@@ -34,8 +34,10 @@ def judge(
 ) -> tuple[list[Check], list[Finding]]:
     """Every check that was made, and the findings that follow from them."""
     limits = resolve_limits([*default_sources(labelled=measured.labelled), *sources], stage)
+    spared: list[Finding] = []
     if measured.source_rounds_activations:
         limits = coverage.without_float_limits(limits)
+        spared += _spared_limits(resolve_limits(sources, stage), limits, measured)
     checks: list[Check] = []
     findings: list[Finding] = []
     for limit in limits:
@@ -65,11 +67,27 @@ def judge(
         checks += floor_checks
         findings += coverage.noisy_outputs(stage, floor_checks)
         findings += coverage.unjudged_outputs(stage, limits, checks, measured)
-        findings += coverage.lost_classes(checks, measured)
+        findings += coverage.lost_classes(checks, measured, resolve_severities(sources))
     findings += _unknown_outputs(limits, measured)
     findings[:0] = _missed(stage, checks, measured)
     _add_mismatch_causes(findings, measured)
-    return checks, [*findings, *unresolvable_budgets(checks, measured)]
+    return checks, [*findings, *spared, *unresolvable_budgets(checks, measured)]
+
+
+def _spared_limits(
+    written: Sequence[Limit], kept: Sequence[Limit], measured: Measurement
+) -> Iterator[Finding]:
+    """The user's limits that a source with quantized activations is spared, and would miss."""
+    checks = [
+        c for limit in written if limit not in kept for c in _checks(limit, written, measured)
+    ]
+    for missed in _missed("convert", checks, measured):
+        yield Finding(
+            code="limit-unused",
+            message=f"{missed.message}. This shared limit is not applied, since no float model "
+            "equals a source that quantizes its activations",
+            hint="give the case its own value for this limit, under `thresholds.convert`",
+        )
 
 
 def _add_mismatch_causes(findings: Sequence[Finding], measured: Measurement) -> None:

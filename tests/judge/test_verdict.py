@@ -225,7 +225,7 @@ def test_an_output_that_compile_does_not_judge_is_named(verdict, limit, codes):
         (False, 79.0, "", [("min_sqnr_db", "a", 80)]),
         (True, 15.0, "", []),
         (True, -6.0, "", [("min_sqnr_db", "a", 10)]),
-        (True, 25.0, "defaults: {convert: {min_sqnr_db: 90}}", []),
+        (True, 25.0, "defaults: {convert: {min_sqnr_db: 20}}", []),
         (True, 25.0, "defaults: {convert: {max_drop: {top1: 0.01}}}", [("max_drop", "top1", 0.01)]),
         (
             True,
@@ -246,3 +246,33 @@ def test_convert_judges_the_outputs_of_a_quantized_source(verdict, rounds, db, t
 def test_a_lost_class_is_reported_where_the_budget_hides_it(verdict, top1, codes):
     metrics = LABELLED | {"top1": top1}
     assert verdict(metrics=metrics, lost_classes=["fox"], labelled=True)[1] == codes
+
+
+@pytest.mark.parametrize(
+    ("limits", "codes"),
+    [
+        ("findings: {}", []),
+        ("findings: {output-collapsed: warning}", ["class-lost"]),
+        ("findings: {output-collapsed: ignore}, quantize: {max_cpu_nodes: 0}",
+         ["limit-missed", "class-lost"]),
+    ],
+)  # fmt: skip
+def test_only_a_failure_of_accuracy_stands_for_a_lost_class(verdict, limits, codes):
+    measured = {"metrics": LABELLED | {"cpu_nodes": 1}, "lost_classes": ["fox"], "labelled": True}
+    measured["findings"] = [{"code": "output-collapsed", "message": "in output 'b'"}]
+    assert verdict(case=f"thresholds: {{{limits}}}", **measured)[1] == codes
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "codes"),
+    [
+        ("min_sqnr_db: 90", "", ["limit-unused"]),
+        ("outputs: {b: {min_sqnr_db: 20}}", "", ["limit-unused"]),
+        ("min_sqnr_db: 15", "", []),
+        ("min_sqnr_db: 90", "min_sqnr_db: 15", []),
+    ],
+)
+def test_a_shared_limit_that_a_quantized_source_would_miss_is_named(verdict, shared, own, codes):
+    measured = {"source_rounds_activations": True, "layers": {"mismatches": 0}, "stage": "convert"}
+    files = f"defaults: {{convert: {{{shared}}}}}", f"thresholds: {{convert: {{{own}}}}}"
+    assert verdict(*files, **measured) == ([], codes)
