@@ -231,7 +231,8 @@ def _quantize_weights(
                 f"in {bias_bits} bits",
                 hint="its bias is much larger than its weights; check the training of this layer"
                 if is_16_bit or 16 not in facts.activation_bits
-                else "give the node 16 bits in `quantization.layers`",
+                else "if the accuracy is too low, try 16 bits for the node in "
+                "`quantization.layers`, and compare the results",
             )
         )
     return steps_at(ratio).astype(np.int64), rescale, result, bias_limit
