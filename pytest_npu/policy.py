@@ -39,7 +39,8 @@ class Placement(Record):
         """Reports `no-offload` at any stage, and `cpu-fallback` at `compile`.
 
         If the work is done on the CPU, the figures of an earlier stage say nothing about the NPU.
-        `work` has that of each source node. One that is not named in `cpu` counts for the NPU.
+        `work` has that of each source node. One that is not named in `cpu` counts for the NPU;
+        if unnamed CPU nodes could have nearly all of it, that is `offload-unknown`.
         """
         findings, work = [], work or {}
         heaviest = sorted(self.cpu, key=lambda node: -work.get(node, 0))
@@ -56,9 +57,25 @@ class Placement(Record):
                 message += f": {reasons}"
             hint = "replace the unsupported operators, or choose another target"
             findings.append(Finding(code="no-offload", message=message, hint=hint))
+        elif self._least_npu_work(work) < _LEAST_NPU_SHARE * total:
+            findings.append(
+                Finding(
+                    code="offload-unknown",
+                    message=f"the toolchain does not say which {self.unnamed_cpu} node(s) run on "
+                    "the CPU, and so many could do nearly all of the model's arithmetic",
+                    hint="see the toolchain's log for these nodes; if they do little of the work, "
+                    "set `findings: {offload-unknown: ignore}`",
+                )
+            )
         if stage == "compile":
             findings += self._fallbacks()
         return findings
+
+    def _least_npu_work(self, work: Mapping[str, int]) -> int:
+        """The NPU's work, if the unnamed CPU nodes are the heaviest that they can be."""
+        unplaced = [work[node] for node in work.keys() - {*self.cpu, *self.npu}]
+        on_npu = sum(work.get(node, 0) for node in self.npu)
+        return on_npu + sum(sorted(unplaced, reverse=True)[self.unnamed_cpu :])
 
     def _fallbacks(self) -> list[Finding]:
         by_reason: dict[str, list[str]] = {}

@@ -86,7 +86,7 @@ class Job:
         """Returns the build with the placement's metrics and findings added."""
         from pytest_npu.models.work import work_by_node  # it loads onnx
 
-        is_split = placement.cpu and placement.npu_nodes
+        is_split = placement.cpu_nodes and placement.npu_nodes
         work = work_by_node(self.source().graph()) if is_split else None
         metrics = placement.metrics() | build.metrics
         findings = [*build.findings, *placement.findings(stage, work)]
@@ -175,6 +175,8 @@ class Toolchain(ABC):
     known_messages: ClassVar[Sequence[KnownMessage]] = ()
     default_samples: ClassVar[Mapping[Stage, int]] = {}
     """For a slow simulator: the most samples that a stage runs, unless `stages` sets a number."""
+    estimates: ClassVar[tuple[str, ...]] = ()
+    """Which of fps, cycles and sram_kib `compile` reports. Read for the shipped toolchains only."""
 
     def __init__(self, name: str, settings: Mapping[str, Any], root: Path) -> None:
         """`settings` is its entry in npu.yaml, whose paths are relative to `root`."""

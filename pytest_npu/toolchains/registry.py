@@ -7,6 +7,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pytest_npu.config.project import Project
 from pytest_npu.devices.dump_files import DumpReader
 from pytest_npu.errors import InputError, UsageError
+from pytest_npu.results import Stage
 from pytest_npu.toolchains.contract import Toolchain
 
 GROUP = "pytest_npu.toolchains"
@@ -48,3 +49,11 @@ def installed_classes() -> list[type[Toolchain]]:
         with suppress(ImportError, AttributeError):  # `load_toolchain` reports it when it is used
             classes.append(entry.load())
     return classes
+
+
+def may_estimate(name: str, metric: str, stage: Stage) -> bool:
+    """Whether a toolchain could report this estimate. An outside one may report any."""
+    entry = installed().get(name)
+    if entry is None or not entry.module.startswith(f"{__package__}."):
+        return True
+    return stage == "compile" and metric in entry.load().estimates

@@ -63,3 +63,17 @@ def test_a_float_node_that_the_chip_would_quantize_is_named(tmp_path, target, co
     built = quantized(source, target, [noise(source)])
     assert list(built.cpu_nodes) == ["y"]
     assert [finding.code for finding in built.findings] == codes
+
+
+@pytest.mark.parametrize(
+    ("placement", "codes"),
+    [
+        (Placement(unnamed_npu=1, unnamed_cpu=2), ["offload-unknown"]),
+        (Placement(npu=["flatten"], unnamed_cpu=2), ["offload-unknown"]),
+        (Placement(unnamed_npu=2, unnamed_cpu=1), []),
+        (Placement(npu=["conv"], unnamed_cpu=2), []),
+    ],
+)
+def test_cpu_nodes_without_names_do_not_count_for_the_npu(placement, codes):
+    findings = placement.findings("quantize", {"conv": 60, "gemm": 40, "flatten": 0})
+    assert [finding.code for finding in findings] == codes

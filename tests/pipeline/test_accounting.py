@@ -53,7 +53,22 @@ XFAIL = "xfail: [{match: {%s}, stage: %s, finding: crash, reason: known}]"
 OTHER = {"far/other.npu.yaml": UNLABELLED + "targets: [720]\nvariants: {wide: {}}"}
 LIMITS = "defaults: {quantize: {min_sqnr_db: 30}}"
 
+REPLACED = """overrides:
+  - {match: {case: net}, quantize: {%s}}
+  - {match: {target: '%s'}, quantize: {min_sqnr_db: 20}}
+"""
+FPS = case("targets: [630]") | {"thresholds.yaml": "defaults: {compile: {min_fps: 30}}"}
+
 NOT_APPLIED = [
+    (FPS, "warning limit-unused thresholds.yaml:1: min_fps", "estimates fps"),
+    (override("target: kl*", "compile: {max_cycles: 9}"), "warning limit-unused", "cycles"),
+    (override("target: eth*", "quantize: {max_cycles: 9}"), "warning limit-unused", "at quantize"),
+    (override("target: 630", "device: {min_fps: 9}"), "warning limit-unused", "device does not"),
+    (override("case: n*", "quantize: {max_lsb: 1}"), "warning limit-unused", "quantize does not"),
+    *(
+        ({"thresholds.yaml": REPLACED % (limits, "*")}, "warning limit-unused", "yaml:3)")
+        for limits in ("min_sqnr_db: 40", "outputs: {y: {min_sqnr_db: 40}}")
+    ),
     (override("case: nett"), "error override-unused thresholds.yaml:2: ", "did you mean 'net'"),
     (override("case: [net, NET*]"), "error override-unused", "'NET*'"),
     (override("case: ohter") | OTHER, "error override-unused", "did you mean 'other'"),
@@ -110,6 +125,10 @@ def test_what_is_not_applied_is_named(findings, files, start, part):
 
 
 APPLIED_BY_SOME_RUN = [
+    FPS | case("targets: [630]\ntoolchain: builtin") | {"npu.yaml": "toolchains: {kneron: {}}"},
+    override("toolchain: kneron", "compile: {min_fps: 30}"),
+    {"thresholds.yaml": "defaults: {compile: {max_cycles: 9, max_sram_kib: 9}}"},
+    {"thresholds.yaml": REPLACED % ("min_sqnr_db: 40", "kl630")},
     override("case: other, variant: wide, target: 720") | OTHER,
     override("case: broken, variant: any") | {"far/broken.npu.yaml": "model: ${NOT_SET}"},
     override("target: rk3588, toolchain: rknn"),

@@ -118,9 +118,7 @@ def _keys(inventory: Inventory, variant: Variant) -> Iterator[tuple[Key, str | N
             serves = any(at.toolchain == toolchain for at in cells)
             yield ("toolchain", toolchain), None if serves else f"it does not serve {targets}"
         # --npu-toolchain can replace them, but only by one that is ready to run.
-        matrix = inventory.matrix
-        ready = {*named, *matrix.project.settings.toolchains, *matrix.chosen_toolchains}
-        cells = [at for at in cells if at.toolchain in {*ready, at.target.default_toolchain}]
+        cells = [at for at in cells if inventory.is_ready(variant, at)]
     for index, recording in enumerate(settings.device):
         matching = [at for at in cells if recording.match.holds(at)]
         later = settings.device[index + 1 :]

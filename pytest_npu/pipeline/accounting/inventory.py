@@ -104,6 +104,15 @@ class Inventory:
         profiles = self.matrix.catalogue.profiles.values()
         return {profile.vendor_toolchain for profile in profiles} - {"builtin"}
 
+    def is_ready(self, variant: Variant, at: Coordinates) -> bool:
+        """Whether the cell's toolchain is the target's default, or the project or run names it."""
+        return at.toolchain in {
+            at.target.default_toolchain,
+            *(variant.settings.toolchain or []),
+            *self.matrix.project.settings.toolchains,
+            *self.matrix.chosen_toolchains,
+        }
+
     def may_run(self, stage: Stage, variant: Variant, at: Coordinates) -> bool:
         if stage != "device" or at.target.name in self.matrix.project.boards:
             return True

@@ -20,6 +20,7 @@ class Kneron(VendorToolchain):
     note = "drives Kneron's ktc; this adapter has been tested only against a stand-in"
     driver = Path(__file__).with_name("driver.py")
     known_messages = MESSAGES
+    estimates = ("fps",)
     # For a ResNet-18, a user measured 17 s a sample on the BIE and 204 s on the NEF.
     default_samples = MappingProxyType({"convert": 8, "quantize": 100, "compile": 2})
     image_python = "/workspace/miniconda/envs/onnx1.13/bin/python"
