@@ -1,6 +1,7 @@
 """Compares two executions that should give the same integers, and counts the mismatches."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -34,6 +35,7 @@ class ExactComparison:
         self.differing = DifferingOutputs(sides)
         self._outputs: dict[str, Metrics] = {}
         self._inner: Metrics = {}
+        self._values: Counter[str] = Counter()  # as `Measurement.values_compared`
         self._layers: set[str] = set()
         self._rescaled: set[str] = set()
         self._without_lsb: set[str] = set()
@@ -108,6 +110,10 @@ class ExactComparison:
                 b = np.where(expected.values == actual.values, a, b)
         count, largest, off_grid = count_mismatches(a, b)
         figures["mismatches"] = figures.get("mismatches", 0) + count
+        if figures is self._inner:
+            self._values[""] += max(a.size, count)
+        elif figures is self._outputs.get(expected.name):
+            self._values[expected.name] += max(a.size, count)
         if in_lsb:
             lsb = math.ceil(min(largest, _BEYOND_ANY_BUDGET))
             figures["max_lsb"] = max(figures.get("max_lsb", 0), lsb)
@@ -156,6 +162,7 @@ class ExactComparison:
             metrics=metrics,
             outputs=outputs,
             layers=self._inner,
+            values_compared=dict(self._values),
             findings=findings,
             first_bad_layer=mismatch.layer if mismatch else None,
             mismatch=mismatch,

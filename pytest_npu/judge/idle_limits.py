@@ -1,16 +1,20 @@
 """Limits that apply to a stage, but judge nothing: they are not measured, or cannot be missed."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_npu.compare.outputs import MAX_DB
 from pytest_npu.config.limits import Limit, ThresholdSource, resolve_limits
+from pytest_npu.judge.verdict import INNER_LAYERS
 from pytest_npu.results import EVIDENCE_WEAKEST_FIRST, Finding, Result
 from pytest_npu.results.metrics import LIMITS, METRICS, TASK_METRICS, source_score
 
 _OR_NULL = "to disable a limit, set it to null"
 
 
-def idle_limits(result: Result, sources: Sequence[ThresholdSource]) -> Iterator[Finding]:
+def idle_limits(
+    result: Result, sources: Sequence[ThresholdSource], values_compared: Mapping[str, int]
+) -> Iterator[Finding]:
     """The findings about the user's own limits, for a result that has its checks."""
     for limit in resolve_limits(sources, result.stage):
         if limit.bound is None:
@@ -25,7 +29,7 @@ def idle_limits(result: Result, sources: Sequence[ThresholdSource]) -> Iterator[
                     f"{result.toolchain} does not measure it for this case",
                     hint="narrow the override's `match` to the cells that measure it, or remove it",
                 )
-        elif reason := _why_it_cannot_fail(limit, result):
+        elif reason := _why_it_cannot_fail(limit, result, values_compared):
             yield Finding(
                 code="limit-cannot-fail",
                 message=f"{limit.origin}: {name} cannot fail: it is {_text(limit)}, and {reason}",
@@ -52,7 +56,9 @@ def _has_own_finding(limit: Limit, result: Result) -> bool:
     return is_for_output and bool(result.outputs) and limit.subject not in (None, *result.outputs)
 
 
-def _why_it_cannot_fail(limit: Limit, result: Result) -> str | None:
+def _why_it_cannot_fail(
+    limit: Limit, result: Result, values_compared: Mapping[str, int]
+) -> str | None:
     name, subject, bound = limit.name, limit.subject, limit.bound
     if name == "slack" or LIMITS[name].scope == "task":
         if subject in TASK_METRICS:
@@ -61,6 +67,11 @@ def _why_it_cannot_fail(limit: Limit, result: Result) -> str | None:
         return "that is a fraction of the stored figure" if is_whole else None
     if name == "min_evidence":
         return "no evidence is weaker" if bound == EVIDENCE_WEAKEST_FIRST[0] else None
+    if name == "max_mismatches":
+        subjects = (c.subject for c in result.checks if (c.limit, c.bound) == (name, bound))
+        counts = [values_compared.get("" if s == INNER_LAYERS else str(s)) for s in subjects]
+        most = max((count or math.inf for count in counts), default=math.inf)
+        return f"at most {most} values are compared" if bound >= most else None
     if name == "max_lsb":
         is_8_bit = result.options.get("activation_bits") == 8 and not result.options.get("layers")
         widest = 2 ** (8 if is_8_bit else 16) - 1

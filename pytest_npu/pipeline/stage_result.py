@@ -110,7 +110,7 @@ def _record_verdict(cell: Cell, result: Result, measured: Measurement, updating:
     result.checks, missed = judge(result.stage, measured, cell.threshold_sources, place)
     for field in _MEASURED:
         setattr(result, field, getattr(measured, field))
-    missed += idle_limits(result, cell.threshold_sources)
+    missed += idle_limits(result, cell.threshold_sources, measured.values_compared)
     moved = compare_with_baseline(result, cell.variant.document.path, cell.threshold_sources)
     severities = resolve_severities(cell.threshold_sources, strict=cell.strict)
     severities |= _baseline_severities(cell, result, updating)

@@ -187,6 +187,7 @@ class Measurement(Record):
     intervals: dict[str, Interval] = {}
     flipped: list[Flip] = []
     layers: Metrics = {}  # of the inner layers together
+    values_compared: dict[str, int] = {}  # for mismatches, by output; "" for the inner layers
     findings: list[Finding] = []
     first_bad_layer: str | None = None
     mismatch: Mismatch | None = None

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pytest_npu.judge.idle_limits import idle_limits
@@ -49,6 +51,16 @@ def test_a_limit_that_judges_nothing_is_named(project, match, limits, code):
     result.metrics, result.outputs = MEASURED.metrics, MEASURED.outputs
     result.options = {"activation_bits": 8}
     result.checks, _ = judge("quantize", MEASURED, cell.threshold_sources, "here")
-    findings = list(idle_limits(result, cell.threshold_sources))
+    findings = list(idle_limits(result, cell.threshold_sources, {}))
     assert [finding.code for finding in findings] == ([code] if code else [])
     assert all("thresholds.yaml:1: " in finding.message for finding in findings)
+
+
+def test_a_budget_for_more_mismatches_than_values_cannot_fail(project):
+    def findings(limits):
+        project.add_case(f"stages: {{compile: {{samples: 2}}}}\nthresholds: {{compile: {limits}}}")
+        return project.run_cells("630", stages=["compile"]).messages("compile")
+
+    named = re.search(r"cannot fail.* at most (\d+) values", findings("{max_mismatches: 9999999}"))
+    assert "cannot fail" in findings(f"{{max_mismatches: {named[1]}}}")
+    assert "cannot fail" not in findings(f"{{max_mismatches: {int(named[1]) - 1}}}")
