@@ -253,8 +253,8 @@ def test_a_random_network_is_exact_in_tis_symmetric_styles(seed):
     for _ in range(8):
         tensors.append(draw.pick(*BLOCKS)(draw, tensors[-1], draw.pick(*tensors)))
     draw.finish(tensors[-1])
-    chip = TDA4VM.model_copy(deep=True)
-    chip.facts.operators.update(any_chip().facts.operators)
+    facts = TDA4VM.facts.model_copy(update={"operators": any_chip().facts.operators})
+    chip = TDA4VM.model_copy(update={"facts": facts})
     samples = draw.samples()
     options = {"power_of_two": draw.pick(False, True), "per_channel": draw.pick(False, True)}
     widths = {node.name: draw.pick(8, 8, 16) for node in draw.graph.nodes}

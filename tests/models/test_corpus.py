@@ -14,7 +14,6 @@ from pytest_npu.models.files import open_model
 from pytest_npu.models.graph import Graph
 
 TARGETS = ("kl730", "am68a")
-LSTM = "coral/keras_lstm_mnist_ptq.tflite"
 # Each model, and the range of the values that it expects.
 MODELS = {
     "mlperf-tiny/pretrainedResnet.onnx": (0, 255),
@@ -41,8 +40,28 @@ MODELS = {
     "ultraface/version-slim-320_without_postprocessing.onnx": (-1, 1),
     "yunet/yunet_n_320_320.onnx": (0, 255),
     "yunet/yunet_s_dynamic.onnx": (0, 255),
+    "espcn/super_resolution.onnx": (0, 1),
+    "gtcrn/gtcrn_simple.onnx": (-1, 1),
+    "mobilefacenet/MobileFaceNet.onnx": (-2, 2),
+    "ppocr-en/en_number_mobile_v2.0_rec_infer.onnx": (-1, 1),
 }
-INPUT_SHAPES = {"yunet/yunet_s_dynamic.onnx": {"input": [1, 3, 96, 128]}}
+# The reference kernels take minutes on these, so they are only converted.
+LARGE = {
+    "ultralytics/yolo11n-pose_full_integer_quant.tflite": (0, 1),
+    "ultralytics/yolov8n-seg_int8.tflite": (0, 1),
+    "ultralytics/yolov8n_float_w8.onnx": (0, 1),
+}
+# Each model that is not supported, with its input's shape and what the message must name.
+REFUSED = {
+    "coral/keras_lstm_mnist_ptq.tflite": ((1, 28, 28), "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    "int16x8/pretrainedResnet_int16x8.tflite": ((1, 32, 32, 3), "16-bit values"),
+    "movenet/movenet_single_pose_lightning_ptq.tflite": ((1, 192, 192, 3), "FLOOR_DIV"),
+    "ssd-mobilenet/ssd_mobilenet.tflite": ((1, 300, 300, 3), "TFLite_Detection_PostProcess"),
+}
+INPUT_SHAPES = {
+    "yunet/yunet_s_dynamic.onnx": {"input": [1, 3, 96, 128]},
+    "ppocr-en/en_number_mobile_v2.0_rec_infer.onnx": {"x": [1, 3, 32, 100]},
+}
 MUST_BE_INTEGER = ("Conv", "Gemm", "MatMul", "Add", "Mul", "Pool")
 
 
@@ -53,7 +72,7 @@ def case_name(model):
 def photo_as(corpus, shape, low, high):
     """A real photo in any input's shape. Noise would leave most of a network idle."""
     photo = Image.open(min((corpus / "coco-val/images").iterdir())).convert("RGB")
-    if shape[1] == 3:
+    if len(shape) == 4 and shape[1] == 3:
         pixels = np.asarray(photo.resize(shape[:1:-1])).transpose(2, 0, 1)
     elif shape[-1] == 3:
         pixels = np.asarray(photo.resize(shape[2:0:-1]))
@@ -65,27 +84,32 @@ def photo_as(corpus, shape, low, high):
 
 @pytest.fixture(scope="module")
 def run(corpus, shared_project):
-    for model, span in {**MODELS, LSTM: (0, 1)}.items():
+    for model in (*MODELS, *LARGE, *REFUSED):
         name, shapes = case_name(model), INPUT_SHAPES.get(model, {})
-        shape = (1, 28, 28)
-        if model != LSTM:
-            shape = open_model(corpus / model, shapes, None).inputs[0].shape
-        np.save(shared_project.root / f"{name}.npy", photo_as(corpus, shape, *span))
+        if model in REFUSED:
+            data = f"{name}.npy"
+            np.save(shared_project.root / data, photo_as(corpus, REFUSED[model][0], 0, 1))
+        else:
+            data = {}
+            for index, spec in enumerate(open_model(corpus / model, shapes, None).inputs):
+                data[spec.name] = f"{name}_{index}.npy"
+                sample = photo_as(corpus, spec.shape, *(MODELS | LARGE)[model])
+                np.save(shared_project.root / data[spec.name], sample[None])
         case = {
             "model": {"path": str(corpus / model), "input_shapes": shapes},
-            "calibration": {"data": f"{name}.npy"},
-            "evaluation": {"data": f"{name}.npy"},
+            "calibration": {"data": data},
+            "evaluation": {"data": data},
         }
         shared_project.write(f"{name}.npu.yaml", json.dumps(case))
     # One sample says nothing about the loss of accuracy, so `quantize` only builds.
-    return shared_project.pytest(
-        f"--npu-target={','.join(TARGETS)}", "--npu-cache-dir=cache", "-k", "convert or compile"
-    )
+    chosen = f"convert or (compile and not ({' or '.join(map(case_name, LARGE))}))"
+    targets = ",".join(TARGETS)
+    return shared_project.pytest(f"--npu-target={targets}", "--npu-cache-dir=cache", "-k", chosen)
 
 
 def test_no_model_of_the_corpus_is_left_out(corpus):
     found = [path for path in corpus.glob("*/*") if path.suffix in (".onnx", ".tflite")]
-    assert {path.relative_to(corpus).as_posix() for path in found} == {*MODELS, LSTM}
+    assert {path.relative_to(corpus).as_posix() for path in found} == {*MODELS, *LARGE, *REFUSED}
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -112,7 +136,14 @@ def test_no_layer_that_the_profile_allows_is_left_in_float(run, shared_project):
                 assert [n.name for n in heavy if not why_refused(graph, n, profile)] == []
 
 
-def test_the_stateful_lstm_is_refused_by_name(run):
-    cell = {"case": case_name(LSTM), "target": "kl730"}
+@pytest.mark.parametrize("model", LARGE)
+def test_a_large_model_converts(run, model):
+    cell = {"case": case_name(model), "target": "kl730"}
+    assert run.outcomes(**cell) == {"convert": "passed"}, run.messages("convert", **cell)
+
+
+@pytest.mark.parametrize("model", REFUSED)
+def test_what_is_not_supported_is_refused_by_name(run, model):
+    cell = {"case": case_name(model), "target": "kl730"}
     assert run.outcomes(**cell) == {"convert": "failed", "compile": "blocked"}
-    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in run.messages("convert", **cell)
+    assert REFUSED[model][1] in run.messages("convert", **cell)
