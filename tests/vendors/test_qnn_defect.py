@@ -91,3 +91,22 @@ def test_the_limit_fails_the_two_wrong_8_bit_pools_and_not_their_twins(qnn):
     wrong = {layer["layer"]: layer["pattern"] for layer in result["layer_check"]["mismatches"]}
     assert wrong.keys() == {"ceil", "padded"} and result["first_bad_layer"] in wrong
     assert all(pattern.startswith("borders only") for pattern in wrong.values())
+
+
+SWISH = """
+    [conv] a = Conv <pads = [1, 1, 1, 1]> (x, w)
+    [sigmoid] b = Sigmoid(a)
+    [mul] y = Mul(a, b)
+"""
+
+
+def test_a_wrong_conversion_to_float_is_not_blamed_on_the_next_layer(qnn):
+    """Read as floats, some values of `a` are one step too high, which the Sigmoid amplifies."""
+    model = model_of(SWISH, inputs="float[1,3,208,208] x", w=weights(16, 3, 3, 3))
+    onnx.save(model, qnn.root / "swish.onnx")
+    np.save(qnn.root / "x.npy", 8 * weights(1, 3, 208, 208))
+    data = "calibration: {data: x.npy}\nevaluation: {data: x.npy}\n"
+    qnn.write("swish.npu.yaml", f"model: swish.onnx\n{data}")
+    check = qnn.run_cells("htp-v73", stages=["compile"]).result("compile")["layer_check"]
+    assert (check["layers"], check["changed_outputs"]) == (3, [])
+    assert "sigmoid" not in [mismatch["layer"] for mismatch in check["mismatches"]]

@@ -110,7 +110,11 @@ def _execute(call: Call, model: str, tensors: list[dict[str, Any]]) -> None:
         results = session.run([entry["tensor"] for entry in tensors], feeds)
         for entry, values in zip(tensors, results):
             codes = None
-            if entry["encoding"]:
+            if entry["encoding"] and values.dtype.kind in "iu":
+                scale, zero_point = entry["encoding"][:2]
+                codes = values.astype(np.int32)
+                values = (codes - zero_point).astype(np.float32) * np.float32(scale)
+            elif entry["encoding"]:
                 # The same integer may be dequantized to floats that differ in their last bits.
                 scale, zero_point = entry["encoding"][:2]
                 steps = np.rint(np.nan_to_num(values).astype(np.float64) / scale)
@@ -124,14 +128,20 @@ def run(call: Call) -> None:
 
 
 def trace(call: Call) -> None:
+    """Makes the layers outputs. Inner quantized layers are read as integers, because the
+    simulator's conversion of an output to float can be wrong by one step.
+    """
     import onnx
 
     model, layers = onnx.load(call.arguments["model"]), call.arguments["layers"]
     present = {output.name for output in model.graph.output}
-    for name in (layer["tensor"] for layer in layers if layer["tensor"] not in present):
-        model.graph.output.append(
-            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
-        )
+    codes = {n.output[0]: n.input[0] for n in model.graph.node if n.op_type == "DequantizeLinear"}
+    for layer in layers:
+        if layer["encoding"] and layer["tensor"] not in present:
+            layer["tensor"] = codes[layer["tensor"]]
+    for name in dict.fromkeys(layer["tensor"] for layer in layers):
+        if name not in present:
+            model.graph.output.add(name=name)  # onnxruntime infers its type
     onnx.save(model, "traced.onnx")
     _execute(call, "traced.onnx", layers)
 
