@@ -27,7 +27,8 @@ class Sophgo(VendorToolchain):
         KnownMessage(
             r'Assertion `Index < Length && "Invalid index!"',
             "a layer uses an axis that its input lacks; one cause is a Gather with indices of "
-            "shape [1, 1], for which the importer loses an axis",
+            "shape [1, 1], for which the importer loses an axis; if that Gather only adds an "
+            "axis, replace it with an Unsqueeze",
         ),
     )
 
