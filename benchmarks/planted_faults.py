@@ -145,7 +145,7 @@ def run_healthy(bench, model, target, verbose):
     verdict = "passed"
     if red:
         others_pass = all(r.outcome == "passed" for r in results.values() if r is not quantized)
-        verdict = "real loss" if is_lossy and others_pass else "false alarm"
+        verdict = "failed, as the usual check" if is_lossy and others_pass else "failed"
     if red and verbose:
         print(failure_text(red), file=sys.stderr)
     row = {"Model": model, "Target": target, "Result": verdict, "Figures": figures(quantized)}
