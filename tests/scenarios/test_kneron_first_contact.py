@@ -136,7 +136,7 @@ def test_convert_checks_the_optimizer_on_a_quantized_source(project, fault):
     add_model(project, body, scale=floats(0.01).reshape(()))
     KneronImage(project).set_fault(fault)
     run = project.run_cells("720", stages=["convert"])
-    assert run.codes("convert") == ({"optimizer-mismatch"} if fault else set())
+    assert run.codes("convert") == ({"optimizer-mismatch", "limit-missed"} if fault else set())
     assert run.outcomes() == {"convert": "failed" if fault else "passed"}
 
 
