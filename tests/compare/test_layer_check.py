@@ -128,3 +128,23 @@ def test_a_recurrent_layer_is_not_checked():
     trace = [Traced("y", np.zeros((2, 1, 1, 8), np.float32))]
     check = check_layers(Graph.from_model(model), [({"x": weights(2, 1, 8)}, trace)])
     assert (check.layers, check.unchecked) == (0, {"cell": "its state is not traced"})
+
+
+def test_the_rounding_of_an_untraced_conversion_to_8_bits_is_not_blamed_on_the_next_layer():
+    body = """
+        [first] a = MatMul(x, w)
+        a16 = QuantizeLinear(a, fine, z16)
+        wide = DequantizeLinear(a16, fine, z16)
+        a8 = QuantizeLinear(wide, s, z)
+        narrow = DequantizeLinear(a8, s, z)
+        [second] y = MatMul(narrow, w)
+    """
+    fine = Encoding(2**-10, 0, -(2**15), 2**15 - 1)
+    scales = {"s": np.float32(INT8.scale), "fine": np.float32(fine.scale)}
+    model = model_of(body, 21, "float[4,8] x", w=W, z=np.int8(0), z16=np.int16(0), **scales)
+    model.ir_version = 10
+    inputs, (_, y) = simulated(error=1)
+    trace = [Traced("a", None, fine.encode(inputs["x"] @ W), fine), y]
+    graph = Graph.from_model(onnx.shape_inference.infer_shapes(model))
+    check = check_layers(graph, [(inputs, trace)])
+    assert (check.mismatches, check.unchecked) == ([], {"second": "its 8-bit input is not traced"})

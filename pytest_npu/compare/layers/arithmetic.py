@@ -75,6 +75,7 @@ def _coverage(graph: Graph, traced: Mapping[str, Traced]) -> tuple[list[str], di
         node.output[0]: "its result is not traced" for node in graph.nodes if computes(graph, node)
     }
     rounded = {node.input[0] for node in graph.nodes if node.op_type == "QuantizeLinear"}
+    narrowed = _narrowed(graph) - traced.keys()
     checked: list[str] = []
     covered: set[str] = set()
     for name, layer in traced.items():
@@ -83,6 +84,8 @@ def _coverage(graph: Graph, traced: Mapping[str, Traced]) -> tuple[list[str], di
         if any(_is_float(graph, tensor) for tensor in operators[:-1]):
             # The second operator could amplify the rounding of the first, and get the blame.
             reasons[operators[-1]] = "its input is not traced"
+        elif any(narrowed.intersection(node.input) for node in nodes):
+            reasons |= {node.output[0]: "its 8-bit input is not traced" for node in nodes}
         elif any(not node.domain and not onnx.defs.has(node.op_type) for node in nodes):
             reasons |= {node.output[0]: "the toolchain's own operator" for node in nodes}
         elif any(node.op_type in _RECURRENT for node in nodes):
@@ -94,6 +97,19 @@ def _coverage(graph: Graph, traced: Mapping[str, Traced]) -> tuple[list[str], di
             covered.update(node.output[0] for node in nodes)
     left = [n for n in graph.nodes if n.output[0] in reasons and n.output[0] not in covered]
     return checked, {node.name or node.output[0]: reasons[node.output[0]] for node in left}
+
+
+def _narrowed(graph: Graph) -> set[str]:
+    """The results of converting 16-bit values to 8 bits, whose rounding a layer can amplify."""
+    quantized, widths = {}, {}  # by a quantizer's integers: its input, and their size in bytes
+    for node in graph.nodes:
+        if node.op_type == "QuantizeLinear":
+            zero_point = graph.constant(node, 2)
+            quantized[node.output[0]] = node.input[0]
+            widths[node.output[0]] = 1 if zero_point is None else zero_point.itemsize
+    codes = {n.output[0]: n.input[0] for n in graph.nodes if n.op_type == "DequantizeLinear"}
+    wide = {name for name, integers in codes.items() if widths.get(integers) == 2}
+    return {n for n, own in codes.items() if widths.get(own) == 1 and quantized[own] in wide}
 
 
 def _is_float(graph: Graph, tensor: str) -> bool:
