@@ -54,6 +54,11 @@ class Rknn(VendorToolchain):
             "the toolkit removed an input that does not affect the outputs, such as one that is "
             "multiplied by zero; remove that input from the model",
         ),
+        KnownMessage(
+            r"scale_inf\.shape error",
+            "the simulator cannot run this model with a scale for each channel; set "
+            "`quantization: {per_channel: false}`",
+        ),
         # Lines that start with "E RKNN:" come from builds that succeed, too.
         KnownMessage(r"^E (?!RKNN:)\w+: (?!Traceback)", "the toolkit's error message"),
     )
